@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::args::Shared;
 use crate::clock::MINUTE;
-use crate::components::bundle::Bundle;
+use crate::components::bundle::{Bundle, PlanClaims};
 use crate::components::etcd::Etcd;
 use crate::components::pki::Pki;
 use crate::components::release::Release;
@@ -14,7 +14,7 @@ use crate::components::release::migration::Migration;
 use crate::components::rollout::Rollout;
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, Entry, Gate, Options, StatusGate};
-use crate::plan::object::Address;
+
 use crate::plan::{Body, ComponentSpec, Draft, Hook, Plan};
 use crate::restart::Consumer;
 
@@ -55,7 +55,7 @@ pub(super) fn kind(body: &Body) -> &'static str {
 pub(super) fn entries(plan: Plan, shared: &Shared, options: &Options) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
     let selected = select(&plan, shared, options)?;
     let mut gates: BTreeMap<String, (Rc<dyn Gate>, AnyComponent)> = BTreeMap::new();
-    let (mut entries, mut consulted, retained) = (Vec::new(), Vec::new(), retained_secrets(&plan));
+    let (mut entries, mut consulted, claims) = (Vec::new(), Vec::new(), Rc::new(PlanClaims::of(&plan, &selected)));
     let mut specs: Vec<(usize, ComponentSpec)> = plan.components.into_iter().enumerate().collect();
     // A gate must exist before the consumers that name it.
     specs.sort_by_key(|(_, spec)| matches!(spec.body, Body::Pki(_)));
@@ -82,7 +82,7 @@ pub(super) fn entries(plan: Plan, shared: &Shared, options: &Options) -> Result<
                 etcd
             }
             Body::Rollout(rollout) => Rc::new(Rollout { spec: rollout, awaits_deletion: false }),
-            Body::Bundle(bundle) => Rc::new(Bundle::new(bundle, &plan.name, &spec.name, retained.clone())),
+            Body::Bundle(bundle) => Rc::new(Bundle::new(bundle, &plan.name, &spec.name, claims.clone())),
             Body::Release(release) => Rc::new(Release { spec: *release, access: shared.access() }),
             Body::Migration(migration) => Rc::new(Migration { spec: migration }),
         };
@@ -94,18 +94,6 @@ pub(super) fn entries(plan: Plan, shared: &Shared, options: &Options) -> Result<
     }
     entries.sort_by_key(|(place, _)| *place);
     Ok((entries.into_iter().map(|(_, entry)| entry).collect(), consulted))
-}
-
-/// The Secrets that outlive `destroy`.
-fn retained_secrets(plan: &Plan) -> Rc<[Address]> {
-    let retaining = plan.components.iter().filter_map(|spec| match &spec.body {
-        Body::Pki(pki) if !pki.delete_on_destroy => Some(pki),
-        _ => None,
-    });
-    retaining
-        .flat_map(|pki| std::iter::once(&pki.authority.secret).chain(pki.leaves.iter().map(|leaf| &leaf.secret)))
-        .cloned()
-        .collect()
 }
 
 fn select(plan: &Plan, shared: &Shared, options: &Options) -> Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod bundle;
+mod bundle_handover;
 mod certgen;
 mod cfssl;
 mod chart_rendering;

@@ -45,6 +45,14 @@ impl Entry {
         }
     }
 
+    /// An entry for a custom kind has a namespace even if the kind turns out to be cluster-wide.
+    pub(super) fn names(&self, object: &Address) -> bool {
+        self.name == object.name
+            && self.group == object.kind.group
+            && object.kind.is_called(&self.kind)
+            && (!object.kind.namespaced || self.namespace == object.namespace)
+    }
+
     pub(super) fn object(&self) -> ObjectRef {
         ObjectRef {
             kind: KindRef::unversioned(&self.group, &self.kind),
@@ -66,7 +74,8 @@ impl<'a> Inventory<'a> {
     pub(super) async fn read(address: &'a Address, context: &Context) -> Result<Self> {
         let record = context.store.read(address).await?;
         let list = |key: &str| {
-            serde_json::from_slice(record.as_ref().and_then(|record| record.get(key)).unwrap_or(b"[]")).map_err(|error| {
+            let text = record.as_ref().and_then(|record| record.get(key)).unwrap_or(b"[]");
+            serde_json::from_slice(text).map_err(|error| {
             Error::Refused(format!("the inventory in {} is damaged ({error}). Restore it, or delete it, which forgets what is left to prune", address.located()))
         })
         };

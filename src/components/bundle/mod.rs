@@ -1,7 +1,9 @@
 //! The `bundle` component: a named set of manifests, applied, pruned and removed as one.
 
 pub(crate) mod apply;
+mod claims;
 mod drift;
+mod handover;
 mod inventory;
 mod permissions;
 mod remove;
@@ -25,6 +27,7 @@ use crate::plan::object::Address;
 use drift::Drift;
 use inventory::{Entry, Inventory};
 
+pub(crate) use claims::PlanClaims;
 pub(crate) use permissions::to_apply as permissions_to_apply;
 
 /// On each object: the bundle that owns it, as `namespace/plan/component`.
@@ -34,8 +37,7 @@ pub(crate) struct Bundle {
     spec: BundleSpec,
     id: String,
     inventory: Address,
-    /// The plan's Secrets that must not go with a namespace.
-    retained: Rc<[Address]>,
+    claims: Rc<PlanClaims>,
 }
 
 /// A manifest beside what the cluster has of it.
@@ -47,12 +49,12 @@ struct Pair {
 }
 
 impl Bundle {
-    pub(crate) fn new(spec: BundleSpec, plan: &str, component: &str, retained: Rc<[Address]>) -> Self {
+    pub(crate) fn new(spec: BundleSpec, plan: &str, component: &str, claims: Rc<PlanClaims>) -> Self {
         Self {
-            id: format!("{}/{plan}/{component}", spec.namespace),
+            id: claims::bundle_id(&spec.namespace, plan, component),
             inventory: inventory::address(&spec.namespace, plan, component),
             spec,
-            retained,
+            claims,
         }
     }
 
@@ -73,6 +75,21 @@ impl Bundle {
         futures::stream::iter(&self.spec.manifests).map(pair).buffered(CONCURRENCY).try_collect().await
     }
 
+    /// Whether an object with this mark is the bundle's, or has been given up by another bundle of the plan.
+    fn owns(&self, mark: &str, object: &Address) -> bool {
+        mark == self.id || self.claims.former_inventory(mark, object).is_some()
+    }
+
+    fn taken_over(&self, pairs: &[Pair]) -> handover::TakenOver {
+        let mut taken = handover::TakenOver::new();
+        for (address, live) in pairs.iter().filter_map(|pair| pair.live.as_ref()) {
+            if let Some(inventory) = self.claims.former_inventory(live.annotation(OWNER), address) {
+                taken.entry(inventory).or_default().push(address.clone());
+            }
+        }
+        taken
+    }
+
     /// Whether the object is used as it is, without becoming the bundle's: a namespace that was there first.
     fn borrows(&self, address: &Address, live: &Value, manifest: &Manifest) -> Result<bool> {
         let controller = live.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
@@ -82,7 +99,7 @@ impl Bundle {
             live.annotation("keystrap/owner"),
             controller,
         ) {
-            (bundle, ..) if bundle == self.id => return Ok(false),
+            (bundle, ..) if self.owns(bundle, address) => return Ok(false),
             ("", "", "", None) if self.spec.adopt => return Ok(false),
             ("", "", "", None) => "was not created by this bundle. Set `adopt: true` to take it over".to_owned(),
             ("", "", "", Some(controller)) => {
@@ -110,6 +127,8 @@ impl Bundle {
         let wanted: BTreeSet<Entry> = self.spec.manifests.iter().map(Entry::of).collect();
         let departed: Vec<Entry> = inventory.entries.difference(&wanted).cloned().collect();
 
+        let taken = self.taken_over(&pairs);
+
         // The inventory goes ahead of everything but the namespace that it lives in.
         let (home, rest): (Vec<Pair>, Vec<Pair>) = pairs.into_iter().partition(|pair| {
             pair.desired.object.kind.is(NAMESPACE) && pair.desired.object.name == self.spec.namespace
@@ -119,8 +138,11 @@ impl Bundle {
             return Ok(false);
         }
         self.apply(rest, context).await?;
-        let spared = remove::prune(self, &departed, &inventory, context).await?;
-        inventory.write(wanted, spared, context).await
+        if !context.options.dry_run {
+            handover::strike(taken, &self.claims, context).await?;
+        }
+        let left = remove::prune(self, &departed, &inventory, context).await?;
+        inventory.write(wanted.into_iter().chain(left.moving).collect(), left.spared, context).await
     }
 
     async fn apply(&self, pairs: Vec<Pair>, context: &Context) -> Result<()> {
@@ -168,7 +190,12 @@ impl Component for Bundle {
             .into_iter()
             .filter_map(|pair| Some(format!("{}: {}", pair.desired.object, pair.drift?.explain().1)));
         let findings: Vec<String> = drifted
-            .chain(inventory.entries.difference(&wanted).map(|entry| format!("{}: still to be pruned", entry.object())))
+            .chain(
+                inventory
+                    .entries
+                    .difference(&wanted)
+                    .map(|entry| format!("{}: still to be pruned or handed over", entry.object())),
+            )
             .collect();
         let mut report = context.report();
         if findings.is_empty() {

@@ -25,23 +25,33 @@ struct Doomed {
     live: Value,
 }
 
-/// Returns the entries that it has spared.
+/// What has left a bundle, and stays in the cluster.
+#[derive(Default)]
+pub(super) struct Left {
+    /// Another bundle of the plan lists these, and has yet to take them over.
+    pub(super) moving: Vec<Entry>,
+    /// These are marked to be kept, or are someone else's.
+    pub(super) spared: Vec<Entry>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    Prune,
+    Destroy,
+}
+
 pub(super) async fn prune(
     bundle: &Bundle,
     departed: &[Entry],
     inventory: &Inventory<'_>,
     context: &Context,
-) -> Result<Vec<Entry>> {
+) -> Result<Left> {
     if departed.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Left::default());
     }
-    let mut staying = vec![bundle.inventory.clone()];
-    for manifest in &bundle.spec.manifests {
-        staying.extend(context.cluster()?.locate(&manifest.object).await?);
-    }
-    let (doomed, spared) = sort_out(bundle, departed, &inventory.kept, staying, context).await?;
+    let (doomed, left) = sort_out(bundle, departed, &inventory.kept, Occasion::Prune, context).await?;
     delete(&doomed, "Pruned", "it has left the bundle", context).await?;
-    Ok(spared)
+    Ok(left)
 }
 
 pub(super) async fn destroy(bundle: &Bundle, context: &Context) -> Result<()> {
@@ -60,62 +70,109 @@ pub(super) async fn wait_deleted(bundle: &Bundle, context: &Context) -> Result<(
 async fn everything(bundle: &Bundle, context: &Context) -> Result<Vec<Doomed>> {
     let Inventory { mut entries, kept, .. } = Inventory::read(&bundle.inventory, context).await?;
     entries.extend(bundle.spec.manifests.iter().map(Entry::of));
-    Ok(sort_out(bundle, &Vec::from_iter(entries), &kept, Vec::new(), context).await?.0)
+    Ok(sort_out(bundle, &Vec::from_iter(entries), &kept, Occasion::Destroy, context).await?.0)
 }
 
 /// Those of the entries that exist, are the bundle's, and may go: in reverse order of their stages.
-/// Beside them, those that exist and are kept or someone else's.
 async fn sort_out(
     bundle: &Bundle,
     entries: &[Entry],
     kept: &BTreeSet<Entry>,
-    mut staying: Vec<Address>,
+    occasion: Occasion,
     context: &Context,
-) -> Result<(Vec<Doomed>, Vec<Entry>)> {
+) -> Result<(Vec<Doomed>, Left)> {
     let cluster = context.cluster()?;
-    let find = async |entry: &Entry| {
-        Ok(cluster.find(&entry.object()).await?.map(|(address, live)| Doomed {
-            entry: entry.clone(),
-            object: entry.object(),
-            address,
-            live,
-        }))
+    let find = async |entry: &Entry| -> Result<Option<Doomed>> {
+        let found = cluster.find(&entry.object()).await?;
+        Ok(found.map(|(address, live)| Doomed { entry: entry.clone(), object: entry.object(), address, live }))
     };
-    let found: Result<Vec<Option<Doomed>>> =
-        futures::stream::iter(entries).map(find).buffered(CONCURRENCY).try_collect().await;
-    let is_kept = |live: &Value| {
-        live.annotation("keystrap/keep") == "true" || live.annotation("helm.sh/resource-policy") == "keep"
-    };
-    let (mut doomed, spared): (Vec<Doomed>, Vec<Doomed>) =
-        found?.into_iter().flatten().partition(|one| one.live.annotation(OWNER) == bundle.id && !is_kept(&one.live));
-    staying.extend(spared.iter().map(|one| one.address.clone()));
-    if doomed.iter().any(|one| one.address.kind.is(NAMESPACE) || one.address.kind.is(CRD)) {
-        let mut bystanders = bundle.retained.to_vec();
-        for entry in kept {
-            bystanders.extend(cluster.locate(&entry.object()).await?);
-        }
-        for other in bystanders.into_iter().filter(|other| doomed.iter().any(|one| takes_along(&one.address, other))) {
-            // What RBAC hides may well be there.
-            match cluster.optional().get(&other).await {
-                Ok(None) => {}
-                Err(failure) if !failure.is_forbidden() => return Err(failure.into()),
-                _ => staying.push(other),
+    let found: Vec<Option<Doomed>> =
+        futures::stream::iter(entries).map(find).buffered(CONCURRENCY).try_collect().await?;
+    let mut staying = planned(bundle, occasion, context).await?;
+    let (mut doomed, mut left) = (Vec::new(), Left::default());
+    for one in found.into_iter().flatten() {
+        let is_planned = staying.iter().any(|other| one.entry.names(other));
+        let mark = one.live.annotation(OWNER);
+        let is_kept =
+            one.live.annotation("keystrap/keep") == "true" || one.live.annotation("helm.sh/resource-policy") == "keep";
+        if is_planned {
+            let is_still_listed = bundle.spec.manifests.iter().any(|manifest| Entry::of(manifest).names(&one.address));
+            if mark == bundle.id && !is_still_listed {
+                left.moving.push(one.entry);
             }
+        } else if bundle.owns(mark, &one.address) && !is_kept {
+            doomed.push(one);
+        } else {
+            staying.push(one.address);
+            left.spared.push(one.entry);
         }
     }
-    doomed.retain(|one| {
-        let is_same = |other: &Address| {
-            other.kind.is(one.address.kind)
-                && (&other.namespace, &other.name) == (&one.address.namespace, &one.address.name)
-        };
-        let dependent = staying.iter().find(|other| takes_along(&one.address, other));
-        if let Some(dependent) = dependent {
-            context.warn(format!("{} stays, since deleting it would delete {} too", one.address, dependent.located()));
+    staying.extend(bystanders(bundle, &doomed, kept, occasion, context).await?);
+    doomed.retain(|one| match dependent(bundle, &one.address, &staying, occasion) {
+        Some(dependent) => {
+            context.warn(format!("{} stays, since deleting it would delete {dependent} too", one.address));
+            false
         }
-        dependent.is_none() && !staying.iter().any(is_same)
+        None => true,
     });
     doomed.sort_by_key(|one| Reverse(stage(&one.object.kind)));
-    Ok((doomed, spared.into_iter().map(|one| one.entry).collect()))
+    Ok((doomed, left))
+}
+
+/// What the plan's bundles list, and this run doesn't destroy.
+async fn planned(bundle: &Bundle, occasion: Occasion, context: &Context) -> Result<Vec<Address>> {
+    let mut planned = Vec::new();
+    for claims in &bundle.claims.bundles {
+        if occasion == Occasion::Destroy && claims.is_selected {
+            continue;
+        }
+        planned.push(claims.inventory.clone());
+        for (_, object) in &claims.objects {
+            planned.extend(context.cluster()?.locate(object).await?);
+        }
+    }
+    Ok(planned)
+}
+
+/// The plan's Secrets and the objects spared earlier, as far as they exist and would go with a doomed object.
+async fn bystanders(
+    bundle: &Bundle,
+    doomed: &[Doomed],
+    kept: &BTreeSet<Entry>,
+    occasion: Occasion,
+    context: &Context,
+) -> Result<Vec<Address>> {
+    let cluster = context.cluster()?;
+    if !doomed.iter().any(|one| one.address.kind.is(NAMESPACE) || one.address.kind.is(CRD)) {
+        return Ok(Vec::new());
+    }
+    let secrets = bundle.claims.secrets.iter().filter(|(_, is_retained)| *is_retained || occasion == Occasion::Prune);
+    let mut candidates: Vec<Address> = secrets.map(|(secret, _)| secret.clone()).collect();
+    for entry in kept {
+        candidates.extend(cluster.locate(&entry.object()).await?);
+    }
+    candidates.retain(|other| doomed.iter().any(|one| takes_along(&one.address, other)));
+    let mut existing = Vec::new();
+    for other in candidates {
+        // What RBAC hides may well be there.
+        match cluster.optional().get(&other).await {
+            Ok(None) => {}
+            Err(failure) if !failure.is_forbidden() => return Err(failure.into()),
+            _ => existing.push(other),
+        }
+    }
+    Ok(existing)
+}
+
+/// Something that must stay, and that would go with this namespace or CRD.
+fn dependent(bundle: &Bundle, container: &Address, staying: &[Address], occasion: Occasion) -> Option<String> {
+    if let Some(other) = staying.iter().find(|other| takes_along(container, other)) {
+        return Some(other.located());
+    }
+    let holds_release = bundle.claims.release_namespaces.iter().any(|(namespace, is_selected)| {
+        container.kind.is(NAMESPACE) && container.name == *namespace && (occasion == Occasion::Prune || !is_selected)
+    });
+    holds_release.then(|| "a release of this plan".to_owned())
 }
 
 fn takes_along(container: &Address, other: &Address) -> bool {

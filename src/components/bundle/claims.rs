@@ -1,0 +1,81 @@
+//! What the whole plan lays claim to, so that no bundle deletes what another component needs. Pure.
+
+use std::collections::BTreeSet;
+
+use super::inventory::{self, Entry};
+use crate::plan::object::{Address, ObjectRef};
+use crate::plan::{Body, Plan};
+
+/// Covers every component, also those that `--only` leaves out of this run.
+pub(crate) struct PlanClaims {
+    plan: String,
+    pub(super) bundles: Vec<BundleClaims>,
+    /// The Secrets of the `pki` components, each with whether `destroy` retains it.
+    pub(super) secrets: Vec<(Address, bool)>,
+    /// The namespaces that hold a release, each with whether this run covers that release.
+    pub(super) release_namespaces: Vec<(String, bool)>,
+}
+
+pub(super) struct BundleClaims {
+    pub(super) id: String,
+    pub(super) inventory: Address,
+    pub(super) objects: BTreeSet<(Entry, ObjectRef)>,
+    /// Whether this run covers the bundle.
+    pub(super) is_selected: bool,
+}
+
+/// The value of the annotation by which a bundle marks its objects.
+pub(super) fn bundle_id(namespace: &str, plan: &str, component: &str) -> String {
+    format!("{namespace}/{plan}/{component}")
+}
+
+impl PlanClaims {
+    pub(crate) fn of(plan: &Plan, selected: &[String]) -> Self {
+        let mut claims =
+            Self { plan: plan.name.clone(), bundles: Vec::new(), secrets: Vec::new(), release_namespaces: Vec::new() };
+        for component in &plan.components {
+            let is_selected = selected.contains(&component.name);
+            match &component.body {
+                Body::Bundle(bundle) => claims.bundles.push(BundleClaims {
+                    id: bundle_id(&bundle.namespace, &plan.name, &component.name),
+                    inventory: inventory::address(&bundle.namespace, &plan.name, &component.name),
+                    objects: bundle.manifests.iter().map(|one| (Entry::of(one), one.object.clone())).collect(),
+                    is_selected,
+                }),
+                Body::Pki(pki) => {
+                    let leaves = pki.leaves.iter().map(|leaf| &leaf.secret);
+                    for secret in leaves.chain([&pki.authority.secret]) {
+                        claims.secrets.push((secret.clone(), !pki.delete_on_destroy));
+                    }
+                }
+                Body::Release(release) => claims.release_namespaces.push((release.namespace.clone(), is_selected)),
+                Body::Rollout(_) | Body::Etcd(_) | Body::Migration(_) => {}
+            }
+        }
+        claims
+    }
+
+    /// The inventory of `owner`, if that is a bundle of this plan which lists the object no more, or
+    /// one that has left the plan. Any bundle of the plan may then take the object over.
+    ///
+    /// A plan of the same name in another namespace is another plan.
+    pub(super) fn former_inventory(&self, owner: &str, object: &Address) -> Option<Address> {
+        if let Some(bundle) = self.bundles.iter().find(|bundle| bundle.id == owner) {
+            if bundle.objects.iter().any(|(entry, _)| entry.names(object)) {
+                return None;
+            }
+            return Some(bundle.inventory.clone());
+        }
+        let [namespace, plan, component] = owner.split('/').collect::<Vec<&str>>()[..] else {
+            return None;
+        };
+        if plan == self.plan && self.bundles.iter().any(|bundle| bundle.inventory.namespace == namespace) {
+            return Some(inventory::address(namespace, plan, component));
+        }
+        None
+    }
+
+    pub(super) fn has_inventory(&self, inventory: &Address) -> bool {
+        self.bundles.iter().any(|bundle| bundle.inventory == *inventory)
+    }
+}

@@ -17,6 +17,7 @@ mod judges;
 mod recovery;
 mod release;
 mod release_repair;
+mod released;
 mod restarts;
 mod rotation;
 mod surroundings;

@@ -11,6 +11,7 @@ mod namespace;
 pub mod node;
 mod process;
 pub mod proxy;
+pub mod released;
 pub mod server;
 pub mod tls;
 mod writer;

@@ -29,11 +29,16 @@ impl Namespace {
 
     pub fn on(plane: Arc<ControlPlane>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let namespace = Self {
-            name: format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
-            plane,
-            folder: tempfile::tempdir().unwrap(),
-        };
+        Self::new(plane, format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// For stored objects that name their namespace.
+    pub fn named(name: &str) -> Self {
+        Self::new(ControlPlane::shared(), name.to_owned())
+    }
+
+    fn new(plane: Arc<ControlPlane>, name: String) -> Self {
+        let namespace = Self { name, plane, folder: tempfile::tempdir().unwrap() };
         namespace.plane.api.must("POST", "/api/v1/namespaces", &json!({"metadata": {"name": namespace.name}}));
         namespace.write(
             "kubeconfig",

@@ -1,0 +1,17 @@
+# Mutual TLS between a Service and its client, and the CA bundle in a ConfigMap for everyone else.
+apiVersion: keystrap/v1
+name: mtls
+components:
+  - name: certs
+    pki:
+      authority:
+        secretName: mtls-ca
+      certificates:
+        - secretName: api-server
+          profile: server
+          services: [api]
+        - secretName: api-client
+          profile: client
+          commonName: api-client
+      trust:
+        - {object: configmap/mtls-ca}

@@ -1,0 +1,3 @@
+replicas: 1
+tlsSecret: tls
+image: busybox:1.37

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::plan::kind::KindRef;
-use crate::plan::object::{self, ObjectRef};
+use crate::objects::kind::KindRef;
+use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
 use crate::plan::{self, Draft, Version, duration, manifest, text};
@@ -32,7 +32,7 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         Override::parse(&text, "").is_ok_and(|entry| entry.apply(&mut serde_json::json!({})).is_ok()),
         ObjectRef::parse(&text, "ns").is_ok(),
         KindRef::parse(&text).is_ok(),
-        object::selector(&text).is_ok(),
+        names::selector(&text).is_ok(),
         AltName::host(&text).is_ok(),
     ];
     material.into_iter().chain(texts).filter(|accepted| *accepted).count()

@@ -21,7 +21,7 @@ mod cluster;
 
 mod plan;
 
-mod health;
+mod objects;
 
 mod x509;
 
@@ -29,6 +29,7 @@ mod clock;
 mod digest;
 mod error;
 mod json;
+mod prose;
 mod redact;
 
 /// Runs the command line of this process and returns its exit code.

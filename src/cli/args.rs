@@ -10,7 +10,8 @@ use super::{certgen, init};
 use crate::cluster::Access;
 use crate::components::release::owner;
 use crate::lifecycle::Phase;
-use crate::plan::{Hook, duration, object};
+use crate::objects::names;
+use crate::plan::{Hook, duration};
 
 /// Issues and rotates certificates in Kubernetes Secrets, deploys, waits for rollouts and reports health.
 #[derive(Parser)]
@@ -76,7 +77,7 @@ pub(super) struct Shared {
     #[arg(short, long, global = true, env = "KEYSTRAP_FILE", value_name = "PLAN")]
     pub(super) file: Option<PathBuf>,
     /// The namespace of whatever names none itself
-    #[arg(short, long, global = true, env = "KEYSTRAP_NAMESPACE", value_parser = object::label)]
+    #[arg(short, long, global = true, env = "KEYSTRAP_NAMESPACE", value_parser = names::label)]
     pub(super) namespace: Option<String>,
     /// Work without a cluster: each Secret is the folder PATH/<namespace>/<secret>
     #[arg(long, global = true, env = "KEYSTRAP_DIR", value_name = "PATH")]
@@ -182,7 +183,7 @@ pub(super) struct Destroy {
 #[derive(Args)]
 pub(super) struct Account {
     /// The service account to bind, in the run's namespace
-    #[arg(long, value_name = "NAME", value_parser = object::subdomain)]
+    #[arg(long, value_name = "NAME", value_parser = names::subdomain)]
     pub(super) service_account: String,
     /// Also allow these commands
     #[arg(long, value_name = "COMMAND", value_delimiter = ',', value_parser = ["rotate", "destroy"])]

@@ -6,8 +6,8 @@ use clap::Args;
 
 use crate::components::certgen::{CreateSecret, PatchWebhooks};
 use crate::error::{Error, Result};
-use crate::plan::kind::{API_SERVICE, MUTATING_WEBHOOK, SECRET, VALIDATING_WEBHOOK};
-use crate::plan::object::{self, Address};
+use crate::objects::kind::{API_SERVICE, MUTATING_WEBHOOK, SECRET, VALIDATING_WEBHOOK};
+use crate::objects::{Address, names};
 use crate::x509::AltName;
 
 #[derive(Args)]
@@ -19,10 +19,10 @@ pub(super) struct Create {
     #[command(flatten)]
     secret: Secret,
     /// The Secret's key for the certificate
-    #[arg(long, default_value = "cert", value_name = "KEY", value_parser = object::data_key)]
+    #[arg(long, default_value = "cert", value_name = "KEY", value_parser = names::data_key)]
     cert_name: String,
     /// The Secret's key for the private key
-    #[arg(long, default_value = "key", value_name = "KEY", value_parser = object::data_key)]
+    #[arg(long, default_value = "key", value_name = "KEY", value_parser = names::data_key)]
     key_name: String,
 }
 
@@ -54,10 +54,10 @@ pub(super) struct Patch {
 #[derive(Args)]
 struct Secret {
     /// The Secret's name
-    #[arg(long, value_name = "NAME", value_parser = object::subdomain)]
+    #[arg(long, value_name = "NAME", value_parser = names::subdomain)]
     secret_name: String,
     /// The Secret's key for the CA's certificate
-    #[arg(long, default_value = "ca", value_name = "KEY", value_parser = object::data_key)]
+    #[arg(long, default_value = "ca", value_name = "KEY", value_parser = names::data_key)]
     ca_name: String,
     /// The type of a new Secret
     #[arg(long, default_value = "Opaque", value_name = "TYPE")]

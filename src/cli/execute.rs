@@ -7,13 +7,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::args::{Cli, Command, Output, Shared};
-use super::{Product, assemble, pod};
+use super::product::Product;
+use super::{assemble, pod};
 use crate::cluster::Cluster;
 use crate::components::rollout::Rollout;
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, ComponentReport, Entry, Options, Report, Rotate, Runner, Verb};
+use crate::objects::ObjectRef;
 use crate::plan::RolloutSpec;
-use crate::plan::object::ObjectRef;
 use crate::store::Store;
 
 /// Every wait ends at the deadline by itself, and may then take this long to say why.

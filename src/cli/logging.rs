@@ -1,24 +1,25 @@
 //! The log on standard error: live on a terminal, and else one line for each change.
 //!
-//! Only this program's own events are let through, so no library can log a request's body.
 //! An event with a `progress` field is the latest word on that subject, until one with `done`.
 
-use std::collections::BTreeMap;
-use std::fmt::{self, Write as _};
-use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::fmt;
+use std::io::IsTerminal;
 
 use serde_json::json;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Level, Metadata, Subscriber, span};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use super::args::{Cli, LogFormat};
+use super::progress;
 use crate::clock::Time;
-
-const LIVE_LINES: usize = 10;
-
-/// The latest line of each subject, and how many lines of them are on the screen.
-static PROGRESS: Mutex<(BTreeMap<String, String>, usize)> = Mutex::new((BTreeMap::new(), 0));
+use crate::prose::one_line;
+use crate::redact::without_logins;
 
 pub(super) fn start(cli: &Cli) {
     let level = match cli.shared.log_level.as_deref().map(str::to_lowercase).as_deref() {
@@ -30,101 +31,79 @@ pub(super) fn start(cli: &Cli) {
         _ => Level::INFO,
     };
     let is_json = cli.shared.log_format.map_or(cli.command.is_certgen(), |format| format == LogFormat::Json);
-    let is_live =
-        !is_json && std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
+    let is_terminal = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
+    let style = match (is_json, is_terminal) {
+        (true, _) => Style::Json,
+        (false, true) => Style::Live,
+        (false, false) => Style::Lines,
+    };
+    let output =
+        tracing_subscriber::fmt::layer().event_format(style).with_writer(std::io::stderr).log_internal_errors(false);
+    // No library gets a word in, since one might log a request's body.
+    let only_ours = Targets::new().with_target("keystrap", level);
     // Fails only if a program that calls this library has a subscriber of its own.
-    let _ = tracing::subscriber::set_global_default(Logger { level, is_json, is_live });
+    let _ = tracing_subscriber::registry().with(only_ours).with(output).try_init();
 }
 
-pub(super) fn clear_progress() {
-    let (_, drawn) = std::mem::take(&mut *PROGRESS.lock().unwrap_or_else(PoisonError::into_inner));
-    let _ = std::io::stderr().write_all(erase(drawn).as_bytes());
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    Lines,
+    Live,
+    Json,
 }
 
-/// Text from the cluster must neither forge a line nor steer the terminal.
-pub(super) fn one_line(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() || ['\u{2028}', '\u{2029}'].contains(&letter), " ")
-}
-
-struct Logger {
-    level: Level,
-    is_json: bool,
-    is_live: bool,
-}
-
-impl Logger {
-    fn line(&self, level: Level, message: &str) -> String {
-        match level {
-            _ if self.is_json => {
-                format!("{}\n", json!({"time": Time::now(), "level": level.as_str().to_lowercase(), "msg": message}))
-            }
-            Level::ERROR => format!("error: {}\n", one_line(message)),
-            Level::WARN => format!("warning: {}\n", one_line(message)),
-            _ => format!("{}\n", one_line(message)),
-        }
-    }
-}
-
-impl Subscriber for Logger {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() <= self.level && metadata.target().starts_with("keystrap")
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut said = Said::default();
-        event.record(&mut said);
-        let (latest, drawn) = &mut *PROGRESS.lock().unwrap_or_else(PoisonError::into_inner);
-        let (is_news, was_shown) = match &said.subject {
-            Some(subject) if said.done => (true, latest.remove(subject).is_some()),
-            Some(subject) => {
-                (latest.insert(subject.clone(), said.message.clone()).as_ref() != Some(&said.message), true)
-            }
-            None => (true, true),
+impl<S, N> FormatEvent<S, N> for Style
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let mut fields = EventFields::default();
+        event.record(&mut fields);
+        let message = without_logins(&fields.message);
+        let mut board = progress::board();
+        let is_news = match &fields.subject {
+            // What was ready at first sight is in the report, and needs no line.
+            Some(subject) if fields.done => board.remove(subject),
+            Some(subject) => board.update(subject, &message),
+            None => true,
         };
-        // What was ready at first sight is in the report, and needs no line.
-        if !is_news || !was_shown {
-            return;
+        if !is_news {
+            return Ok(());
         }
-        let mut text = erase(*drawn);
-        if !said.message.is_empty() && (!self.is_live || said.subject.is_none() || said.done) {
-            text += &self.line(*event.metadata().level(), &said.message);
+        out.write_str(&board.erase())?;
+        let is_on_board = *self == Self::Live && fields.subject.is_some() && !fields.done;
+        if !message.is_empty() && !is_on_board {
+            writeln!(out, "{}", self.line(*event.metadata().level(), &message))?;
         }
-        if self.is_live {
-            // With wrapping off, each line takes one row, however narrow the terminal.
-            *drawn = latest
-                .values()
-                .take(LIVE_LINES)
-                .map(|line| writeln!(text, "\x1b[?7l… {}\x1b[?7h", one_line(line)))
-                .count();
+        if *self == Self::Live {
+            out.write_str(&board.draw())?;
         }
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        Ok(())
     }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-
-    fn enter(&self, _: &span::Id) {}
-
-    fn exit(&self, _: &span::Id) {}
 }
 
-fn erase(lines: usize) -> String {
-    if lines == 0 { String::new() } else { format!("\x1b[{lines}F\x1b[J") }
+impl Style {
+    fn line(self, level: Level, message: &str) -> String {
+        match (self, level) {
+            (Self::Json, _) => {
+                json!({"time": Time::now(), "level": level.as_str().to_lowercase(), "msg": message}).to_string()
+            }
+            (_, Level::ERROR) => format!("error: {}", one_line(message)),
+            (_, Level::WARN) => format!("warning: {}", one_line(message)),
+            _ => one_line(message),
+        }
+    }
 }
 
 #[derive(Default)]
-struct Said {
+struct EventFields {
     message: String,
     subject: Option<String>,
     done: bool,
 }
 
-impl Visit for Said {
+impl Visit for EventFields {
     fn record_debug(&mut self, _: &Field, message: &dyn fmt::Debug) {
         self.message = format!("{message:?}");
     }

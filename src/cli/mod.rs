@@ -7,6 +7,8 @@ mod execute;
 mod init;
 mod logging;
 mod pod;
+mod product;
+mod progress;
 mod prometheus;
 mod rbac;
 mod table;
@@ -18,13 +20,7 @@ use crate::components::release::owner;
 use crate::error::{Error, Result};
 use crate::lifecycle::Report;
 use args::{Cli, Command, Output};
-
-/// What a command has to show.
-enum Product {
-    Text(String),
-    /// With the error, if the run failed.
-    Report(Report, Option<Error>),
-}
+use product::Product;
 
 pub(crate) fn run() -> ExitCode {
     let cli = match args::parse() {
@@ -38,7 +34,7 @@ pub(crate) fn run() -> ExitCode {
         runtime.shutdown_background();
         product
     });
-    logging::clear_progress();
+    progress::clear();
     let (text, error) = match product {
         Ok(Product::Text(text)) => (text, None),
         Ok(Product::Report(report, error)) => {

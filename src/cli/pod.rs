@@ -10,9 +10,10 @@ use super::table;
 use crate::clock::Time;
 use crate::cluster::Cluster;
 use crate::digest::{hex, random};
-use crate::lifecycle::{Report, first_few};
-use crate::plan::kind::EVENT;
-use crate::plan::object::Address;
+use crate::lifecycle::Report;
+use crate::objects::Address;
+use crate::objects::kind::EVENT;
+use crate::prose::first_few;
 
 /// The kubelet keeps only the end of a longer message, and the cause stands first.
 const LONGEST_TERMINATION_MESSAGE: usize = 4096;

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use crate::clock::Time;
-use crate::health::State;
 use crate::lifecycle::{CertificateRow, ComponentReport, Phase, Report};
+use crate::objects::readiness::State;
 
 /// A sample's labels besides `plan`, already escaped, and its value.
 type Sample = (String, i64);

@@ -1,12 +1,12 @@
 //! `keystrap rbac`: the Roles and bindings for a plan.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::args::{Account, Output, Shared};
 use super::assemble;
 use crate::error::Result;
 use crate::lifecycle::{Needs, Options, Permissions};
-use crate::plan::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, ROLE, ROLE_BINDING};
+use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, ROLE, ROLE_BINDING};
 
 pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> {
     let draft = assemble::draft(shared)?;
@@ -52,38 +52,7 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
         permissions.notes.iter().for_each(|note| tracing::warn!("{note}"));
         return Ok(format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})));
     }
-    let notes: String =
-        permissions.notes.iter().map(|note| format!("# {}\n", super::logging::one_line(note))).collect();
-    Ok(notes + &objects.iter().map(|object| yaml(object, "")).collect::<Vec<String>>().join("---\n"))
-}
-
-/// A map in block style, with its lists of text in flow style. All text is quoted unless it can only be read as text.
-fn yaml(map: &Value, indent: &str) -> String {
-    let deeper = format!("{indent}  ");
-    let entry = |(key, value): (&String, &Value)| match value {
-        Value::Object(_) => format!("{indent}{key}:\n{}", yaml(value, &deeper)),
-        Value::Array(items) if items.iter().all(Value::is_object) => {
-            let item = |item: &Value| format!("{deeper}- {}", yaml(item, &format!("{deeper}  ")).trim_start());
-            format!("{indent}{key}:\n{}", items.iter().map(item).collect::<String>())
-        }
-        Value::Array(items) => {
-            format!("{indent}{key}: [{}]\n", items.iter().map(scalar).collect::<Vec<String>>().join(", "))
-        }
-        _ => format!("{indent}{key}: {}\n", scalar(value)),
-    };
-    map.as_object().into_iter().flatten().map(entry).collect()
-}
-
-fn scalar(value: &Value) -> String {
-    let text = value.as_str().unwrap_or_default();
-    let is_word = text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-./".contains(&byte));
-    let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
-        .iter()
-        .any(|keyword| keyword.eq_ignore_ascii_case(text));
-    if is_word && !is_keyword {
-        text.to_owned()
-    } else {
-        value.to_string().replace('\u{2028}', "\\L").replace('\u{2029}', "\\P")
-    }
+    let notes: String = permissions.notes.iter().map(|note| format!("# {}\n", crate::prose::one_line(note))).collect();
+    let documents = serde_saphyr::to_string_multiple(&objects).expect("YAML can hold all that JSON can");
+    Ok(notes + &documents)
 }

@@ -1,8 +1,8 @@
 //! The report as a table that a person reads at a glance.
 
-use super::logging::one_line;
 use crate::clock::{Time, brief};
 use crate::lifecycle::{Change, ComponentReport, Report};
+use crate::prose::one_line;
 
 type Row = [String; 6];
 
@@ -84,7 +84,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
         .iter()
         .map(|row| row.health)
         .chain(component.objects.iter().map(|row| row.health))
-        .any(|health| health > crate::health::State::Progressing);
+        .any(|health| health > crate::objects::readiness::State::Progressing);
     if let Some(health) = component.health().filter(|_| rows.is_empty() || !component.is_healthy() && !is_told) {
         rows.push(row(component.kind, health.reason, no_dates(), &health.message));
     }

@@ -7,8 +7,8 @@ use super::request::Request;
 use super::{CONCURRENCY, Cluster, Failure, absent_as_none};
 use crate::error::{Error, Result};
 use crate::json::Fields;
-use crate::plan::kind::{Kind, KindRef};
-use crate::plan::object::{Address, ObjectRef};
+use crate::objects::kind::{Kind, KindRef};
+use crate::objects::{Address, ObjectRef};
 
 impl Cluster {
     /// The object's address, or None while its kind isn't served.

@@ -14,8 +14,8 @@ use crate::clock::{HOUR, Time};
 use crate::digest::{fingerprint, hex, random};
 use crate::error::{Error, Result};
 use crate::json::{self, Fields};
-use crate::plan::kind::LEASE;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::LEASE;
 
 const DURATION_SECONDS: u64 = 10;
 const RENEW_EVERY: Duration = Duration::from_secs(3);

@@ -21,9 +21,9 @@ use tokio::time::Instant;
 
 use crate::error::Result;
 use crate::json::Fields;
-use crate::plan::PatchType;
-use crate::plan::kind::Kind;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::PatchType;
+use crate::objects::kind::Kind;
 use request::Request;
 
 pub(crate) use connect::Access;

@@ -7,8 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::FIELD_MANAGER;
-use crate::plan::kind::{Kind, SECRET};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::{Kind, SECRET};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 

@@ -11,8 +11,8 @@ use tokio::time::{sleep, timeout};
 use super::request::Request;
 use super::{Cluster, Failure, Filter, retry};
 use crate::json::Fields;
-use crate::plan::kind::Kind;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::Kind;
 
 const POLL: Duration = Duration::from_secs(1);
 /// After this many polls a watch is tried again, in case its role binding came late.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Component, Context};
 use crate::error::Result;
-use crate::health::State;
+use crate::objects::readiness::State;
 use crate::x509::Certificate;
 
 #[async_trait(?Send)]

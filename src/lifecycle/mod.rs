@@ -15,13 +15,13 @@ use tokio::time::Instant;
 use crate::clock::brief;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
+use crate::objects::Address;
 use crate::plan::Hook;
-use crate::plan::object::Address;
 use crate::store::Store;
 
 pub(crate) use gate::{Fault, Gate, Greeting, Handshake, Look, StatusGate};
 pub(crate) use permissions::{Needs, Permissions};
-pub(crate) use report::{CertificateRow, Change, ComponentReport, ObjectRow, Report, RotationRow, first_few};
+pub(crate) use report::{CertificateRow, Change, ComponentReport, ObjectRow, Report, RotationRow};
 pub(crate) use runner::{Entry, Runner, Verb};
 
 /// Each step observes, decides and acts, and keeps no memory but what it stores, so a run can be

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::plan::kind::{Kind, KindRef};
-use crate::plan::object::{Address, ObjectRef};
+use crate::objects::kind::{Kind, KindRef};
+use crate::objects::{Address, ObjectRef};
 
 /// The commands to allow besides `deploy`, `wait` and `status`.
 #[derive(Clone, Copy, Default)]

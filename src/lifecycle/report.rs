@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::Phase;
 use crate::clock::Time;
-use crate::health::{State, Verdict};
+use crate::objects::readiness::{State, Verdict};
+use crate::prose::first_few;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -181,14 +182,4 @@ impl fmt::Display for Change {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} {} ({}): {}", self.action, self.object, self.reason, self.message)
     }
-}
-
-/// Joins a list that may be long.
-pub(crate) fn first_few(mut items: Vec<String>) -> String {
-    const SHOWN: usize = 5;
-    if let Some(hidden) = items.len().checked_sub(SHOWN).filter(|hidden| *hidden > 1) {
-        items.truncate(SHOWN);
-        items.push(format!("and {hidden} more"));
-    }
-    items.join("; ")
 }

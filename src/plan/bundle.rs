@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::field::{At, Checked, MAX_LIST_ITEMS};
+use super::format;
 use super::manifest::Manifest;
-use super::{Scope, format};
+use super::scope::Scope;
 
 pub(crate) struct BundleSpec {
     pub(crate) manifests: Vec<Manifest>,

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::field::{At, Checked, Problem};
 use super::manifest::Untyped;
-use super::pki::shared::sized_key;
+use super::scope::Scope;
 use super::yaml::Source;
-use super::{Scope, duration, format};
+use super::{duration, format};
 use crate::clock::HOUR;
 use crate::x509::{Algorithm, AltName, Attribute, BACKDATE, KeySpec, Subject, Usage, Usages};
 
@@ -124,7 +124,7 @@ fn key(entry: &Value, at: &At) -> Checked<KeySpec> {
             _ => return Err(unsupported(&at)),
         }
     }
-    at.field("size").check(sized_key(algorithm, size))
+    at.field("size").check(KeySpec::sized(algorithm, size))
 }
 
 pub(super) fn profile(config: &Value, wanted: Option<&str>) -> Checked<(Usages, Duration)> {

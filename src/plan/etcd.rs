@@ -1,11 +1,12 @@
 //! The `etcd` component's part of the plan.
 
 use super::field::{At, Checked};
-use super::kind::SECRET;
+use super::format;
 use super::members::{self, Members};
-use super::object::{self, Address};
 use super::pki::shared;
-use super::{Scope, format};
+use super::scope::Scope;
+use crate::objects::kind::SECRET;
+use crate::objects::{Address, names};
 
 const CLIENT_PORT: u16 = 2379;
 
@@ -39,10 +40,10 @@ pub(crate) enum Access {
 
 pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<EtcdSpec> {
     let secret = |name: String| Address::new(SECRET, &scope.namespace, &name);
-    let client_secret = secret(at.field("clientSecret").required(&entry.client_secret, object::subdomain)?);
+    let client_secret = secret(at.field("clientSecret").required(&entry.client_secret, names::subdomain)?);
     let ca_secret = at
         .field("caSecret")
-        .optional(&entry.ca_secret, object::subdomain)?
+        .optional(&entry.ca_secret, names::subdomain)?
         .map_or_else(|| client_secret.clone(), secret);
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
     Ok(EtcdSpec {

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::yaml::suggestion;
+use crate::prose::suggestion;
 
 pub(super) const MAX_LIST_ITEMS: usize = 5000;
 
@@ -142,37 +142,4 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
         }
         Err(A::Error::custom(format!("longer than the limit of {MAX_LIST_ITEMS} items")))
     }
-}
-
-#[cfg(test)]
-mod schema {
-    use std::borrow::Cow;
-
-    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-
-    use super::super::manifest::{Untyped, UntypedObject};
-    use super::*;
-
-    macro_rules! inline_schema {
-        (impl$(<$item:ident>)? for $type:ty, |$generator:pat_param| $schema:tt) => {
-            impl$(<$item: JsonSchema>)? JsonSchema for $type {
-                fn inline_schema() -> bool {
-                    true
-                }
-
-                fn schema_name() -> Cow<'static, str> {
-                    std::any::type_name::<Self>().into()
-                }
-
-                fn json_schema($generator: &mut SchemaGenerator) -> Schema {
-                    json_schema!($schema)
-                }
-            }
-        };
-    }
-
-    inline_schema!(impl for Text, |_| {"type": ["string", "number", "boolean", "null"]});
-    inline_schema!(impl for Untyped, |_| {"type": ["object", "array", "null"]});
-    inline_schema!(impl for UntypedObject, |_| {"type": "object", "required": ["apiVersion", "kind"]});
-    inline_schema!(impl<T> for List<T>, |generator| {"type": ["array", "null"], "items": generator.subschema_for::<T>(), "maxItems": MAX_LIST_ITEMS});
 }

@@ -2,13 +2,15 @@
 
 use serde_json::Value;
 
+use super::chart::{ChartRef, release_name};
 use super::field::{At, Checked, List, Text};
-use super::kind::KindRef;
 use super::manifest::Manifest;
-use super::object::{self, ObjectRef};
-use super::release::{ChartRef, release_name};
 use super::rollout::{self, RolloutSpec};
-use super::{Scope, Version, bundle, format};
+use super::scope::Scope;
+use super::{Version, bundle, format};
+use crate::objects::PatchType;
+use crate::objects::kind::KindRef;
+use crate::objects::{ObjectRef, names};
 
 pub(crate) struct MigrationSpec {
     pub(crate) release: String,
@@ -33,13 +35,6 @@ pub(crate) enum Action {
 pub(crate) enum Selection {
     Named(ObjectRef),
     Labelled { kind: KindRef, namespace: String, selector: String },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PatchType {
-    Merge,
-    Strategic,
-    Json,
 }
 
 pub(super) fn check_migration(entry: &format::Migration, at: &At, scope: &Scope<'_>) -> Checked<MigrationSpec> {
@@ -109,7 +104,7 @@ fn action(entry: &format::Action, at: &At, scope: &Scope<'_>) -> Checked<Action>
 fn selection([object, kind, name, selector, namespace]: [&Text; 5], at: &At, scope: &Scope<'_>) -> Checked<Selection> {
     let namespace = scope.namespace_or(namespace, at)?;
     let kind = at.field("kind").optional(kind, KindRef::parse)?;
-    match (object.get(), kind, name.get(), at.field("selector").optional(selector, object::selector)?) {
+    match (object.get(), kind, name.get(), at.field("selector").optional(selector, names::selector)?) {
         (Some(text), None, None, None) => {
             at.field("object").check(ObjectRef::parse(text, &namespace)).map(Selection::Named)
         }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::field::Text;
-use super::kind::{self, CONFIG_MAP, KindRef, SECRET};
-use super::object::{self, ObjectRef};
 use super::yaml::Source;
 use crate::json::{self, Fields};
+use crate::objects::kind::{self, CONFIG_MAP, KindRef, SECRET};
+use crate::objects::{ObjectRef, names};
 
 const MAX_FOLDER_DEPTH: usize = 16;
 
@@ -48,7 +48,7 @@ impl Manifest {
         {
             return Err(format!("a manifest needs `{}`", missing[1..].replace('/', ".")));
         }
-        if body.text("/apiVersion").split('/').any(|part| object::subdomain(part).as_deref() != Ok(part)) {
+        if body.text("/apiVersion").split('/').any(|part| names::subdomain(part).as_deref() != Ok(part)) {
             return Err(format!("`{}` is not an apiVersion", body.text("/apiVersion")));
         }
         if !kind::is_word(body.text("/kind")) {
@@ -56,7 +56,7 @@ impl Manifest {
         }
         let namespace = match body.text("/metadata/namespace") {
             "" => namespace.to_owned(),
-            stated => object::label(stated)?,
+            stated => names::label(stated)?,
         };
         let object =
             ObjectRef::new(KindRef::typed(body.text("/apiVersion"), body.text("/kind")), &namespace, body.name())?;

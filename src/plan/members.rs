@@ -1,7 +1,8 @@
 //! The DNS names of a StatefulSet's pods and of Services.
 
 use super::field::{At, Checked, Text};
-use super::{format, object};
+use super::format;
+use crate::objects::names;
 
 const MAX_REPLICAS: u32 = 1000;
 
@@ -12,8 +13,8 @@ pub(super) struct Members {
 
 impl Members {
     pub(super) fn check(members: &format::Members, at: &At) -> Checked<Self> {
-        let set = at.field("statefulSet").required(&members.stateful_set, object::label)?;
-        let service = at.field("service").optional(&members.service, object::label)?.unwrap_or_else(|| set.clone());
+        let set = at.field("statefulSet").required(&members.stateful_set, names::label)?;
+        let service = at.field("service").optional(&members.service, names::label)?.unwrap_or_else(|| set.clone());
         let replicas = members.replicas.ok_or_else(|| at.field("replicas").problem("is required"))?;
         if replicas > MAX_REPLICAS {
             return Err(at.field("replicas").problem(format!("is past the limit of {MAX_REPLICAS}")));
@@ -37,6 +38,6 @@ pub(super) fn dns_forms(host: &str, namespace: &str, domain: &str) -> [String; 4
 }
 
 pub(super) fn cluster_domain(stated: &Text, at: &At) -> Checked<String> {
-    let domain = at.field("clusterDomain").optional(stated, |text| object::subdomain(text.trim_start_matches('.')))?;
+    let domain = at.field("clusterDomain").optional(stated, |text| names::subdomain(text.trim_start_matches('.')))?;
     Ok(domain.unwrap_or_else(|| "cluster.local".to_owned()))
 }

@@ -2,18 +2,22 @@
 
 mod bundle;
 mod cfssl;
+mod chart;
+mod claims;
 pub(crate) mod duration;
 mod etcd;
 mod field;
 mod format;
 mod hooks;
-pub(crate) mod kind;
+#[cfg(test)]
+mod inline_schemas;
 pub(crate) mod manifest;
 mod members;
-pub(crate) mod object;
 mod pki;
+mod pki_spec;
 mod release;
 mod rollout;
+mod scope;
 pub(crate) mod text;
 pub(crate) mod values;
 mod version;
@@ -23,16 +27,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::objects::names;
 use field::{At, Checked};
+use scope::Scope;
 
 pub(crate) use bundle::BundleSpec;
+pub(crate) use chart::ChartRef;
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
-pub(crate) use hooks::{Action, MigrationSpec, PatchType, Selection, VersionHook};
-pub(crate) use pki::{
+pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
+pub(crate) use pki_spec::{
     AuthoritySpec, ConsumerSpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec, RestartOn,
     Template, TrustSpec,
 };
-pub(crate) use release::{ChartRef, ReleaseSpec};
+pub(crate) use release::ReleaseSpec;
 pub(crate) use rollout::RolloutSpec;
 pub(crate) use version::Version;
 
@@ -104,8 +111,8 @@ impl Draft {
         if file.api_version.get() != Some(API_VERSION) {
             return Err(at.field("apiVersion").problem(format!("must be `{API_VERSION}`")));
         }
-        let name = at.field("name").required(&file.name, object::label)?;
-        at.field("namespace").optional(&file.namespace, object::label)?;
+        let name = at.field("name").required(&file.name, names::label)?;
+        at.field("namespace").optional(&file.namespace, names::label)?;
         if file.components.is_empty() {
             return Err(at.field("components").problem("lists no component"));
         }
@@ -113,15 +120,13 @@ impl Draft {
             folder: &self.folder,
             namespace: String::new(),
             file,
-            claims: pki::Claims::default(),
+            claims: claims::Claims::default(),
             warnings: Vec::new(),
         };
         let mut components: Vec<ComponentSpec> = Vec::new();
         for (at, entry) in at.field("components").each(&file.components) {
-            scope.namespace = at
-                .field("namespace")
-                .optional(&entry.namespace, object::label)?
-                .unwrap_or_else(|| namespace.to_owned());
+            scope.namespace =
+                at.field("namespace").optional(&entry.namespace, names::label)?.unwrap_or_else(|| namespace.to_owned());
             let component = component(entry, &at, &mut scope)?;
             if components.iter().any(|other| other.name == component.name) {
                 return Err(at.field("name").problem(format!("two components are named `{}`", component.name)));
@@ -134,30 +139,8 @@ impl Draft {
     }
 }
 
-/// What checking one component needs to know of the rest.
-struct Scope<'a> {
-    folder: &'a Path,
-    namespace: String,
-    file: &'a format::PlanFile,
-    claims: pki::Claims,
-    warnings: Vec<field::Problem>,
-}
-
-impl Scope<'_> {
-    /// The `namespace` field below `at`, or else the component's namespace.
-    fn namespace_or(&self, stated: &field::Text, at: &At) -> Checked<String> {
-        Ok(at.field("namespace").optional(stated, object::label)?.unwrap_or_else(|| self.namespace.clone()))
-    }
-
-    /// A file that the plan names. Plans written on Windows part folders by backslashes.
-    fn path(&self, stated: &str) -> PathBuf {
-        let exact = self.folder.join(stated);
-        if exact.exists() { exact } else { self.folder.join(stated.replace('\\', "/")) }
-    }
-}
-
 fn component(entry: &format::Component, at: &At, scope: &mut Scope<'_>) -> Checked<ComponentSpec> {
-    let name = at.field("name").required(&entry.name, object::label)?;
+    let name = at.field("name").required(&entry.name, names::label)?;
     let body = match (&entry.pki, &entry.rollout, &entry.etcd, &entry.bundle, &entry.release, &entry.migration) {
         (Some(pki), None, None, None, None, None) => Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?)),
         (None, Some(rollout), None, None, None, None) => {

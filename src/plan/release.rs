@@ -1,19 +1,19 @@
 //! The `release` component's part of the plan.
 
-use std::fmt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::chart::{ChartRef, release_name, repository_url};
 use super::field::{At, Checked};
 use super::hooks::{self, VersionHook};
 use super::manifest::Untyped;
-use super::object::{self, ObjectRef};
+use super::scope::Scope;
 use super::values::{self, Override};
 use super::yaml::Source;
-use super::{Scope, duration, format};
+use super::{duration, format};
 use crate::clock::MINUTE;
+use crate::objects::ObjectRef;
 
 const MAX_PADDING: usize = 200_000;
 
@@ -35,59 +35,9 @@ pub(crate) struct ReleaseSpec {
     pub(crate) hooks: Vec<VersionHook>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum ChartRef {
-    /// A folder or an archive.
-    Local(PathBuf),
-    /// An `oci://` reference, or a name in `repo`. The version may be a range.
-    Remote { reference: String, repo: Option<String>, version: Option<String> },
-}
-
-impl ChartRef {
-    pub(super) fn parse(
-        text: &str,
-        repo: Option<&str>,
-        version: Option<&str>,
-        scope: &Scope<'_>,
-    ) -> Result<Self, String> {
-        let remote = |repo: Option<&str>| Self::Remote {
-            reference: text.to_owned(),
-            repo: repo.map(str::to_owned),
-            version: version.map(str::to_owned),
-        };
-        match repo {
-            Some(_) if object::label_value(text).is_ok() => Ok(remote(repo)),
-            Some(_) => Err(format!("with `repo`, this is a chart's name, and `{text}` is none")),
-            None if text.starts_with("oci://") => Ok(remote(None)),
-            None => std::path::absolute(scope.path(text))
-                .ok()
-                .filter(|path| path.is_file() || path.join("Chart.yaml").exists())
-                .map(Self::Local)
-                .ok_or_else(|| format!("{} is no chart; a chart is a folder with a Chart.yaml, an archive, an oci:// reference, or a name with `repo`", scope.path(text).display())),
-        }
-    }
-}
-
-impl fmt::Display for ChartRef {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local(path) => path.display().fmt(out),
-            Self::Remote { reference, .. } => out.write_str(reference),
-        }
-    }
-}
-
 pub(super) fn check(entry: &format::Release, component: &str, at: &At, scope: &Scope<'_>) -> Checked<ReleaseSpec> {
     let named = |text: &str| ObjectRef::parse(text, &scope.namespace);
-    let repo = at.field("repo").optional(&entry.repo, |url| {
-        match url.starts_with("https://") || url.starts_with("http://") {
-            true => Ok(url.to_owned()),
-            false => {
-                Err("must be an http or https URL; for a registry, write the whole oci:// reference as `chart`"
-                    .to_owned())
-            }
-        }
-    })?;
+    let repo = at.field("repo").optional(&entry.repo, repository_url)?;
     let chart = at
         .field("chart")
         .required(&entry.chart, |text| ChartRef::parse(text, repo.as_deref(), entry.version.get(), scope))?;
@@ -135,12 +85,6 @@ pub(super) fn check(entry: &format::Release, component: &str, at: &At, scope: &S
         purge_failed_install: entry.purge_failed_install.unwrap_or(false),
         hooks: hooks::check(&entry.hooks, at.field("hooks"), scope)?,
     })
-}
-
-pub(super) fn release_name(text: &str) -> Result<String, String> {
-    Some(object::subdomain(text)?)
-        .filter(|name| name.len() <= 53)
-        .ok_or_else(|| "a release's name holds at most 53 characters".to_owned())
 }
 
 /// Several documents in one file merge in order, as in Helm 4.

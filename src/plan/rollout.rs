@@ -1,8 +1,9 @@
 //! The `rollout` component's part of the plan.
 
 use super::field::{At, Checked};
-use super::object::{self, ObjectRef};
-use super::{Scope, format};
+use super::format;
+use super::scope::Scope;
+use crate::objects::{ObjectRef, names};
 
 #[derive(Clone)]
 pub(crate) struct RolloutSpec {
@@ -14,7 +15,7 @@ pub(crate) struct RolloutSpec {
 
 pub(super) fn check(entry: &format::Rollout, at: &At, scope: &Scope<'_>) -> Checked<RolloutSpec> {
     let objects = at.field("objects").all(&entry.objects, |text| ObjectRef::parse(text, &scope.namespace))?;
-    let selector = at.field("selector").optional(&entry.selector, object::selector)?;
+    let selector = at.field("selector").optional(&entry.selector, names::selector)?;
     if objects.is_empty() && selector.is_none() {
         return Err(at.field("selector").problem("name `objects`, or give a `selector` that isn't empty"));
     }

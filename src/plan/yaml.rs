@@ -10,6 +10,7 @@ use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Options, Spanned, UserMe
 
 use super::field::At;
 use super::text;
+use crate::prose::suggestion;
 
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 150_000;
@@ -191,15 +192,6 @@ fn cause(error: &Error) -> String {
             let message = other.render_with_formatter(&UserMessageFormatter);
             message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
         }
-    }
-}
-
-/// The nearest of the right names, or all of them if none is near.
-pub(super) fn suggestion(given: &str, right: &[&str]) -> String {
-    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), &name.to_lowercase());
-    match right.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))) {
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
-        _ => format!("expected one of: {}", right.join(", ")),
     }
 }
 

@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 
 use crate::cluster::lease;
 use crate::error::{Error, Result};
-use crate::health::{self, State};
 use crate::json::Fields;
 use crate::lifecycle::{Context, Fault, Gate, Look, Needs, Permissions};
-use crate::plan::kind::{POD, STATEFUL_SET};
-use crate::plan::object::Address;
-use crate::plan::{ConsumerSpec, Hook, PatchType};
+use crate::objects::Address;
+use crate::objects::PatchType;
+use crate::objects::kind::{POD, STATEFUL_SET};
+use crate::objects::readiness::{self, State};
+use crate::plan::{ConsumerSpec, Hook};
 use step::Observed;
 
 const RESTART_ANNOTATION: &str = "keystrap/restarted-for";
@@ -83,7 +84,7 @@ impl Consumer {
         let faults = match self.spec.object.kind.is(STATEFUL_SET) {
             true => observed.faults(),
             false => {
-                let verdict = health::judge("apps", self.spec.object.kind.kind, Some(&observed.workload));
+                let verdict = readiness::judge("apps", self.spec.object.kind.kind, Some(&observed.workload));
                 (verdict.state != State::Ready)
                     .then_some(Fault { of: None, message: verdict.message })
                     .into_iter()
@@ -128,15 +129,15 @@ impl Consumer {
         let outcome = context
             .poll(&object.to_string(), async || {
                 let observed = self.observe(context).await?;
-                let verdict = health::judge("apps", object.kind.kind, Some(&observed.workload));
+                let verdict = readiness::judge("apps", object.kind.kind, Some(&observed.workload));
                 let old: Vec<&str> =
                     observed.pods.iter().filter(|pod| owed.contains(pod.uid())).map(Fields::name).collect();
                 let new_trouble =
-                    observed.pods.iter().filter(|pod| !owed.contains(pod.uid()) && !health::is_ready(pod));
+                    observed.pods.iter().filter(|pod| !owed.contains(pod.uid()) && !readiness::is_ready(pod));
                 let causes: String = new_trouble
                     .clone()
                     .take(3)
-                    .map(|pod| format!("; pod {}: {}", pod.name(), health::trouble(pod)))
+                    .map(|pod| format!("; pod {}: {}", pod.name(), readiness::trouble(pod)))
                     .collect();
                 state = if new_trouble.clone().any(step::has_crashed) { State::Unready } else { verdict.state };
                 match verdict.state {

@@ -11,8 +11,8 @@ use crate::cluster::lease::Lease;
 use crate::error::Result;
 use crate::json::Fields;
 use crate::lifecycle::Context;
-use crate::plan::kind::POD;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::POD;
 
 /// How long a gate must give the same answer before a pod goes.
 const STEADY: Duration = Duration::from_secs(2);

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::health;
 use crate::json::Fields;
-use crate::lifecycle::{Fault, Look, first_few};
+use crate::lifecycle::{Fault, Look};
+use crate::objects::readiness;
+use crate::prose::first_few;
 
 pub(super) struct Observed {
     pub(super) workload: Value,
@@ -42,19 +43,19 @@ impl Observed {
     /// All that speaks against taking a pod down.
     pub(super) fn faults(&self) -> Vec<Fault> {
         let mut faults = Vec::new();
-        if health::is_rolling(&self.workload) {
+        if readiness::is_rolling(&self.workload) {
             faults.push(Fault { of: None, message: "a rollout is under way".to_owned() });
         }
         let start = self.workload.count("/spec/ordinals/start");
-        let expected: Vec<String> = (start..start + health::desired_replicas(&self.workload))
+        let expected: Vec<String> = (start..start + readiness::desired_replicas(&self.workload))
             .map(|ordinal| format!("{}-{ordinal}", self.workload.name()))
             .collect();
         for name in &expected {
             match self.pods.iter().find(|pod| pod.name() == name) {
                 None => faults.push(Fault { of: Some(name.clone()), message: format!("pod {name} does not exist") }),
-                Some(pod) if !health::is_ready(pod) => faults.push(Fault {
+                Some(pod) if !readiness::is_ready(pod) => faults.push(Fault {
                     of: Some(name.clone()),
-                    message: format!("pod {name} is not ready ({})", health::trouble(pod)),
+                    message: format!("pod {name} is not ready ({})", readiness::trouble(pod)),
                 }),
                 Some(_) => {}
             }

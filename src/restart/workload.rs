@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Failure, Filter};
-use crate::health;
 use crate::json::Fields;
-use crate::plan::kind::{DEPLOYMENT, POD};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::{DEPLOYMENT, POD};
+use crate::objects::readiness;
 
 /// The pods that a workload's selector finds, whether it owns them or not.
 pub(crate) async fn selected_pods(cluster: &Cluster, namespace: &str, workload: &Value) -> Result<Vec<Value>, Failure> {
@@ -47,7 +47,7 @@ fn is_live_pod_of(address: &Address, pod: &Value) -> bool {
         [] => !address.kind.is(DEPLOYMENT) && pod.name().rsplit_once('-').is_some_and(|(set, _)| set == address.name),
         owners => owners.iter().any(is_owner),
     };
-    is_ours && !health::is_finished(pod)
+    is_ours && !readiness::is_finished(pod)
 }
 
 /// The names of the Secrets that a pod spec reads, as volumes or variables.

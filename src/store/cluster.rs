@@ -8,9 +8,9 @@ use super::{Edit, Record, injection};
 use crate::cluster::{Cluster, Failure};
 use crate::error::Result;
 use crate::json::{self, Fields};
-use crate::plan::PatchType;
-use crate::plan::kind::{CONFIG_MAP, SECRET};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::PatchType;
+use crate::objects::kind::{CONFIG_MAP, SECRET};
 
 const TLS_TYPE: &str = "kubernetes.io/tls";
 

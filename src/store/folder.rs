@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_DATA_BYTES, Record};
+use super::record::{MAX_DATA_BYTES, Record};
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
-use crate::plan::kind::SECRET;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::SECRET;
 
 /// No key of a Secret can start with two dots.
 const METADATA_FILE: &str = "..keystrap.json";

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::json::{self, Fields};
-use crate::plan::kind::{API_SERVICE, CRD, Kind};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::{API_SERVICE, CRD, Kind};
 
 /// Each bundle that the object has or should have, by the JSON pointer of the map that holds it.
 pub(crate) fn bundles(kind: &Kind, object: &Value) -> BTreeMap<String, Vec<u8>> {

@@ -114,6 +114,21 @@ pub(crate) struct KeySpec {
 }
 
 impl KeySpec {
+    /// Checks the size against the algorithm, and lets the size alone choose one.
+    pub(crate) fn sized(algorithm: Option<Algorithm>, size: Option<u32>) -> Result<Self, String> {
+        let (algorithm, size) = match (algorithm, size) {
+            (_, None | Some(0)) | (Some(Algorithm::Ed25519), Some(256)) => (algorithm, None),
+            (None | Some(Algorithm::Ecdsa), Some(256 | 384)) => (Some(Algorithm::Ecdsa), size),
+            (None | Some(Algorithm::Rsa), Some(2048 | 3072 | 4096)) => (Some(Algorithm::Rsa), size),
+            (_, Some(size)) => {
+                return Err(format!(
+                    "size {size} is not supported here: ECDSA takes 256 or 384, RSA 2048, 3072 or 4096, and Ed25519 none"
+                ));
+            }
+        };
+        Ok(Self { algorithm, size, encoding: None })
+    }
+
     /// The type and encoding that a key replacing `stored` must have.
     pub(crate) fn resolve(&self, stored: Option<&Key>) -> (KeyType, Encoding) {
         let inherited =

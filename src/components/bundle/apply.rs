@@ -10,7 +10,7 @@ use crate::components::rollout::waiting::{self, Target};
 use crate::error::{Error, Result};
 use crate::json::{self, Fields};
 use crate::lifecycle::{Change, Context};
-use crate::plan::kind::{self, CRD, KindRef, SECRET};
+use crate::objects::kind::{self, CRD, KindRef, SECRET};
 use crate::plan::manifest::Manifest;
 
 pub(crate) struct Order {

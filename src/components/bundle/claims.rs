@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::inventory::{self, Entry};
-use crate::plan::object::{Address, ObjectRef};
+use crate::objects::{Address, ObjectRef};
 use crate::plan::{Body, Plan};
 
 /// Covers every component, also those that `--only` leaves out of this run.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::cluster::FIELD_MANAGER;
 use crate::digest::fingerprint;
 use crate::json::{self, Fields};
-use crate::plan::kind::KindRef;
+use crate::objects::kind::KindRef;
 use crate::plan::manifest::Manifest;
 
 const DIGEST: &str = "keystrap/manifest";

@@ -6,7 +6,7 @@ use super::claims::PlanClaims;
 use super::inventory::{Entry, Inventory};
 use crate::error::Result;
 use crate::lifecycle::Context;
-use crate::plan::object::Address;
+use crate::objects::Address;
 
 /// The objects that a bundle has taken over, by the inventory of their former owner.
 pub(super) type TakenOver = BTreeMap<Address, Vec<Address>>;

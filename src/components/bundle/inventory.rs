@@ -10,9 +10,9 @@ use crate::components::MANAGED_BY;
 use crate::error::{Error, Result};
 use crate::json::Fields;
 use crate::lifecycle::Context;
-use crate::plan::kind::{CONFIG_MAP, KindRef};
+use crate::objects::kind::{CONFIG_MAP, KindRef};
+use crate::objects::{Address, ObjectRef};
 use crate::plan::manifest::Manifest;
-use crate::plan::object::{Address, ObjectRef};
 use crate::store::{Edit, Record};
 
 const KEY: &str = "inventory.json";

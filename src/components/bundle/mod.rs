@@ -5,11 +5,11 @@ mod claims;
 mod drift;
 mod handover;
 mod inventory;
+mod owner;
 mod permissions;
 mod remove;
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
@@ -19,26 +19,18 @@ use super::rollout::waiting::{self, Target};
 use crate::cluster::CONCURRENCY;
 use crate::error::{Error, Result};
 use crate::json::{self, Fields};
-use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions, first_few};
-use crate::plan::BundleSpec;
-use crate::plan::kind::NAMESPACE;
+use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
+use crate::objects::Address;
+use crate::objects::kind::NAMESPACE;
 use crate::plan::manifest::Manifest;
-use crate::plan::object::Address;
+use crate::prose::first_few;
 use drift::Drift;
 use inventory::{Entry, Inventory};
+use owner::OWNER;
 
 pub(crate) use claims::PlanClaims;
+pub(crate) use owner::Bundle;
 pub(crate) use permissions::to_apply as permissions_to_apply;
-
-/// On each object: the bundle that owns it, as `namespace/plan/component`.
-const OWNER: &str = "keystrap/bundle";
-
-pub(crate) struct Bundle {
-    spec: BundleSpec,
-    id: String,
-    inventory: Address,
-    claims: Rc<PlanClaims>,
-}
 
 /// A manifest beside what the cluster has of it.
 struct Pair {
@@ -49,15 +41,6 @@ struct Pair {
 }
 
 impl Bundle {
-    pub(crate) fn new(spec: BundleSpec, plan: &str, component: &str, claims: Rc<PlanClaims>) -> Self {
-        Self {
-            id: claims::bundle_id(&spec.namespace, plan, component),
-            inventory: inventory::address(&spec.namespace, plan, component),
-            spec,
-            claims,
-        }
-    }
-
     /// Reads every object, and refuses before anything is written if one is someone else's.
     async fn compare(&self, context: &Context) -> Result<Vec<Pair>> {
         let cluster = context.cluster()?;
@@ -73,11 +56,6 @@ impl Bundle {
             Ok(Pair { desired, live, drift })
         };
         futures::stream::iter(&self.spec.manifests).map(pair).buffered(CONCURRENCY).try_collect().await
-    }
-
-    /// Whether an object with this mark is the bundle's, or has been given up by another bundle of the plan.
-    fn owns(&self, mark: &str, object: &Address) -> bool {
-        mark == self.id || self.claims.former_inventory(mark, object).is_some()
     }
 
     fn taken_over(&self, pairs: &[Pair]) -> handover::TakenOver {

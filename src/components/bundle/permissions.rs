@@ -1,10 +1,10 @@
 //! What RBAC demands of whoever applies a set of manifests.
 
-use super::Bundle;
+use super::owner::Bundle;
 use crate::components::rollout::permissions_to_explain;
 use crate::json::Fields;
 use crate::lifecycle::Permissions;
-use crate::plan::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, KindRef, NAMESPACE, ROLE, ROLE_BINDING};
+use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, KindRef, NAMESPACE, ROLE, ROLE_BINDING};
 use crate::plan::manifest::Manifest;
 
 pub(super) fn to_manage(bundle: &Bundle, permissions: &mut Permissions) {

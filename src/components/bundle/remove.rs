@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::apply::stage;
 use super::inventory::{Entry, Inventory};
-use super::{Bundle, OWNER};
+use super::owner::{Bundle, OWNER};
 use crate::cluster::CONCURRENCY;
 use crate::components::rollout::waiting;
 use crate::error::Result;
 use crate::json::Fields;
 use crate::lifecycle::Context;
-use crate::plan::kind::{CRD, NAMESPACE};
-use crate::plan::object::{Address, ObjectRef};
+use crate::objects::kind::{CRD, NAMESPACE};
+use crate::objects::{Address, ObjectRef};
 
 /// An object of the bundle's that is to go.
 struct Doomed {

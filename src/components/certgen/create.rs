@@ -14,8 +14,8 @@ use crate::components::pki::cert_manager_claim;
 use crate::error::{Error, Result};
 use crate::json::set;
 use crate::lifecycle::{Component, Context, Deployed};
-use crate::plan::PatchType;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::PatchType;
 use crate::store::Record;
 use crate::x509::{
     self, AltName, Attribute, Certificate, Encoding, Identity, Key, KeyType, Signer, Subject, Usage, Usages,

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, Context, Deployed};
-use crate::plan::PatchType;
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::PatchType;
 use crate::store::injection;
 use crate::x509::Certificate;
 

@@ -44,7 +44,7 @@ impl Etcd {
         if missing.is_empty() {
             return Ok(Ok(()));
         }
-        let why = format!("authentication is not as planned: {}", crate::lifecycle::first_few(missing));
+        let why = format!("authentication is not as planned: {}", crate::prose::first_few(missing));
         context.report().healthy(false, "AuthIncomplete", &why);
         Ok(Err(why))
     }

@@ -7,8 +7,9 @@ use futures::future::join_all;
 use super::api;
 use super::connection::{CallError, Connection, PERMISSION_DENIED};
 use super::tls::Credentials;
-use crate::health::State;
-use crate::lifecycle::{Context, Fault, ObjectRow, first_few};
+use crate::lifecycle::{Context, Fault, ObjectRow};
+use crate::objects::readiness::State;
+use crate::prose::first_few;
 
 pub(super) struct Survey {
     /// One for each endpoint of the plan.

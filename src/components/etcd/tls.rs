@@ -14,8 +14,8 @@ use tokio_rustls::client::TlsStream;
 
 use crate::error::{Result, with_causes};
 use crate::lifecycle::{Context, Greeting};
+use crate::objects::Address;
 use crate::plan::EtcdSpec;
-use crate::plan::object::Address;
 use crate::store::Record;
 use crate::x509::{Attribute, Certificate, Key};
 

@@ -15,11 +15,11 @@ use super::{Pki, material, proof};
 use crate::clock::Time;
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
-use crate::health::State as Health;
 use crate::json::Fields;
 use crate::lifecycle::{Context, ObjectRow};
-use crate::plan::kind::{POD, STATEFUL_SET};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::{POD, STATEFUL_SET};
+use crate::objects::readiness::State as Health;
 use crate::restart::ledger::{Account, Debt, Material, Standing};
 use crate::restart::{Consumer, Restarted};
 
@@ -237,7 +237,7 @@ fn other_certificates(
     pki: &Pki,
     snapshot: &Snapshot,
     handshakes: &[crate::lifecycle::Handshake],
-) -> Vec<(String, crate::health::Verdict)> {
+) -> Vec<(String, crate::objects::readiness::Verdict)> {
     let stored: Vec<_> =
         pki.spec.leaves.iter().filter_map(|leaf| StoredLeaf::load(leaf, snapshot).certificate().cloned()).collect();
     let served = handshakes.iter().filter_map(|handshake| Some((handshake, &handshake.outcome.as_ref().ok()?.served)));

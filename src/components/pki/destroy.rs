@@ -6,8 +6,8 @@ use super::state::{self, State};
 use crate::components::MANAGED_BY;
 use crate::error::{Error, Result};
 use crate::lifecycle::Context;
+use crate::objects::Address;
 use crate::plan::PkiSpec;
-use crate::plan::object::Address;
 use crate::store::{Edit, Record};
 
 const MOST_LOST_RACES: usize = 20;

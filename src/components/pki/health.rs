@@ -9,10 +9,11 @@ use super::snapshot::Snapshot;
 use super::state::State;
 use crate::clock::{Time, brief};
 use crate::error::Result;
-use crate::health::State as Health;
-use crate::lifecycle::{CertificateRow, Context, ObjectRow, RotationRow, first_few};
-use crate::plan::object::Address;
+use crate::lifecycle::{CertificateRow, Context, ObjectRow, RotationRow};
+use crate::objects::Address;
+use crate::objects::readiness::State as Health;
 use crate::plan::{AuthoritySpec, LeafSpec, Lifetime, PkiSpec};
+use crate::prose::first_few;
 use crate::x509::{Attribute, Certificate, Subject};
 
 /// Fails with what `deploy` would refuse, after reporting as much as can be seen.

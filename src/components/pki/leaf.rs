@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::authority::Authority;
 use super::snapshot::Snapshot;
 use crate::clock::{HOUR, Time, brief};
-use crate::lifecycle::first_few;
 use crate::plan::{LeafSpec, Lifetime};
+use crate::prose::first_few;
 use crate::x509::{Attribute, BACKDATE, Certificate, Key, Subject};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use super::authority::Authority;
 use super::snapshot::Snapshot;
 use crate::digest::fingerprint;
 use crate::json::Fields;
-use crate::plan::object::Address;
+use crate::objects::Address;
 use crate::plan::{ConsumerSpec, PkiSpec, RestartOn};
 use crate::restart::ledger::Material;
 use crate::restart::workload::secrets_of;

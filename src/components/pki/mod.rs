@@ -22,8 +22,8 @@ use async_trait::async_trait;
 
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
+use crate::objects::kind::{CONFIG_MAP, POD, SECRET};
 use crate::plan::PkiSpec;
-use crate::plan::kind::{CONFIG_MAP, POD, SECRET};
 use crate::restart::Consumer;
 use snapshot::Snapshot;
 

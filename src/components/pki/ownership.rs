@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
+use crate::objects::Address;
 use crate::plan::TrustSpec;
-use crate::plan::object::Address;
 use crate::store::Record;
 
 /// On a Secret that holds a CA or leaves: the plan's name.

@@ -9,7 +9,8 @@ use super::authority::Authority;
 use super::state::Rotation;
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
-use crate::lifecycle::{Context, Greeting, Handshake, Phase, first_few};
+use crate::lifecycle::{Context, Greeting, Handshake, Phase};
+use crate::prose::first_few;
 
 /// The members are healthy by now, so a proof that fails for longer than this is not going to pass.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -15,8 +15,8 @@ use crate::cluster::Filter;
 use crate::error::{Error, Result};
 use crate::json::Fields;
 use crate::lifecycle::{Context, Deployed, Phase};
+use crate::objects::kind::POD;
 use crate::plan::Hook;
-use crate::plan::kind::POD;
 use crate::restart::workload::secrets_of;
 use crate::store::Store;
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::cluster::CONCURRENCY;
 use crate::error::{Error, Result};
 use crate::lifecycle::Context;
-use crate::plan::object::Address;
+use crate::objects::Address;
 use crate::plan::{PkiSpec, TrustSpec};
 use crate::store::{Record, Store};
 

@@ -12,7 +12,7 @@ use super::{material, work};
 use crate::clock::{DAY, HOUR, MINUTE, Time};
 use crate::error::{Error, Result};
 use crate::lifecycle::Phase;
-use crate::plan::object::Address;
+use crate::objects::Address;
 use crate::plan::tests::pki;
 use crate::plan::{DEFAULT_LEAF_LIFETIME, PkiSpec};
 use crate::restart::ledger::{Account, Debt, Standing};
@@ -108,7 +108,7 @@ impl World {
     fn put(&mut self, secret: &str, key: &str, bytes: &[u8]) {
         let mut edit = Edit::default();
         edit.put(key, bytes);
-        self.edit(Address::new(crate::plan::kind::SECRET, "ns", secret), &edit);
+        self.edit(Address::new(crate::objects::kind::SECRET, "ns", secret), &edit);
     }
 
     fn reason(&self) -> Option<&'static str> {

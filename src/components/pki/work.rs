@@ -7,7 +7,7 @@ use super::ownership;
 use super::snapshot::Snapshot;
 use crate::components::MANAGED_BY;
 use crate::error::{Error, Result};
-use crate::plan::object::Address;
+use crate::objects::Address;
 use crate::plan::{LeafSpec, PkiSpec, Template};
 use crate::store::{Edit, Record};
 use crate::x509::{Certificate, Encoding, KeyType};

@@ -14,9 +14,9 @@ use super::{material, snapshot};
 use crate::clock::Time;
 use crate::cluster::CONCURRENCY;
 use crate::error::{Error, Result};
-use crate::lifecycle::first_few;
-use crate::plan::object::Address;
+use crate::objects::Address;
 use crate::plan::{DEFAULT_LEAF_LIFETIME, LeafSpec};
+use crate::prose::first_few;
 use crate::store::Record;
 use crate::x509::{Certificate, Key};
 

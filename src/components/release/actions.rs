@@ -9,8 +9,9 @@ use crate::digest::fingerprint;
 use crate::error::Result;
 use crate::json::Fields;
 use crate::lifecycle::{Context, Permissions};
-use crate::plan::object::{Address, ObjectRef};
-use crate::plan::{Action, PatchType, Selection, VersionHook};
+use crate::objects::PatchType;
+use crate::objects::{Address, ObjectRef};
+use crate::plan::{Action, Selection, VersionHook};
 
 const REASON: &str = "VersionHook";
 

@@ -1,7 +1,6 @@
 //! Finding out what a chart is, and getting it onto the disk.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,24 +9,13 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 use super::helm::Helm;
+use super::identity::Identity;
 use crate::error::{Error, Result};
 use crate::plan::yaml::Source;
 use crate::plan::{ChartRef, Version, text};
 
 /// Helm's own limit on an unpacked chart.
 const LARGEST_CHART: u64 = 100 << 20;
-
-#[derive(Clone)]
-pub(super) struct Identity {
-    pub(super) name: String,
-    pub(super) version: Version,
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {}", self.name, self.version)
-    }
-}
 
 #[derive(Deserialize)]
 struct ChartFile {

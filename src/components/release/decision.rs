@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::chart::Identity;
 use super::history::{History, Revision, Status};
+use super::identity::Identity;
 use super::owner::Owner;
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -127,7 +127,7 @@ pub(super) fn owed_hook<'a>(hooks: &'a [VersionHook], history: &History) -> Opti
 /// A version may be too long for a label, or end in a letter that one can't.
 pub(super) fn hook_label(hook: &VersionHook) -> String {
     let version = hook.version.canonical();
-    crate::plan::object::label_value(&version).unwrap_or_else(|_| crate::digest::fingerprint([version]))
+    crate::objects::names::label_value(&version).unwrap_or_else(|_| crate::digest::fingerprint([version]))
 }
 
 impl Decision {

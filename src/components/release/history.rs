@@ -11,16 +11,17 @@ use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chart::Identity;
+use super::identity::Identity;
 use crate::clock::Time;
 use crate::cluster::Filter;
 use crate::error::{Error, Result};
 use crate::json::{self, Fields};
 use crate::lifecycle::Context;
-use crate::plan::kind::SECRET;
+use crate::objects::Address;
+use crate::objects::PatchType;
+use crate::objects::kind::SECRET;
+use crate::plan::Version;
 use crate::plan::manifest::{self, Manifest};
-use crate::plan::object::Address;
-use crate::plan::{PatchType, Version};
 
 const LARGEST_RELEASE: usize = 24 << 20;
 

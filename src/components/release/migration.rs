@@ -9,7 +9,7 @@ use super::decision::select_hooks;
 use super::history::{History, Status};
 use crate::error::Result;
 use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
-use crate::plan::kind::SECRET;
+use crate::objects::kind::SECRET;
 use crate::plan::{Hook, MigrationSpec, VersionHook};
 
 pub(crate) struct Migration {

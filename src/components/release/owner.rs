@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use crate::cluster::{Access, Cluster};
 use crate::error::{Error, Result};
 use crate::json::{self, Fields};
-use crate::plan::kind::{CRD, KindRef};
+use crate::objects::Address;
+use crate::objects::kind::{CRD, KindRef};
 use crate::plan::manifest;
-use crate::plan::object::Address;
 
 /// The hidden command by which Helm calls back, and the variable that tells it what to do.
 pub(crate) const COMMAND: &str = "post-render";

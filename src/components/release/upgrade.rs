@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::chart::{Charts, Identity};
+use super::actions;
+use super::chart::Charts;
 use super::decision::{self, Decision, Wanted};
 use super::helm::Helm;
 use super::history::History;
-use super::{Release, actions};
+use super::identity::Identity;
+use super::target::Release;
 use crate::clock::Time;
 use crate::cluster::lease::Lease;
 use crate::error::{Error, Result};

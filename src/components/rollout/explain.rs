@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Filter};
-use crate::health;
 use crate::json::Fields;
-use crate::plan::kind::{EVENT, JOB, POD, REPLICA_SET, WORKLOADS};
-use crate::plan::object::Address;
+use crate::objects::Address;
+use crate::objects::kind::{EVENT, JOB, POD, REPLICA_SET, WORKLOADS};
+use crate::objects::readiness;
 use crate::restart::workload::selected_pods;
 
 const PODS_SHOWN: usize = 3;
@@ -19,13 +19,13 @@ pub(super) async fn explain(cluster: &Cluster, address: &Address, object: &Value
     } else {
         Vec::new()
     };
-    pods.retain(|pod| !health::is_ready(pod) && pod.text("/status/phase") != "Succeeded");
+    pods.retain(|pod| !readiness::is_ready(pod) && pod.text("/status/phase") != "Succeeded");
     let mut clauses = String::new();
     for pod in pods.iter().take(PODS_SHOWN) {
         clauses += &format!(
             "; pod {}: {}{}",
             pod.name(),
-            health::trouble(pod),
+            readiness::trouble(pod),
             last_warning(cluster, &address.namespace, pod).await
         );
     }

@@ -7,9 +7,9 @@ use async_trait::async_trait;
 
 use crate::error::Result;
 use crate::lifecycle::{Component, Context, Needs, Permissions};
+use crate::objects::ObjectRef;
+use crate::objects::kind::{EVENT, JOB, Kind, POD, REPLICA_SET, WORKLOADS};
 use crate::plan::RolloutSpec;
-use crate::plan::kind::{EVENT, JOB, Kind, POD, REPLICA_SET, WORKLOADS};
-use crate::plan::object::ObjectRef;
 use waiting::Target;
 
 /// What a time-out is explained from.

@@ -11,13 +11,14 @@ use tokio::time::{sleep, timeout, timeout_at};
 use super::explain::explain;
 use crate::cluster::{CONCURRENCY, Cluster, Filter, Watch};
 use crate::error::{Error, Result};
-use crate::health::{self, State, Verdict};
 use crate::json::Fields;
-use crate::lifecycle::{Context, ObjectRow, first_few};
+use crate::lifecycle::{Context, ObjectRow};
+use crate::objects::kind::{JOB, Kind, WORKLOADS};
+use crate::objects::readiness::{self, State, Verdict};
+use crate::objects::{Address, ObjectRef};
 use crate::plan::RolloutSpec;
-use crate::plan::kind::{JOB, Kind, WORKLOADS};
 use crate::plan::manifest::Manifest;
-use crate::plan::object::{Address, ObjectRef};
+use crate::prose::first_few;
 
 /// Each watch holds a connection. Objects past this number wait for their turn.
 const MOST_WATCHES: usize = 100;
@@ -69,8 +70,11 @@ struct Finding {
 
 impl Finding {
     fn new(address: Address, object: Option<&Value>) -> Self {
-        let row =
-            ObjectRow::new(&address, &address.namespace, health::judge(address.kind.group, address.kind.kind, object));
+        let row = ObjectRow::new(
+            &address,
+            &address.namespace,
+            readiness::judge(address.kind.group, address.kind.kind, object),
+        );
         Self { unready: object.filter(|_| row.health != State::Ready).map(|object| (address, object.clone())), row }
     }
 }
@@ -220,8 +224,8 @@ pub(crate) async fn until_gone(objects: Vec<(ObjectRef, Option<String>)>, contex
             while let Some(found) =
                 watch.next().await?.values().find(|found| uid.as_deref().is_none_or(|uid| uid == found.uid()))
             {
-                tracing::info!(progress = object.to_string(), "{object}: {}", health::lingering(found));
-                left.borrow_mut().insert(object, State::Unready.because(health::lingering(found)));
+                tracing::info!(progress = object.to_string(), "{object}: {}", readiness::lingering(found));
+                left.borrow_mut().insert(object, State::Unready.because(readiness::lingering(found)));
             }
         }
         tracing::info!(progress = object.to_string(), done = true, "{object}: gone");

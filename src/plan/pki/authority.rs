@@ -1,11 +1,13 @@
 //! Checking `pki.authority`.
 
-use super::{AuthoritySpec, DEFAULT_CA_LIFETIME, shared};
+use super::shared;
 use crate::clock::DAY;
+use crate::objects::kind::SECRET;
+use crate::objects::{Address, names};
 use crate::plan::field::{At, Checked};
-use crate::plan::kind::SECRET;
-use crate::plan::object::{self, Address};
-use crate::plan::{Scope, cfssl, duration, format};
+use crate::plan::pki_spec::{AuthoritySpec, DEFAULT_CA_LIFETIME};
+use crate::plan::scope::Scope;
+use crate::plan::{cfssl, duration, format};
 use crate::x509::KeySpec;
 
 pub(super) fn check(
@@ -14,7 +16,7 @@ pub(super) fn check(
     at: &At,
     scope: &Scope<'_>,
 ) -> Checked<AuthoritySpec> {
-    let name = at.field("secretName").required(&entry.secret_name, object::subdomain)?;
+    let name = at.field("secretName").required(&entry.secret_name, names::subdomain)?;
     let (cert_key, key_key, root_key) = shared::keys(entry.keys.as_ref(), at)?;
     let external = entry.external.unwrap_or(false);
     if external && entry.generation.is_some_and(|generation| generation > 0) {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{DEFAULT_LEAF_LIFETIME, LeafSpec, shared};
+use super::shared;
+use crate::objects::kind::SECRET;
+use crate::objects::{Address, names};
 use crate::plan::field::{At, Checked};
-use crate::plan::kind::SECRET;
 use crate::plan::members::{Members, dns_forms};
-use crate::plan::object::{self, Address};
-use crate::plan::{Scope, cfssl, format};
+use crate::plan::pki_spec::{DEFAULT_LEAF_LIFETIME, LeafSpec};
+use crate::plan::scope::Scope;
+use crate::plan::{cfssl, format};
 use crate::x509::{AltName, Identity, KeySpec, Usage, Usages};
 
 const MAX_NAMES: usize = 1000;
@@ -20,7 +22,7 @@ pub(super) fn check(
     at: &At,
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<LeafSpec>> {
-    let secret_name = at.field("secretName").required(&entry.secret_name, object::subdomain)?;
+    let secret_name = at.field("secretName").required(&entry.secret_name, names::subdomain)?;
     let namespace = scope.namespace_or(&entry.namespace, at)?;
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
     let request = cfssl::leaf(entry.cfssl.as_ref(), &at.field("cfssl"), scope)?;
@@ -68,7 +70,7 @@ fn stated_names(entry: &format::Certificate, namespace: &str, domain: &str, at: 
     let services = at.field("services").all(&entry.services, |text| {
         let text = text.trim_end_matches('.');
         let (service, home) = text.split_once('.').unwrap_or((text, namespace));
-        let (Ok(service), Ok(home)) = (object::label(service), object::label(home)) else {
+        let (Ok(service), Ok(home)) = (names::label(service), names::label(home)) else {
             return Err(format!(
                 "`{text}` is not a Service's `name` or `name.namespace`; list other names under dnsNames"
             ));

@@ -1,101 +1,16 @@
 //! The `pki` component's part of the plan.
 
 mod authority;
-mod claims;
 mod leaf;
 pub(super) mod shared;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
+use super::claims::Content;
 use super::field::{At, Checked};
-use super::kind::{CONFIG_MAP, INJECTABLE, SECRET, WORKLOADS};
-use super::object::{self, Address, ObjectRef};
-use super::{Scope, format, members};
-use crate::clock::DAY;
-use crate::x509::{Identity, KeySpec, Subject};
-use claims::Content;
-
-pub(super) use claims::Claims;
-
-pub(crate) const DEFAULT_CA_LIFETIME: Duration = DAY.saturating_mul(3650);
-pub(crate) const DEFAULT_LEAF_LIFETIME: Duration = DAY.saturating_mul(365);
-
-pub(crate) struct PkiSpec {
-    pub(crate) authority: AuthoritySpec,
-    pub(crate) leaves: Vec<LeafSpec>,
-    pub(crate) trust: Vec<TrustSpec>,
-    pub(crate) consumers: Vec<ConsumerSpec>,
-    pub(crate) delete_on_destroy: bool,
-}
-
-pub(crate) struct AuthoritySpec {
-    pub(crate) secret: Address,
-    pub(crate) cert_key: String,
-    pub(crate) key_key: String,
-    /// Where the root lies if the CA is an intermediate.
-    pub(crate) root_key: Option<String>,
-    /// As far as the plan states it.
-    pub(crate) subject: Subject,
-    pub(crate) key: KeySpec,
-    pub(crate) lifetime: Lifetime,
-    pub(crate) template: Template,
-    pub(crate) external: bool,
-    pub(crate) generation: u64,
-    pub(crate) overlap: Duration,
-}
-
-impl AuthoritySpec {
-    /// Where the next CA's key waits during a rotation's first phase.
-    pub(crate) fn next_key_key(&self) -> String {
-        format!("{}.next", self.key_key)
-    }
-}
-
-/// One certificate. `perMember` has been spread into several of these.
-#[derive(Clone)]
-pub(crate) struct LeafSpec {
-    pub(crate) name: String,
-    pub(crate) secret: Address,
-    pub(crate) cert_key: String,
-    pub(crate) key_key: String,
-    pub(crate) bundle_key: Option<String>,
-    pub(crate) identity: Identity,
-    pub(crate) key: KeySpec,
-    pub(crate) lifetime: Lifetime,
-    pub(crate) template: Template,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Lifetime {
-    pub(crate) duration: Option<Duration>,
-    pub(crate) renew_before: Option<Duration>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Template {
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) annotations: BTreeMap<String, String>,
-}
-
-pub(crate) struct TrustSpec {
-    pub(crate) object: Address,
-    /// None for an object that takes the bundle in its `caBundle` fields.
-    pub(crate) key: Option<String>,
-}
-
-#[derive(Clone)]
-pub(crate) struct ConsumerSpec {
-    pub(crate) object: Address,
-    pub(crate) restart_on: RestartOn,
-    pub(crate) gate: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RestartOn {
-    Any,
-    Trust,
-}
+use super::pki_spec::{ConsumerSpec, PkiSpec, RestartOn, TrustSpec};
+use super::scope::Scope;
+use super::{format, members};
+use crate::objects::kind::{CONFIG_MAP, INJECTABLE, SECRET, WORKLOADS};
+use crate::objects::{ObjectRef, names};
 
 pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checked<PkiSpec> {
     let key = shared::key(pki.private_key.as_ref(), at)?;
@@ -138,7 +53,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
 fn check_trust(entry: &format::Trust, at: &At, scope: &Scope<'_>) -> Checked<TrustSpec> {
     let namespace = scope.namespace_or(&entry.namespace, at)?;
     let named = at.field("object").required(&entry.object, |text| ObjectRef::parse(text, &namespace))?;
-    let key = at.field("key").optional(&entry.key, object::data_key)?;
+    let key = at.field("key").optional(&entry.key, names::data_key)?;
     match (named.among(&[SECRET, CONFIG_MAP]), named.among(&INJECTABLE), key) {
         (Some(object), _, key) => Ok(TrustSpec { object, key: key.or_else(|| Some("ca.crt".to_owned())) }),
         (_, Some(object), None) => Ok(TrustSpec { object, key: None }),
@@ -168,7 +83,7 @@ fn check_consumer(entry: &format::Consumer, at: &At, scope: &Scope<'_>) -> Check
             Some((_, gate)) if gate.pki.is_some() || gate.migration.is_some() => {
                 Err(format!("`{name}` can't be a gate: name an etcd, rollout, bundle or release component"))
             }
-            Some(_) => object::label(name),
+            Some(_) => names::label(name),
             None => Err(format!("no component is named `{name}`")),
         }
     })?;

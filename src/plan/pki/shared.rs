@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Lifetime, Template};
 use crate::clock::brief;
+use crate::objects::names;
 use crate::plan::field::{At, Checked, Text};
-use crate::plan::{duration, format, object};
+use crate::plan::pki_spec::{Lifetime, Template};
+use crate::plan::{duration, format};
 use crate::x509::{Algorithm, Attribute, Encoding, KeySpec, Subject};
 
 /// The `privateKey` field below `at`.
@@ -21,21 +22,7 @@ pub(super) fn key(entry: Option<&format::PrivateKey>, at: &At) -> Checked<KeySpe
     if algorithm == Some(Algorithm::Ed25519) && encoding == Some(Encoding::Pkcs1) {
         return Err(at.field("encoding").problem("an Ed25519 key exists only in PKCS8"));
     }
-    Ok(KeySpec { encoding, ..at.field("size").check(sized_key(algorithm, entry.size))? })
-}
-
-pub(in crate::plan) fn sized_key(algorithm: Option<Algorithm>, size: Option<u32>) -> Result<KeySpec, String> {
-    let (algorithm, size) = match (algorithm, size) {
-        (_, None | Some(0)) | (Some(Algorithm::Ed25519), Some(256)) => (algorithm, None),
-        (None | Some(Algorithm::Ecdsa), Some(256 | 384)) => (Some(Algorithm::Ecdsa), size),
-        (None | Some(Algorithm::Rsa), Some(2048 | 3072 | 4096)) => (Some(Algorithm::Rsa), size),
-        (_, Some(size)) => {
-            return Err(format!(
-                "size {size} is not supported here: ECDSA takes 256 or 384, RSA 2048, 3072 or 4096, and Ed25519 none"
-            ));
-        }
-    };
-    Ok(KeySpec { algorithm, size, encoding: None })
+    Ok(KeySpec { encoding, ..at.field("size").check(KeySpec::sized(algorithm, entry.size))? })
 }
 
 /// The `keys` field below `at`: certificate, private key and bundle.
@@ -44,9 +31,9 @@ pub(in crate::plan) fn keys(entry: Option<&format::Keys>, at: &At) -> Checked<(S
     let entry = entry.unwrap_or(&defaults);
     let bundle = Text(entry.ca.clone().unwrap_or_else(|| "ca.crt".to_owned()));
     Ok((
-        at.field("cert").optional(&entry.cert, object::data_key)?.unwrap_or_else(|| "tls.crt".to_owned()),
-        at.field("key").optional(&entry.key, object::data_key)?.unwrap_or_else(|| "tls.key".to_owned()),
-        at.field("ca").optional(&bundle, object::data_key)?,
+        at.field("cert").optional(&entry.cert, names::data_key)?.unwrap_or_else(|| "tls.crt".to_owned()),
+        at.field("key").optional(&entry.key, names::data_key)?.unwrap_or_else(|| "tls.key".to_owned()),
+        at.field("ca").optional(&bundle, names::data_key)?,
     ))
 }
 
@@ -112,7 +99,7 @@ pub(super) fn template(entry: Option<&format::SecretTemplate>, at: &At) -> Check
         return Ok(Template::default());
     };
     Ok(Template {
-        labels: metadata(&entry.labels, object::label_value, &at.field("labels"))?,
+        labels: metadata(&entry.labels, names::label_value, &at.field("labels"))?,
         annotations: metadata(&entry.annotations, |value| Ok(value.to_owned()), &at.field("annotations"))?,
     })
 }
@@ -124,7 +111,7 @@ fn metadata(
 ) -> Checked<BTreeMap<String, String>> {
     let entry = |key: &str, value: &Text| match key.starts_with("keystrap/") {
         true => Err("the prefix keystrap/ is reserved".to_owned()),
-        false => Ok((object::metadata_key(key)?, check(&value.0)?)),
+        false => Ok((names::metadata_key(key)?, check(&value.0)?)),
     };
     entries.iter().flatten().map(|(key, value)| at.field(key).check(entry(key, value))).collect()
 }

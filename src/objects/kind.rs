@@ -114,7 +114,7 @@ impl fmt::Display for KindRef {
 }
 
 /// Whether this could be a kind's name, or a part of its group.
-pub(super) fn is_word(text: &str) -> bool {
+pub(crate) fn is_word(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{AuthoritySpec, LeafSpec};
+use super::pki_spec::{AuthoritySpec, LeafSpec};
+use crate::objects::Address;
 use crate::plan::field::{At, Checked, MAX_LIST_ITEMS};
-use crate::plan::object::Address;
 
 const MAX_NAMES_IN_PLAN: usize = 100_000;
 
@@ -16,7 +16,7 @@ pub(super) enum Content {
 }
 
 #[derive(Default)]
-pub(in crate::plan) struct Claims {
+pub(super) struct Claims {
     keys: BTreeMap<(Address, String), (Content, At)>,
     /// External authorities' Secrets, by the bundle of the component that must not write to them.
     external: Vec<(Address, Content)>,

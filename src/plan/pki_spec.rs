@@ -1,0 +1,87 @@
+//! A `pki` component, as checked.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::clock::DAY;
+use crate::objects::Address;
+use crate::x509::{Identity, KeySpec, Subject};
+
+pub(crate) const DEFAULT_CA_LIFETIME: Duration = DAY.saturating_mul(3650);
+pub(crate) const DEFAULT_LEAF_LIFETIME: Duration = DAY.saturating_mul(365);
+
+pub(crate) struct PkiSpec {
+    pub(crate) authority: AuthoritySpec,
+    pub(crate) leaves: Vec<LeafSpec>,
+    pub(crate) trust: Vec<TrustSpec>,
+    pub(crate) consumers: Vec<ConsumerSpec>,
+    pub(crate) delete_on_destroy: bool,
+}
+
+pub(crate) struct AuthoritySpec {
+    pub(crate) secret: Address,
+    pub(crate) cert_key: String,
+    pub(crate) key_key: String,
+    /// Where the root lies if the CA is an intermediate.
+    pub(crate) root_key: Option<String>,
+    /// As far as the plan states it.
+    pub(crate) subject: Subject,
+    pub(crate) key: KeySpec,
+    pub(crate) lifetime: Lifetime,
+    pub(crate) template: Template,
+    pub(crate) external: bool,
+    pub(crate) generation: u64,
+    pub(crate) overlap: Duration,
+}
+
+impl AuthoritySpec {
+    /// Where the next CA's key waits during a rotation's first phase.
+    pub(crate) fn next_key_key(&self) -> String {
+        format!("{}.next", self.key_key)
+    }
+}
+
+/// One certificate. `perMember` has been spread into several of these.
+#[derive(Clone)]
+pub(crate) struct LeafSpec {
+    pub(crate) name: String,
+    pub(crate) secret: Address,
+    pub(crate) cert_key: String,
+    pub(crate) key_key: String,
+    pub(crate) bundle_key: Option<String>,
+    pub(crate) identity: Identity,
+    pub(crate) key: KeySpec,
+    pub(crate) lifetime: Lifetime,
+    pub(crate) template: Template,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lifetime {
+    pub(crate) duration: Option<Duration>,
+    pub(crate) renew_before: Option<Duration>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Template {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+}
+
+pub(crate) struct TrustSpec {
+    pub(crate) object: Address,
+    /// None for an object that takes the bundle in its `caBundle` fields.
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ConsumerSpec {
+    pub(crate) object: Address,
+    pub(crate) restart_on: RestartOn,
+    pub(crate) gate: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RestartOn {
+    Any,
+    Trust,
+}

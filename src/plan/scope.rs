@@ -1,0 +1,29 @@
+//! What checking one component knows of the whole plan.
+
+use std::path::{Path, PathBuf};
+
+use super::claims::Claims;
+use super::field::{self, At, Checked};
+use super::format;
+use crate::objects::names;
+
+pub(super) struct Scope<'a> {
+    pub(super) folder: &'a Path,
+    pub(super) namespace: String,
+    pub(super) file: &'a format::PlanFile,
+    pub(super) claims: Claims,
+    pub(super) warnings: Vec<field::Problem>,
+}
+
+impl Scope<'_> {
+    /// The `namespace` field below `at`, or else the component's namespace.
+    pub(super) fn namespace_or(&self, stated: &field::Text, at: &At) -> Checked<String> {
+        Ok(at.field("namespace").optional(stated, names::label)?.unwrap_or_else(|| self.namespace.clone()))
+    }
+
+    /// A file that the plan names. Plans written on Windows part folders by backslashes.
+    pub(super) fn path(&self, stated: &str) -> PathBuf {
+        let exact = self.folder.join(stated);
+        if exact.exists() { exact } else { self.folder.join(stated.replace('\\', "/")) }
+    }
+}

@@ -1,0 +1,80 @@
+//! A stored object as keys and their bytes, and a change to one. Pure.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value;
+
+pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
+
+/// A stored object, as keys and their bytes.
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    pub(crate) version: String,
+    pub(crate) data: BTreeMap<String, Vec<u8>>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) immutable: bool,
+    /// A Secret of type `kubernetes.io/tls`, which can't be without its two keys.
+    pub(crate) is_tls: bool,
+    /// The whole object, for the kinds whose keys are their `caBundle` fields.
+    pub(crate) object: Option<Value>,
+}
+
+impl Record {
+    /// An empty value counts as absent.
+    pub(crate) fn get(&self, key: &str) -> Option<&[u8]> {
+        self.data.get(key).map(Vec::as_slice).filter(|bytes| !bytes.trim_ascii().is_empty())
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_list().entries(self.data.keys()).finish()
+    }
+}
+
+/// What to set in a record, or with None to remove. All else stays.
+#[derive(Clone, Default)]
+pub(crate) struct Edit {
+    pub(crate) data: BTreeMap<String, Option<Vec<u8>>>,
+    pub(crate) labels: BTreeMap<String, Option<String>>,
+    pub(crate) annotations: BTreeMap<String, Option<String>>,
+}
+
+impl Edit {
+    pub(crate) fn put(&mut self, key: &str, bytes: impl Into<Vec<u8>>) {
+        self.data.insert(key.to_owned(), Some(bytes.into()));
+    }
+
+    pub(crate) fn annotate(&mut self, key: &str, value: impl Into<String>) {
+        self.annotations.insert(key.to_owned(), Some(value.into()));
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.data.is_empty() && self.labels.is_empty() && self.annotations.is_empty()
+    }
+
+    /// Drops whatever `current` has already.
+    pub(crate) fn reduce(&mut self, current: Option<&Record>) {
+        self.data.retain(|key, value| current.and_then(|record| record.data.get(key)) != value.as_ref());
+        self.labels.retain(|key, value| current.and_then(|record| record.labels.get(key)) != value.as_ref());
+        self.annotations.retain(|key, value| current.and_then(|record| record.annotations.get(key)) != value.as_ref());
+    }
+
+    pub(crate) fn applied_to(&self, current: Option<&Record>) -> Record {
+        fn update<T: Clone>(map: &mut BTreeMap<String, T>, changes: &BTreeMap<String, Option<T>>) {
+            map.retain(|key, _| !changes.contains_key(key));
+            map.extend(changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        }
+        let mut record = current.cloned().unwrap_or_default();
+        update(&mut record.data, &self.data);
+        update(&mut record.labels, &self.labels);
+        update(&mut record.annotations, &self.annotations);
+        record
+    }
+}

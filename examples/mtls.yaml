@@ -15,3 +15,9 @@ components:
           commonName: api-client
       trust:
         - {object: configmap/mtls-ca}
+      # List every workload that reads these. One that is left out keeps its old files.
+      consumers:
+        - object: deployment/api
+          probes:
+            - {port: 8443, serverName: api}
+        - object: deployment/api-client

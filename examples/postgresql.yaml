@@ -17,6 +17,9 @@ components:
           profile: client
           commonName: app # the database user
       consumers:
-        - {object: statefulset/postgresql}
+        # PostgreSQL rereads its files only when it is told to, so it restarts for any change.
+        - object: statefulset/postgresql
+          probes:
+            - {port: 5432, protocol: postgres, serverName: postgresql}
   - name: server
     rollout: {objects: [statefulset/postgresql]}

@@ -3,7 +3,7 @@ kind: CronJob
 metadata:
   name: keystrap-renew
 spec:
-  schedule: "17 3 * * *"
+  schedule: "17 * * * *"
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:

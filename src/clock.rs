@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
@@ -21,12 +22,20 @@ impl Time {
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().map(|stamp: Timestamp| Self(stamp.as_second()))
+        text.parse()
+            .ok()
+            .map(|stamp: Timestamp| Self(stamp.as_second()))
     }
 
     /// Zero if `earlier` is in fact later.
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_secs(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+}
+
+impl From<&k8s_openapi::apimachinery::pkg::apis::meta::v1::Time> for Time {
+    fn from(time: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Time) -> Self {
+        Self(time.0.as_second())
     }
 }
 
@@ -48,8 +57,12 @@ impl Sub<Duration> for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let second = self.0.clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-        Timestamp::from_second(second).map_err(|_| fmt::Error)?.fmt(out)
+        let second = self
+            .0
+            .clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+        Timestamp::from_second(second)
+            .map_err(|_| fmt::Error)?
+            .fmt(out)
     }
 }
 
@@ -61,7 +74,8 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("not a time"))
+        Self::parse(&String::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom("not a time"))
     }
 }
 
@@ -87,9 +101,14 @@ mod tests {
 
     #[test]
     fn durations_show_their_two_largest_units() {
-        for (seconds, text) in
-            [(0, "0s"), (59, "59s"), (90, "1m30s"), (300, "5m"), (86_400, "24h"), (31_535_999, "364d")]
-        {
+        for (seconds, text) in [
+            (0, "0s"),
+            (59, "59s"),
+            (90, "1m30s"),
+            (300, "5m"),
+            (86_400, "24h"),
+            (31_535_999, "364d"),
+        ] {
             assert_eq!(brief(Duration::from_secs(seconds)), text);
         }
     }

@@ -1,51 +1,89 @@
 //! The error that ends a run, classed by what its reader should do next.
 
-/// A sentence for a person, with the class that decides the exit code.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Error {
+use std::fmt;
+use std::rc::Rc;
+
+use crate::redact::without_logins;
+
+/// It decides the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
     /// Failed or unhealthy: a rerun may help.
-    #[error("{0}")]
-    Failed(String),
+    Failed,
     /// A wait ran out of time: a rerun may help.
-    #[error("{0}")]
-    TimedOut(String),
+    TimedOut,
     /// The plan or the arguments are wrong.
-    #[error("{0}")]
-    Invalid(String),
+    Invalid,
     /// Going on would harm something, so a person must decide.
-    #[error("{0}")]
-    Refused(String),
+    Refused,
+}
+
+impl Class {
+    pub(crate) fn exit_code(self) -> u8 {
+        match self {
+            Self::Failed | Self::TimedOut => 1,
+            Self::Invalid => 2,
+            Self::Refused => 3,
+        }
+    }
+
+    /// The `reason` of the condition that reports such an error.
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Failed => "Failed",
+            Self::TimedOut => "TimedOut",
+            Self::Invalid => "Invalid",
+            Self::Refused => "Refused",
+        }
+    }
+}
+
+/// A module's own enum of what can go wrong, whose variants carry the evidence. Plain text is no cause.
+pub(crate) trait Cause: std::error::Error + 'static {
+    fn class(&self) -> Class {
+        Class::Failed
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Error {
+    pub(crate) class: Class,
+    /// The component in which it happened.
+    component: Option<String>,
+    cause: Rc<dyn Cause>,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn exit_code(&self) -> u8 {
-        match self {
-            Self::Failed(_) | Self::TimedOut(_) => 1,
-            Self::Invalid(_) => 2,
-            Self::Refused(_) => 3,
+    pub(crate) fn in_component(self, name: &str) -> Self {
+        Self {
+            component: Some(name.to_owned()),
+            ..self
         }
     }
 
-    /// Rewords the message, and keeps the class.
-    pub(crate) fn map(self, reword: impl FnOnce(String) -> String) -> Self {
-        match self {
-            Self::Failed(message) => Self::Failed(reword(message)),
-            Self::TimedOut(message) => Self::TimedOut(reword(message)),
-            Self::Invalid(message) => Self::Invalid(reword(message)),
-            Self::Refused(message) => Self::Refused(reword(message)),
+    pub(crate) fn with_class(self, class: Class) -> Self {
+        Self { class, ..self }
+    }
+}
+
+impl<C: Cause> From<C> for Error {
+    fn from(cause: C) -> Self {
+        Self {
+            class: cause.class(),
+            component: None,
+            cause: Rc::new(cause),
         }
     }
+}
 
-    /// The `reason` of the condition that reports this error.
-    pub(crate) fn reason(&self) -> &'static str {
-        match self {
-            Self::Failed(_) => "Failed",
-            Self::TimedOut(_) => "TimedOut",
-            Self::Invalid(_) => "Invalid",
-            Self::Refused(_) => "Refused",
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(component) = &self.component {
+            write!(out, "{component}: ")?;
         }
+        out.write_str(&without_logins(&self.cause.to_string()))
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use crate::consumers::probe::preamble;
 use crate::objects::kind::KindRef;
 use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
-use crate::plan::{self, Draft, Version, duration, manifest, text};
+use crate::plan::{self, Draft, Protocol, Version, duration, manifest, text};
 use crate::x509::{AltName, Certificate, Encoding, Key};
 
 /// Gives the input to each parser. Tells how many accepted it.
@@ -15,27 +16,44 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         Certificate::parse_all(input).is_ok_and(|all| !all[0].chain_in(&all).is_empty()),
         Certificate::from_der(input.to_vec()).is_ok_and(|one| one.is_issued_by(&one)),
         Key::parse(input).is_ok_and(|key| key.encoded(Encoding::Pkcs1).is_ok()),
+        preamble::against(Protocol::Postgres, input).is_ok(),
+        preamble::against(Protocol::Mysql, input).is_ok(),
+        preamble::against(Protocol::Nats, input).is_ok(),
     ];
     let Ok(text) = text::decode(input) else {
         return material.into_iter().filter(|accepted| *accepted).count();
     };
     let source = || Source::new("input", text.as_str());
     // A plan that names files would have the fuzzer read all over the disk.
-    let names_files = ["paths", "valuesFiles", "cfssl"].iter().any(|field| text.contains(field));
+    let names_files = ["paths", "valuesFiles", "cfssl"]
+        .iter()
+        .any(|field| text.contains(field));
     let texts = [
-        !names_files && Draft::parse(source(), Path::new("")).and_then(|draft| draft.resolve("ns")).is_ok(),
-        manifest::rendered(&text)
-            .is_ok_and(|all| all.into_iter().all(|one| manifest::Manifest::from_document(one, "ns").is_ok())),
-        source().one::<manifest::Untyped>().is_ok_and(|file| plan::is_cfssl_file(&file.0)),
+        !names_files
+            && Draft::parse(source(), Path::new(""))
+                .and_then(|draft| draft.resolve("ns"))
+                .is_ok(),
+        manifest::rendered(&text).is_ok_and(|all| {
+            all.into_iter()
+                .all(|one| manifest::Manifest::from_document(one, "ns").is_ok())
+        }),
+        source()
+            .one::<manifest::Untyped>()
+            .is_ok_and(|file| plan::is_cfssl_file(&file.0)),
         duration::parse(&text).is_ok(),
         Version::parse(&text).is_ok_and(|version| version.may_satisfy(&text)),
-        Override::parse(&text, "").is_ok_and(|entry| entry.apply(&mut serde_json::json!({})).is_ok()),
+        Override::parse(&text, "")
+            .is_ok_and(|entry| entry.apply(&mut serde_json::json!({})).is_ok()),
         ObjectRef::parse(&text, "ns").is_ok(),
         KindRef::parse(&text).is_ok(),
         names::selector(&text).is_ok(),
         AltName::host(&text).is_ok(),
     ];
-    material.into_iter().chain(texts).filter(|accepted| *accepted).count()
+    material
+        .into_iter()
+        .chain(texts)
+        .filter(|accepted| *accepted)
+        .count()
 }
 
 #[cfg(test)]
@@ -47,7 +65,11 @@ mod tests {
         let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap();
         let files = folder.map(|file| std::fs::read(file.unwrap().path()).unwrap());
         for seed in files.chain([ca.certificate.der.to_vec(), ca.key.pem().to_vec()]) {
-            assert!(super::parse_with_all(&seed) > 0, "{}", String::from_utf8_lossy(&seed));
+            assert!(
+                super::parse_with_all(&seed) > 0,
+                "{}",
+                String::from_utf8_lossy(&seed)
+            );
             for _ in 0..30 {
                 let mut damaged = seed.clone();
                 damaged[random.usize(..seed.len())] = random.u8(..);

@@ -1,4 +1,4 @@
-//! Reading untyped Kubernetes objects, in which the API leaves out whatever is zero or empty.
+//! Reading JSON whose type can't be known: users' manifests, and live objects of any kind.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,15 @@ pub(crate) trait Fields {
         self.at(pointer).as_str().unwrap_or_default()
     }
 
-    fn count(&self, pointer: &str) -> i64 {
-        self.at(pointer).as_i64().unwrap_or_default()
-    }
-
     fn items(&self, pointer: &str) -> &[Value] {
         self.at(pointer).as_array().map_or(&[], Vec::as_slice)
     }
 
     fn strings(&self, pointer: &str) -> BTreeMap<String, String> {
         let entries = self.at(pointer).as_object().into_iter().flatten();
-        entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+        entries
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+            .collect()
     }
 
     fn name(&self) -> &str {
@@ -38,20 +36,13 @@ pub(crate) trait Fields {
     }
 
     fn annotation(&self, key: &str) -> &str {
-        self.at("/metadata/annotations")[key].as_str().unwrap_or_default()
-    }
-
-    fn label(&self, key: &str) -> &str {
-        self.at("/metadata/labels")[key].as_str().unwrap_or_default()
+        self.at("/metadata/annotations")[key]
+            .as_str()
+            .unwrap_or_default()
     }
 
     fn is_terminating(&self) -> bool {
         !self.text("/metadata/deletionTimestamp").is_empty()
-    }
-
-    /// The status condition of this type, if it has this status.
-    fn condition(&self, kind: &str, status: &str) -> Option<&Value> {
-        self.items("/status/conditions").iter().find(|found| found["type"] == kind && found["status"] == status)
     }
 }
 

@@ -11,15 +11,17 @@ mod cli;
 
 mod components;
 
-mod restart;
+mod consumers;
+
+mod material;
 
 mod lifecycle;
 
 mod store;
 
-mod cluster;
-
 mod plan;
+
+mod cluster;
 
 mod objects;
 

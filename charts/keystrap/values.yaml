@@ -36,10 +36,20 @@ cleanup:
 # Runs the plan's pki components, to renew what is due and to carry on a rotation.
 renewal:
   enabled: true
-  schedule: "17 3 * * *"
+  # A phase of a CA rotation ends at the first run after its overlap. A run with nothing to do writes nothing.
+  schedule: "17 * * * *"
   timeZone: ""
   timeoutSeconds: 1800
   retries: 2
+
+metrics:
+  # A Prometheus Pushgateway's URL, to which each run of the CronJob sends its metrics.
+  pushgateway: ""
+  # The alerts, as a PrometheusRule of the Prometheus Operator.
+  rules:
+    enabled: false
+    # For the Prometheus's ruleSelector.
+    labels: {}
 
 serviceAccount:
   # An existing account for all the Jobs, in place of the two that this chart creates.

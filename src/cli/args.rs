@@ -37,7 +37,7 @@ pub(super) enum Command {
     Wait(Wait),
     /// Take one look at health and expiry; writes nothing
     Status,
-    /// Reissue the leaves now, or replace the CA
+    /// Reissue the leaves now, replace the CA, or go back to the old one
     Rotate(Rotate),
     /// Destroy the components in reverse order, and wait for clean-up
     Destroy(Destroy),
@@ -89,7 +89,13 @@ pub(super) struct Shared {
     #[arg(long, global = true, env = "KEYSTRAP_CONTEXT", value_name = "NAME")]
     context: Option<String>,
     /// Run only these components
-    #[arg(long, global = true, env = "KEYSTRAP_ONLY", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        global = true,
+        env = "KEYSTRAP_ONLY",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub(super) only: Vec<String>,
     /// Bound the whole run, and each wait of a component that has no timeout of its own
     #[arg(long, global = true, env = "KEYSTRAP_TIMEOUT", value_name = "DURATION", value_parser = duration::positive)]
@@ -98,10 +104,31 @@ pub(super) struct Shared {
     #[arg(long, global = true, env = "KEYSTRAP_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub(super) dry_run: bool,
     /// The report's format; prometheus is for `status`
-    #[arg(short, long, global = true, env = "KEYSTRAP_OUTPUT", value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "KEYSTRAP_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     pub(super) output: Output,
+    /// Send the metrics of `deploy`, `rotate` or `status` to this Prometheus Pushgateway
+    #[arg(
+        long,
+        global = true,
+        env = "KEYSTRAP_PUSHGATEWAY",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    pub(super) pushgateway: Option<String>,
     /// The format of the log on standard error [default: text]
-    #[arg(long, global = true, env = "KEYSTRAP_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(
+        long,
+        global = true,
+        env = "KEYSTRAP_LOG_FORMAT",
+        value_name = "FORMAT"
+    )]
     pub(super) log_format: Option<LogFormat>,
     /// Log every request too
     #[arg(short, long, global = true, env = "KEYSTRAP_VERBOSE", value_parser = BoolishValueParser::new())]
@@ -117,7 +144,10 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn access(&self) -> Access {
         let stated = |value: &Option<String>| value.clone().filter(|text| !text.is_empty());
-        Access { kubeconfig: stated(&self.kubeconfig).map(PathBuf::from), context: stated(&self.context) }
+        Access {
+            kubeconfig: stated(&self.kubeconfig).map(PathBuf::from),
+            context: stated(&self.context),
+        }
     }
 }
 
@@ -155,15 +185,24 @@ pub(super) struct Wait {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("phases").args(["authority", "abort"]))]
 pub(super) struct Rotate {
     /// Replace the CA, or carry on the rotation under way
     #[arg(long)]
     pub(super) authority: bool,
+    /// Take the CA rotation under way back to the old CA
+    #[arg(long, conflicts_with_all = ["force", "until"])]
+    pub(super) abort: bool,
     /// Hold the rotation after this phase
-    #[arg(long, requires = "authority", conflicts_with = "force", value_name = "PHASE")]
+    #[arg(
+        long,
+        requires = "authority",
+        conflicts_with = "force",
+        value_name = "PHASE"
+    )]
     pub(super) until: Option<Phase>,
     /// The least time between phases, in place of the plan's
-    #[arg(long, requires = "authority", value_name = "DURATION", value_parser = duration::parse)]
+    #[arg(long, requires = "phases", value_name = "DURATION", value_parser = duration::parse)]
     pub(super) overlap: Option<Duration>,
     /// For a cluster that is down already: no phases, and all pods are deleted at once
     #[arg(long)]
@@ -199,21 +238,41 @@ pub(super) struct Rejection {
 
 pub(super) fn parse() -> Result<Cli, Rejection> {
     // Templates leave variables empty where they mean none.
-    let is_empty = |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
-    let command = Cli::command().mut_args(|arg| if arg.get_env().is_some_and(is_empty) { arg.env(None) } else { arg });
-    command.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|error| {
-        let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        let line = format!(" {} ", words.join(" "));
-        let in_line = [" -o json ", " -ojson ", " -o=json ", " --output json ", " --output=json "]
+    let is_empty =
+        |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let command = Cli::command().mut_args(|arg| {
+        if arg.get_env().is_some_and(is_empty) {
+            arg.env(None)
+        } else {
+            arg
+        }
+    });
+    command
+        .try_get_matches()
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .map_err(|error| {
+            let words: Vec<String> = std::env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect();
+            let line = format!(" {} ", words.join(" "));
+            let in_line = [
+                " -o json ",
+                " -ojson ",
+                " -o=json ",
+                " --output json ",
+                " --output=json ",
+            ]
             .iter()
             .any(|form| line.contains(form));
-        let verb = words.iter().find(|word| Command::has_subcommand(word));
-        Rejection {
-            error,
-            wants_json: in_line || std::env::var("KEYSTRAP_OUTPUT").is_ok_and(|format| format == "json"),
-            is_certgen: verb.is_some_and(|verb| verb == "create" || verb == "patch"),
-        }
-    })
+            let verb = words.iter().find(|word| Command::has_subcommand(word));
+            Rejection {
+                error,
+                wants_json: in_line
+                    || std::env::var("KEYSTRAP_OUTPUT").is_ok_and(|format| format == "json"),
+                is_certgen: verb.is_some_and(|verb| verb == "create" || verb == "patch"),
+            }
+        })
 }
 
 pub(super) fn completions(shell: clap_complete::Shell) -> String {

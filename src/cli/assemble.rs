@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::args::Shared;
+use super::error::UsageError;
 use crate::clock::MINUTE;
 use crate::components::bundle::{Bundle, PlanClaims};
 use crate::components::etcd::Etcd;
@@ -12,11 +13,10 @@ use crate::components::pki::Pki;
 use crate::components::release::Release;
 use crate::components::release::migration::Migration;
 use crate::components::rollout::Rollout;
-use crate::error::{Error, Result};
-use crate::lifecycle::{Component, Entry, Gate, Options, StatusGate};
-
-use crate::plan::{Body, ComponentSpec, Draft, Hook, Plan};
-use crate::restart::Consumer;
+use crate::consumers::{Consumer, Members};
+use crate::error::Result;
+use crate::lifecycle::{Component, Entry, Gate, Options, Rotation, StatusGate};
+use crate::plan::{Body, ComponentSpec, ConsumerSpec, Draft, Hook, Plan};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
 const BUNDLE_TIMEOUT: Duration = MINUTE.saturating_mul(2);
@@ -24,13 +24,15 @@ const BUNDLE_TIMEOUT: Duration = MINUTE.saturating_mul(2);
 type AnyComponent = Rc<dyn Component>;
 
 pub(super) fn draft(shared: &Shared) -> Result<Draft> {
-    Draft::read(shared.file.as_deref().ok_or_else(|| {
-        Error::Invalid("name the plan with -f PLAN; `keystrap init etcd` prints one to start from".to_owned())
-    })?)
+    Draft::read(shared.file.as_deref().ok_or(UsageError::NoPlan)?)
 }
 
 /// The namespace of whatever names none itself. `ambient` is the pod's or the kubeconfig context's.
-pub(super) fn namespace<'a>(shared: &'a Shared, draft: Option<&'a Draft>, ambient: Option<&'a str>) -> String {
+pub(super) fn namespace<'a>(
+    shared: &'a Shared,
+    draft: Option<&'a Draft>,
+    ambient: Option<&'a str>,
+) -> String {
     shared
         .namespace
         .as_deref()
@@ -51,85 +53,204 @@ pub(super) fn kind(body: &Body) -> &'static str {
     }
 }
 
+/// A component as the consumers that name it as their `gate` see it.
+#[derive(Clone)]
+struct Named {
+    component: AnyComponent,
+    gate: Rc<dyn Gate>,
+    members: Option<Rc<dyn Members>>,
+}
+
 /// The components that the flags select, and apart from those the ones that serve them as gates.
-pub(super) fn entries(plan: Plan, shared: &Shared, options: &Options) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
+pub(super) fn entries(
+    plan: Plan,
+    shared: &Shared,
+    options: &Options,
+) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
     let selected = select(&plan, shared, options)?;
-    let mut gates: BTreeMap<String, (Rc<dyn Gate>, AnyComponent)> = BTreeMap::new();
-    let (mut entries, mut consulted, claims) = (Vec::new(), Vec::new(), Rc::new(PlanClaims::of(&plan, &selected)));
+    let claims = Rc::new(PlanClaims::of(&plan, &selected));
+    let running: Vec<&ComponentSpec> = plan
+        .components
+        .iter()
+        .filter(|spec| selected.contains(&spec.name))
+        .collect();
+    let yields: BTreeMap<String, usize> = (0..running.len())
+        .map(|place| {
+            (
+                running[place].name.clone(),
+                yields_to(running[place], &running[place + 1..]),
+            )
+        })
+        .collect();
+
+    let mut built: BTreeMap<String, Named> = BTreeMap::new();
+    let (mut entries, mut consulted) = (Vec::new(), Vec::new());
     let mut specs: Vec<(usize, ComponentSpec)> = plan.components.into_iter().enumerate().collect();
     // A gate must exist before the consumers that name it.
-    specs.sort_by_key(|(_, spec)| matches!(spec.body, Body::Pki(_)));
+    specs.sort_by_key(|(_, spec)| !spec.body.consumers().is_empty());
     for (place, spec) in specs {
-        let (kind, skip, is_selected) = (kind(&spec.body), skip(&spec, shared, options), selected.contains(&spec.name));
-        let timeout = spec.timeout.or(shared.timeout).unwrap_or(if matches!(spec.body, Body::Bundle(_)) {
+        let (kind, skip) = (kind(&spec.body), skip(&spec, shared, options));
+        let usual_timeout = if matches!(spec.body, Body::Bundle(_)) {
             BUNDLE_TIMEOUT
         } else {
             DEFAULT_TIMEOUT
-        });
-        let mut own_gate: Option<Rc<dyn Gate>> = None;
-        let component: AnyComponent = match spec.body {
-            Body::Pki(pki) => {
-                let consumer = |consumer: &crate::plan::ConsumerSpec| {
-                    let gate = consumer.gate.as_ref().and_then(|name| gates.get(name));
-                    consulted.extend(gate.filter(|_| is_selected).map(|(_, component)| component.clone()));
-                    Consumer { spec: consumer.clone(), gate: gate.map(|(gate, _)| gate.clone()) }
-                };
-                Rc::new(Pki { consumers: pki.consumers.iter().map(consumer).collect(), spec: *pki })
-            }
-            Body::Etcd(etcd) => {
-                let etcd = Rc::new(Etcd { spec: etcd });
-                own_gate = Some(etcd.clone());
-                etcd
-            }
-            Body::Rollout(rollout) => Rc::new(Rollout { spec: rollout, awaits_deletion: false }),
-            Body::Bundle(bundle) => Rc::new(Bundle::new(bundle, &plan.name, &spec.name, claims.clone())),
-            Body::Release(release) => Rc::new(Release { spec: *release, access: shared.access() }),
-            Body::Migration(migration) => Rc::new(Migration { spec: migration }),
         };
-        gates.insert(
-            spec.name.clone(),
-            (own_gate.unwrap_or_else(|| Rc::new(StatusGate(component.clone()))), component.clone()),
-        );
-        entries.extend(is_selected.then_some((place, Entry { name: spec.name, kind, timeout, skip, component })));
+        let timeout = spec.timeout.or(shared.timeout).unwrap_or(usual_timeout);
+        let gate_of = |consumer: &ConsumerSpec| built.get(consumer.gate.as_ref()?);
+        let mut consumers = Vec::new();
+        for consumer in spec.body.consumers() {
+            let named = gate_of(consumer);
+            if selected.contains(&spec.name) {
+                consulted.extend(named.map(|named| named.component.clone()));
+            }
+            let members = named.and_then(|named| named.members.clone());
+            consumers.push(Consumer::new(
+                consumer.clone(),
+                named.map(|named| named.gate.clone()),
+                members,
+            ));
+        }
+        let named = match spec.body {
+            Body::Pki(pki) => Named::by_status(Pki::new(&plan.name, *pki, consumers)),
+            Body::Etcd(etcd) => {
+                let etcd = Rc::new(Etcd::new(*etcd));
+                Named {
+                    component: etcd.clone(),
+                    gate: etcd.clone(),
+                    members: Some(etcd),
+                }
+            }
+            Body::Rollout(rollout) => Named::by_status(Rollout {
+                spec: rollout,
+                awaits_deletion: false,
+            }),
+            Body::Bundle(bundle) => {
+                Named::by_status(Bundle::new(bundle, &plan.name, &spec.name, claims.clone()))
+            }
+            Body::Release(release) => Named::by_status(Release {
+                spec: *release,
+                access: shared.access(),
+            }),
+            Body::Migration(migration) => Named::by_status(Migration { spec: migration }),
+        };
+        if let Some(&yields_to) = yields.get(&spec.name) {
+            let component = named.component.clone();
+            entries.push((
+                place,
+                Entry {
+                    name: spec.name.clone(),
+                    kind,
+                    timeout,
+                    skip,
+                    yields_to,
+                    component,
+                },
+            ));
+        }
+        built.insert(spec.name, named);
     }
     entries.sort_by_key(|(place, _)| *place);
-    Ok((entries.into_iter().map(|(_, entry)| entry).collect(), consulted))
+    Ok((
+        entries.into_iter().map(|(_, entry)| entry).collect(),
+        consulted,
+    ))
 }
 
-fn select(plan: &Plan, shared: &Shared, options: &Options) -> Result<Vec<String>> {
-    let only: Vec<String> = shared.only.iter().map(|name| name.trim().to_ascii_lowercase()).collect();
-    let names = |specs: &[&ComponentSpec]| specs.iter().map(|spec| spec.name.clone()).collect::<Vec<String>>();
+impl Named {
+    fn by_status(component: impl Component + 'static) -> Self {
+        let component: AnyComponent = Rc::new(component);
+        Self {
+            gate: Rc::new(StatusGate(component.clone())),
+            component,
+            members: None,
+        }
+    }
+}
+
+/// A sick consumer must not keep the next components' certificates from being renewed, nor the
+/// bundle or release that gates it from bringing the cure.
+fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
+    let consumers = spec.body.consumers();
+    if consumers.is_empty() {
+        return 0;
+    }
+    let issuers = following
+        .iter()
+        .take_while(|other| matches!(other.body, Body::Pki(_)))
+        .count();
+    let deploys_gate = |other: &&ComponentSpec| {
+        matches!(other.body, Body::Bundle(_) | Body::Release(_))
+            && consumers
+                .iter()
+                .any(|consumer| consumer.gate.as_ref() == Some(&other.name))
+    };
+    issuers.max(
+        following
+            .iter()
+            .rposition(deploys_gate)
+            .map_or(0, |place| place + 1),
+    )
+}
+
+fn select(plan: &Plan, shared: &Shared, options: &Options) -> Result<Vec<String>, UsageError> {
+    let only: Vec<String> = shared
+        .only
+        .iter()
+        .map(|name| name.trim().to_ascii_lowercase())
+        .collect();
+    let names = |specs: &[&ComponentSpec]| {
+        specs
+            .iter()
+            .map(|spec| spec.name.clone())
+            .collect::<Vec<String>>()
+    };
     let mut specs: Vec<&ComponentSpec> = plan.components.iter().collect();
-    if let Some(unknown) = only.iter().find(|name| !specs.iter().any(|spec| spec.name == **name)) {
-        return Err(Error::Invalid(format!(
-            "--only: the plan has no component `{unknown}`, only: {}",
-            names(&specs).join(", ")
-        )));
+    if let Some(unknown) = only
+        .iter()
+        .find(|name| !specs.iter().any(|spec| spec.name == **name))
+    {
+        return Err(UsageError::UnknownComponent {
+            name: unknown.clone(),
+            known: names(&specs),
+        });
     }
     specs.retain(|spec| only.is_empty() || only.contains(&spec.name));
     let Some(rotate) = options.rotate else {
         return Ok(names(&specs));
     };
     specs.retain(|spec| matches!(spec.body, Body::Pki(_)));
-    let external = specs.iter().find(|spec| matches!(&spec.body, Body::Pki(pki) if pki.authority.external));
-    match (specs.len(), external) {
-        (0, _) => Err(Error::Invalid("there is no pki component to rotate".to_owned())),
-        (2.., _) if rotate.authority && only.is_empty() => Err(Error::Invalid(format!(
-            "say whose CA to replace, with --only and one of: {}",
-            names(&specs).join(", ")
-        ))),
-        (_, Some(spec)) if rotate.authority => Err(Error::Refused(format!(
-            "the CA of `{}` is external: its owner adds the new root to its Secret, and replaces the CA once `keystrap deploy` has spread that bundle",
-            spec.name
-        ))),
-        _ => Ok(names(&specs)),
+    if specs.is_empty() {
+        return Err(UsageError::NothingToRotate);
+    }
+    if rotate.what == Rotation::Leaves {
+        return Ok(names(&specs));
+    }
+    if specs.len() > 1 && only.is_empty() {
+        return Err(UsageError::SeveralAuthorities {
+            components: names(&specs),
+        });
+    }
+    match specs
+        .iter()
+        .find(|spec| matches!(&spec.body, Body::Pki(pki) if pki.authority.external))
+    {
+        Some(external) => Err(UsageError::ExternalAuthority {
+            component: external.name.clone(),
+        }),
+        None => Ok(names(&specs)),
     }
 }
 
 fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'static str> {
-    let prepares = spec.hook.map_or(matches!(spec.body, Body::Pki(_) | Body::Migration(_)), |hook| hook == Hook::Pre);
+    let prepares = spec.hook.map_or(
+        matches!(spec.body, Body::Pki(_) | Body::Migration(_)),
+        |hook| hook == Hook::Pre,
+    );
     if shared.dir.is_some() && !matches!(spec.body, Body::Pki(_)) {
         return Some("it needs a cluster");
     }
-    (options.hook == Some(Hook::Pre) && !prepares).then_some("it runs after the workloads are in place")
+    if options.hook == Some(Hook::Pre) && !prepares {
+        return Some("it runs after the workloads are in place");
+    }
+    None
 }

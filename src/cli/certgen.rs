@@ -4,8 +4,9 @@
 
 use clap::Args;
 
+use super::error::UsageError;
 use crate::components::certgen::{CreateSecret, PatchWebhooks};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::objects::kind::{API_SERVICE, MUTATING_WEBHOOK, SECRET, VALIDATING_WEBHOOK};
 use crate::objects::{Address, names};
 use crate::x509::AltName;
@@ -32,10 +33,20 @@ pub(super) struct Patch {
     #[command(flatten)]
     secret: Secret,
     /// The name of the validating and the mutating webhook configuration
-    #[arg(long, default_value = "", hide_default_value = true, value_name = "NAME")]
+    #[arg(
+        long,
+        default_value = "",
+        hide_default_value = true,
+        value_name = "NAME"
+    )]
     webhook_name: String,
     /// The name of an APIService
-    #[arg(long, default_value = "", hide_default_value = true, value_name = "NAME")]
+    #[arg(
+        long,
+        default_value = "",
+        hide_default_value = true,
+        value_name = "NAME"
+    )]
     apiservice_name: String,
     /// Patch the validating webhook configuration
     #[arg(long, default_value = "true", default_missing_value = "true", num_args = 0..=1, require_equals = true, action = clap::ArgAction::Set, value_parser = go_bool, value_name = "BOOL")]
@@ -71,7 +82,7 @@ impl Secret {
     fn address(&self, namespace: Option<&str>) -> Result<Address> {
         Ok(Address::new(
             SECRET,
-            namespace.ok_or_else(|| Error::Invalid("--namespace is required".to_owned()))?,
+            namespace.ok_or(UsageError::NoNamespace)?,
             &self.secret_name,
         ))
     }
@@ -79,17 +90,25 @@ impl Secret {
 
 impl Create {
     pub(super) fn component(&self, namespace: Option<&str>) -> Result<CreateSecret> {
-        let hosts = self.host.split(',').map(str::trim).filter(|host| !host.is_empty());
+        let hosts = self
+            .host
+            .split(',')
+            .map(str::trim)
+            .filter(|host| !host.is_empty());
         let hosts: Vec<AltName> = hosts
             .map(|host| AltName::ip(host).or_else(|_| AltName::dns(host)))
             .collect::<Result<_, String>>()
-            .map_err(|why| Error::Invalid(format!("--host: {why}")))?;
-        let keys = [self.secret.ca_name.clone(), self.cert_name.clone(), self.key_name.clone()];
+            .map_err(UsageError::WrongHost)?;
+        let keys = [
+            self.secret.ca_name.clone(),
+            self.cert_name.clone(),
+            self.key_name.clone(),
+        ];
         if hosts.is_empty() {
-            return Err(Error::Invalid("--host names no host".to_owned()));
+            return Err(UsageError::NoHost.into());
         }
         if keys[0] == keys[1] || keys[1] == keys[2] || keys[0] == keys[2] {
-            return Err(Error::Invalid("--ca-name, --cert-name and --key-name must differ".to_owned()));
+            return Err(UsageError::SameKeys.into());
         }
         Ok(CreateSecret {
             secret: self.secret.address(namespace)?,
@@ -102,16 +121,21 @@ impl Create {
 
 impl Patch {
     pub(super) fn component(&self, namespace: Option<&str>) -> Result<PatchWebhooks> {
-        let failure_policy = Some(self.patch_failure_policy.clone()).filter(|policy| !policy.is_empty());
+        let failure_policy =
+            Some(self.patch_failure_policy.clone()).filter(|policy| !policy.is_empty());
         if !self.patch_validating && !self.patch_mutating && self.apiservice_name.is_empty() {
-            return Err(Error::Invalid("nothing to patch: --patch-validating and --patch-mutating are false, and there is no --apiservice-name".to_owned()));
+            return Err(UsageError::NothingToPatch.into());
         }
         if failure_policy.is_some() && self.webhook_name.is_empty() {
-            return Err(Error::Invalid("--patch-failure-policy needs --webhook-name".to_owned()));
+            return Err(UsageError::PolicyWithoutWebhook.into());
         }
         let named = [
             (true, API_SERVICE, &self.apiservice_name),
-            (self.patch_validating, VALIDATING_WEBHOOK, &self.webhook_name),
+            (
+                self.patch_validating,
+                VALIDATING_WEBHOOK,
+                &self.webhook_name,
+            ),
             (self.patch_mutating, MUTATING_WEBHOOK, &self.webhook_name),
         ];
         Ok(PatchWebhooks {

@@ -7,12 +7,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::args::{Cli, Command, Output, Shared};
+use super::error::{ProcessError, UsageError};
 use super::product::Product;
+use super::push::Pushgateway;
 use super::{assemble, pod};
 use crate::cluster::Cluster;
 use crate::components::rollout::Rollout;
 use crate::error::{Error, Result};
-use crate::lifecycle::{Component, ComponentReport, Entry, Options, Report, Rotate, Runner, Verb};
+use crate::lifecycle::{
+    Component, ComponentReport, Entry, Options, Report, Rotate, Rotation, Runner, Verb,
+};
 use crate::objects::ObjectRef;
 use crate::plan::RolloutSpec;
 use crate::store::Store;
@@ -21,24 +25,42 @@ use crate::store::Store;
 const OVERRUN: Duration = Duration::from_secs(5);
 
 pub(super) async fn execute(cli: &Cli) -> Result<Product> {
-    // Process 1 gets no signal for which it has no handler.
-    let no_signals = |error: std::io::Error| Error::Failed(format!("cannot listen for signals: {error}"));
-    let (shared, deadline) = (&cli.shared, cli.shared.timeout.map(|timeout| Instant::now() + timeout));
+    let (shared, deadline) = (
+        &cli.shared,
+        cli.shared.timeout.map(|timeout| Instant::now() + timeout),
+    );
     let (verb, options) = intent(cli);
-    let config = if shared.dir.is_some() { None } else { Some(shared.access().config().await) };
-    let ambient =
-        config.as_ref().and_then(|config| config.as_ref().ok()).map(|config| config.default_namespace.clone());
+    let config = if shared.dir.is_some() {
+        None
+    } else {
+        Some(shared.access().config().await)
+    };
+    let ambient = config
+        .as_ref()
+        .and_then(|config| config.as_ref().ok())
+        .map(|config| config.default_namespace.clone());
     // A mistake in the plan is told before a missing cluster.
-    let (name, entries) = components(cli, &options, ambient.as_deref())?;
+    let Selection {
+        name,
+        namespace,
+        entries,
+    } = components(cli, &options, ambient.as_deref())?;
+    let pushgateway = shared
+        .pushgateway
+        .as_deref()
+        .filter(|url| !url.is_empty())
+        .map(Pushgateway::parse)
+        .transpose()?;
     let store = match config {
         Some(config) => Store::Cluster(Cluster::new(config?)?),
         None => Store::Folder(shared.dir.clone().unwrap_or_default()),
     };
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate()).map_err(no_signals)?, signal(SignalKind::interrupt()).map_err(no_signals)?);
+    // Process 1 gets no signal for which it has no handler.
+    let mut terminate = signal(SignalKind::terminate()).map_err(ProcessError::Signals)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(ProcessError::Signals)?;
 
     let runner = Runner::new(verb, &name, entries, &store, options, deadline);
-    let stopped = |by: &str| Err(Error::Failed(format!("stopped by {by}; the next run carries on from here")));
+    let stopped = |by: &'static str| Err(Error::from(ProcessError::Stopped { by }));
     let outcome = tokio::select! {
         biased;
         _ = terminate.recv() => stopped("SIGTERM"),
@@ -48,13 +70,26 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
     };
     let report = runner.into_report(outcome.as_ref().err());
     if let Store::Cluster(cluster) = &store {
-        let sends_events = matches!(verb, Verb::Deploy | Verb::Destroy) && !shared.dry_run && !cli.command.is_certgen();
+        let sends_events = matches!(verb, Verb::Deploy | Verb::Destroy)
+            && !shared.dry_run
+            && !cli.command.is_certgen();
         let events = async {
-            if let Some(namespace) = ambient.filter(|_| sends_events) {
+            if sends_events && let Some(namespace) = ambient {
                 pod::send_events(cluster, &namespace, &report).await;
             }
         };
         tokio::join!(cluster.release_leases(), events);
+    }
+    let has_metrics = matches!(
+        cli.command,
+        Command::Deploy(_) | Command::Rotate(_) | Command::Status
+    ) && !shared.dry_run;
+    if has_metrics && let Some(pushgateway) = pushgateway {
+        tokio::select! {
+            () = pushgateway.push(&report, &namespace) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
     }
     Ok(Product::Report(report, outcome.err()))
 }
@@ -62,63 +97,166 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
 pub(super) fn validate(shared: &Shared) -> Result<Product> {
     let draft = assemble::draft(shared)?;
     let plan = draft.resolve(&assemble::namespace(shared, Some(&draft), None))?;
-    plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    plan.warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
     let name = plan.name.clone();
     let (entries, _) = assemble::entries(plan, shared, &Options::default())?;
     if shared.output == Output::Json {
         let components = entries
             .into_iter()
-            .map(|entry| ComponentReport { name: entry.name, kind: entry.kind, ..ComponentReport::default() })
+            .map(|entry| ComponentReport {
+                name: entry.name,
+                kind: entry.kind,
+                ..ComponentReport::default()
+            })
             .collect();
-        return Ok(Product::Report(Report { name, healthy: true, components, ..Report::default() }, None));
+        return Ok(Product::Report(
+            Report {
+                name,
+                healthy: true,
+                components,
+                ..Report::default()
+            },
+            None,
+        ));
     }
-    let listed: Vec<String> = entries.iter().map(|entry| format!("{} ({})", entry.name, entry.kind)).collect();
-    Ok(Product::Text(format!("the plan {name} is valid: {}\n", listed.join(", "))))
+    let listed: Vec<String> = entries
+        .iter()
+        .map(|entry| format!("{} ({})", entry.name, entry.kind))
+        .collect();
+    Ok(Product::Text(format!(
+        "the plan {name} is valid: {}\n",
+        listed.join(", ")
+    )))
 }
 
 fn intent(cli: &Cli) -> (Verb, Options) {
-    let options = Options { dry_run: cli.shared.dry_run, ..Options::default() };
+    let options = Options {
+        dry_run: cli.shared.dry_run,
+        ..Options::default()
+    };
     match &cli.command {
-        Command::Deploy(deploy) => (Verb::Deploy, Options { no_wait: deploy.no_wait, hook: deploy.hook, ..options }),
+        Command::Deploy(deploy) => (
+            Verb::Deploy,
+            Options {
+                no_wait: deploy.no_wait,
+                hook: deploy.hook,
+                ..options
+            },
+        ),
         Command::Rotate(flags) => {
-            let rotate =
-                Rotate { authority: flags.authority, until: flags.until, overlap: flags.overlap, force: flags.force };
-            (Verb::Deploy, Options { no_wait: flags.no_wait, rotate: Some(rotate), ..options })
+            let what = if flags.abort {
+                Rotation::Abort
+            } else if flags.authority {
+                Rotation::Authority
+            } else {
+                Rotation::Leaves
+            };
+            let rotate = Rotate {
+                what,
+                until: flags.until,
+                overlap: flags.overlap,
+                force: flags.force,
+            };
+            (
+                Verb::Deploy,
+                Options {
+                    no_wait: flags.no_wait,
+                    rotate: Some(rotate),
+                    ..options
+                },
+            )
         }
         Command::Create(_) | Command::Patch(_) => (Verb::Deploy, options),
-        Command::Destroy(destroy) => (Verb::Destroy, Options { no_wait: destroy.no_wait, ..options }),
-        Command::Wait(wait) => (if wait.deleted { Verb::WaitDeleted } else { Verb::Wait }, options),
+        Command::Destroy(destroy) => (
+            Verb::Destroy,
+            Options {
+                no_wait: destroy.no_wait,
+                ..options
+            },
+        ),
+        Command::Wait(wait) => (
+            if wait.deleted {
+                Verb::WaitDeleted
+            } else {
+                Verb::Wait
+            },
+            options,
+        ),
         _ => (Verb::Status, options),
     }
 }
 
-/// The report's name and the components: a plan's, or the one that the arguments describe.
-fn components(cli: &Cli, options: &Options, ambient: Option<&str>) -> Result<(String, Vec<Entry>)> {
+struct Selection {
+    /// The report's.
+    name: String,
+    namespace: String,
+    entries: Vec<Entry>,
+}
+
+/// A plan's components, or the one that the arguments describe.
+fn components(cli: &Cli, options: &Options, ambient: Option<&str>) -> Result<Selection> {
     let shared = &cli.shared;
+    let namespace = assemble::namespace(shared, None, ambient);
     let (name, kind, component): (&str, &'static str, Rc<dyn Component>) = match &cli.command {
-        Command::Create(create) => ("create", "certgen", Rc::new(create.component(shared.namespace.as_deref())?)),
-        Command::Patch(patch) => ("patch", "certgen", Rc::new(patch.component(shared.namespace.as_deref())?)),
+        Command::Create(create) => (
+            "create",
+            "certgen",
+            Rc::new(create.component(shared.namespace.as_deref())?),
+        ),
+        Command::Patch(patch) => (
+            "patch",
+            "certgen",
+            Rc::new(patch.component(shared.namespace.as_deref())?),
+        ),
         Command::Wait(wait) if !wait.objects.is_empty() => {
-            let namespace = assemble::namespace(shared, None, ambient);
+            let namespace = namespace.clone();
             let objects = wait
                 .objects
                 .iter()
                 .map(|text| ObjectRef::parse(text, &namespace))
                 .collect::<Result<_, String>>()
-                .map_err(Error::Invalid)?;
+                .map_err(UsageError::WrongObject)?;
             (
                 "wait",
                 "rollout",
-                Rc::new(Rollout { spec: RolloutSpec { objects, selector: None, namespace }, awaits_deletion: true }),
+                Rc::new(Rollout {
+                    spec: RolloutSpec {
+                        objects,
+                        selector: None,
+                        namespace,
+                    },
+                    awaits_deletion: true,
+                }),
             )
         }
         _ => {
             let draft = assemble::draft(shared)?;
-            let plan = draft.resolve(&assemble::namespace(shared, Some(&draft), ambient))?;
-            plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            return Ok((plan.name.clone(), assemble::entries(plan, shared, options)?.0));
+            let namespace = assemble::namespace(shared, Some(&draft), ambient);
+            let plan = draft.resolve(&namespace)?;
+            plan.warnings
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
+            return Ok(Selection {
+                name: plan.name.clone(),
+                namespace,
+                entries: assemble::entries(plan, shared, options)?.0,
+            });
         }
     };
     let timeout = shared.timeout.unwrap_or(assemble::DEFAULT_TIMEOUT);
-    Ok((name.to_owned(), vec![Entry { name: name.to_owned(), kind, timeout, skip: None, component }]))
+    let entry = Entry {
+        name: name.to_owned(),
+        kind,
+        timeout,
+        skip: None,
+        yields_to: 0,
+        component,
+    };
+    Ok(Selection {
+        name: name.to_owned(),
+        namespace,
+        entries: vec![entry],
+    })
 }

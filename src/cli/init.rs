@@ -1,22 +1,36 @@
 //! The starter plans, which are the files in `examples/`.
 
-const EXAMPLES: [(&str, &str); 6] = [
+const EXAMPLES: [(&str, &str); 10] = [
     ("etcd", include_str!("../../examples/etcd.yaml")),
     ("kamaji", include_str!("../../examples/kamaji.yaml")),
     ("webhook", include_str!("../../examples/webhook.yaml")),
     ("postgresql", include_str!("../../examples/postgresql.yaml")),
-    ("cockroachdb", include_str!("../../examples/cockroachdb.yaml")),
+    ("mysql", include_str!("../../examples/mysql.yaml")),
+    ("redis", include_str!("../../examples/redis.yaml")),
+    ("nats", include_str!("../../examples/nats.yaml")),
+    ("nginx", include_str!("../../examples/nginx.yaml")),
+    (
+        "cockroachdb",
+        include_str!("../../examples/cockroachdb.yaml"),
+    ),
     ("mtls", include_str!("../../examples/mtls.yaml")),
 ];
 
-pub(super) fn names() -> [&'static str; 6] {
+pub(super) fn names() -> [&'static str; 10] {
     EXAMPLES.map(|(name, _)| name)
 }
 
 pub(super) fn plan(name: &str, namespace: Option<&str>) -> String {
-    let text = EXAMPLES.iter().find(|(known, _)| *known == name).map_or("", |(_, text)| text);
+    let text = EXAMPLES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map_or("", |(_, text)| text);
     match namespace {
-        Some(namespace) => text.replacen("\ncomponents:", &format!("\nnamespace: \"{namespace}\"\ncomponents:"), 1),
+        Some(namespace) => text.replacen(
+            "\ncomponents:",
+            &format!("\nnamespace: \"{namespace}\"\ncomponents:"),
+            1,
+        ),
         None => text.to_owned(),
     }
 }

@@ -22,7 +22,13 @@ use crate::prose::one_line;
 use crate::redact::without_logins;
 
 pub(super) fn start(cli: &Cli) {
-    let level = match cli.shared.log_level.as_deref().map(str::to_lowercase).as_deref() {
+    let level = match cli
+        .shared
+        .log_level
+        .as_deref()
+        .map(str::to_lowercase)
+        .as_deref()
+    {
         Some("panic" | "fatal" | "error") => Level::ERROR,
         Some("warn" | "warning") => Level::WARN,
         Some("debug" | "trace") => Level::DEBUG,
@@ -30,19 +36,28 @@ pub(super) fn start(cli: &Cli) {
         _ if cli.shared.quiet => Level::WARN,
         _ => Level::INFO,
     };
-    let is_json = cli.shared.log_format.map_or(cli.command.is_certgen(), |format| format == LogFormat::Json);
-    let is_terminal = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
+    let is_json = cli
+        .shared
+        .log_format
+        .map_or(cli.command.is_certgen(), |format| format == LogFormat::Json);
+    let is_terminal = std::io::stderr().is_terminal()
+        && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
     let style = match (is_json, is_terminal) {
         (true, _) => Style::Json,
         (false, true) => Style::Live,
         (false, false) => Style::Lines,
     };
-    let output =
-        tracing_subscriber::fmt::layer().event_format(style).with_writer(std::io::stderr).log_internal_errors(false);
+    let output = tracing_subscriber::fmt::layer()
+        .event_format(style)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     // No library gets a word in, since one might log a request's body.
     let only_ours = Targets::new().with_target("keystrap", level);
     // Fails only if a program that calls this library has a subscriber of its own.
-    let _ = tracing_subscriber::registry().with(only_ours).with(output).try_init();
+    let _ = tracing_subscriber::registry()
+        .with(only_ours)
+        .with(output)
+        .try_init();
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +72,12 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+    fn format_event(
+        &self,
+        _: &FmtContext<'_, S, N>,
+        mut out: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         let mut fields = EventFields::default();
         event.record(&mut fields);
         let message = without_logins(&fields.message);
@@ -87,7 +107,8 @@ impl Style {
     fn line(self, level: Level, message: &str) -> String {
         match (self, level) {
             (Self::Json, _) => {
-                json!({"time": Time::now(), "level": level.as_str().to_lowercase(), "msg": message}).to_string()
+                json!({"time": Time::now(), "level": level.as_str().to_lowercase(), "msg": message})
+                    .to_string()
             }
             (_, Level::ERROR) => format!("error: {}", one_line(message)),
             (_, Level::WARN) => format!("warning: {}", one_line(message)),

@@ -3,6 +3,7 @@
 mod args;
 mod assemble;
 mod certgen;
+mod error;
 mod execute;
 mod init;
 mod logging;
@@ -10,6 +11,7 @@ mod pod;
 mod product;
 mod progress;
 mod prometheus;
+mod push;
 mod rbac;
 mod table;
 
@@ -17,9 +19,10 @@ use std::io::{Read, Write};
 use std::process::ExitCode;
 
 use crate::components::release::owner;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lifecycle::Report;
 use args::{Cli, Command, Output};
+use error::{ProcessError, UsageError};
 use product::Product;
 
 pub(crate) fn run() -> ExitCode {
@@ -42,10 +45,17 @@ pub(crate) fn run() -> ExitCode {
             (render(&report, cli.shared.output), error)
         }
         Err(error) => {
-            let report = Report { error: Some(error.to_string()), ..Report::default() };
+            let report = Report {
+                error: Some(error.to_string()),
+                ..Report::default()
+            };
             pod::write_termination_message(&report);
             (
-                if cli.shared.output == Output::Table { String::new() } else { render(&report, cli.shared.output) },
+                if cli.shared.output == Output::Table {
+                    String::new()
+                } else {
+                    render(&report, cli.shared.output)
+                },
                 Some(error),
             )
         }
@@ -54,7 +64,11 @@ pub(crate) fn run() -> ExitCode {
         None => ExitCode::SUCCESS,
         Some(error) => {
             tracing::error!("{error}");
-            ExitCode::from(if cli.command.is_certgen() { 1 } else { error.exit_code() })
+            ExitCode::from(if cli.command.is_certgen() {
+                1
+            } else {
+                error.class.exit_code()
+            })
         }
     }
 }
@@ -62,7 +76,7 @@ pub(crate) fn run() -> ExitCode {
 async fn dispatch(cli: &Cli) -> Result<Product> {
     let shared = &cli.shared;
     if shared.output == Output::Prometheus && !matches!(cli.command, Command::Status) {
-        return Err(Error::Invalid("-o prometheus is for `status` alone".to_owned()));
+        return Err(UsageError::MetricsOutsideStatus.into());
     }
     Ok(Product::Text(match &cli.command {
         Command::Validate => return execute::validate(shared),
@@ -75,7 +89,7 @@ async fn dispatch(cli: &Cli) -> Result<Product> {
             let mut input = String::new();
             std::io::stdin()
                 .read_to_string(&mut input)
-                .map_err(|error| Error::Failed(format!("cannot read what Helm rendered: {error}")))?;
+                .map_err(ProcessError::Input)?;
             owner::post_render(&input).await?
         }
         Command::Deploy(_)
@@ -93,8 +107,11 @@ async fn dispatch(cli: &Cli) -> Result<Product> {
 /// One thread does all but key generation and name look-ups.
 fn runtime() -> Result<tokio::runtime::Runtime> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(cores + 2).build();
-    runtime.map_err(|error| Error::Failed(format!("cannot start: {error}")))
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(cores + 2)
+        .build();
+    Ok(runtime.map_err(ProcessError::Runtime)?)
 }
 
 fn render(report: &Report, output: Output) -> String {
@@ -108,9 +125,12 @@ fn render(report: &Report, output: Output) -> String {
 /// A reader that has seen enough, such as `head`, is no failure.
 fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("cannot write to standard output: {error}")))
+            Err(ProcessError::Output(error).into())
         }
         _ => Ok(()),
     }
@@ -124,7 +144,10 @@ fn rejected(rejection: &args::Rejection) -> ExitCode {
     }
     let cause = rejection.error.to_string();
     let report = Report {
-        error: cause.split("\n\n").next().map(|cause| cause.trim_start_matches("error: ").to_owned()),
+        error: cause
+            .split("\n\n")
+            .next()
+            .map(|cause| cause.trim_start_matches("error: ").to_owned()),
         ..Report::default()
     };
     pod::write_termination_message(&report);

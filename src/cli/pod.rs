@@ -24,35 +24,67 @@ const TIME_FOR_EVENTS: Duration = Duration::from_millis(600);
 pub(super) fn write_termination_message(report: &Report) {
     let stated = variable("KEYSTRAP_TERMINATION_LOG");
     let path = stated.as_deref().unwrap_or("/dev/termination-log");
-    let Ok(mut file) = std::fs::File::options().write(true).truncate(true).create(stated.is_some()).open(path) else {
+    let Ok(mut file) = std::fs::File::options()
+        .write(true)
+        .truncate(true)
+        .create(stated.is_some())
+        .open(path)
+    else {
         return;
     };
-    let verdict = (!report.components.is_empty()).then(|| table::verdict(report));
+    let verdict = if report.components.is_empty() {
+        None
+    } else {
+        Some(table::verdict(report))
+    };
     let components = report
         .components
         .iter()
         .filter(|component| component.is_healthy())
         .map(|component| format!("{}: {}", component.name, component.summary()));
-    let message = report.error.iter().cloned().chain(verdict).chain(components).collect::<Vec<String>>().join("\n");
+    let message = report
+        .error
+        .iter()
+        .cloned()
+        .chain(verdict)
+        .chain(components)
+        .collect::<Vec<String>>()
+        .join("\n");
     // The run's outcome doesn't depend on it.
     let _ = file.write_all(cut(&message, LONGEST_TERMINATION_MESSAGE).as_bytes());
 }
 
 /// One Event for each component that changed something, and one for a failure, about this pod.
 pub(super) async fn send_events(cluster: &Cluster, ambient_namespace: &str, report: &Report) {
-    let host_name = || Some(rustix::system::uname().nodename().to_string_lossy().into_owned());
-    let Some(pod) = variable("KUBERNETES_SERVICE_HOST")
-        .and_then(|_| variable("POD_NAME").or_else(|| variable("HOSTNAME")).or_else(host_name))
-    else {
+    let host_name = || {
+        Some(
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned(),
+        )
+    };
+    let Some(pod) = variable("KUBERNETES_SERVICE_HOST").and_then(|_| {
+        variable("POD_NAME")
+            .or_else(|| variable("HOSTNAME"))
+            .or_else(host_name)
+    }) else {
         return;
     };
     let namespace = variable("POD_NAMESPACE").unwrap_or_else(|| ambient_namespace.to_owned());
-    let changed = report.components.iter().filter(|component| !component.changes.is_empty());
+    let changed = report
+        .components
+        .iter()
+        .filter(|component| !component.changes.is_empty());
     let changed = changed.map(|component| {
         (
             "Normal",
             "Changed",
-            format!("{}: {}", component.name, first_few(component.changes.iter().map(ToString::to_string).collect())),
+            format!(
+                "{}: {}",
+                component.name,
+                first_few(component.changes.iter().map(ToString::to_string).collect())
+            ),
         )
     });
     let (cluster, now) = (cluster.briefly(), Time::now());
@@ -60,7 +92,11 @@ pub(super) async fn send_events(cluster: &Cluster, ambient_namespace: &str, repo
         let address = Address::new(
             EVENT,
             &namespace,
-            &format!("{}.{}", cut(&pod, 200).trim_end_matches(['-', '.']), hex(&random::<8>())),
+            &format!(
+                "{}.{}",
+                cut(&pod, 200).trim_end_matches(['-', '.']),
+                hex(&random::<8>())
+            ),
         );
         let event = json!({
             "apiVersion": "v1", "kind": "Event", "metadata": {"name": address.name},
@@ -72,7 +108,10 @@ pub(super) async fn send_events(cluster: &Cluster, ambient_namespace: &str, repo
             tracing::debug!("no event: {failure}");
         }
     };
-    let failed = report.error.iter().map(|error| ("Warning", "Failed", error.clone()));
+    let failed = report
+        .error
+        .iter()
+        .map(|error| ("Warning", "Failed", error.clone()));
     let _ = tokio::time::timeout(TIME_FOR_EVENTS, join_all(changed.chain(failed).map(send))).await;
 }
 

@@ -8,7 +8,10 @@ use crate::prose::one_line;
 
 const MOST_LINES: usize = 10;
 
-static BOARD: Mutex<Board> = Mutex::new(Board { latest: BTreeMap::new(), lines_on_screen: 0 });
+static BOARD: Mutex<Board> = Mutex::new(Board {
+    latest: BTreeMap::new(),
+    lines_on_screen: 0,
+});
 
 pub(super) struct Board {
     latest: BTreeMap<String, String>,
@@ -28,7 +31,10 @@ pub(super) fn clear() {
 impl Board {
     /// Tells whether the line has changed.
     pub(super) fn update(&mut self, subject: &str, line: &str) -> bool {
-        self.latest.insert(subject.to_owned(), line.to_owned()).as_deref() != Some(line)
+        self.latest
+            .insert(subject.to_owned(), line.to_owned())
+            .as_deref()
+            != Some(line)
     }
 
     /// Tells whether the subject had a line.
@@ -47,6 +53,10 @@ impl Board {
     /// With wrapping off, each line takes one row, however narrow the terminal.
     pub(super) fn draw(&mut self) -> String {
         self.lines_on_screen = self.latest.len().min(MOST_LINES);
-        self.latest.values().take(MOST_LINES).map(|line| format!("\x1b[?7l… {}\x1b[?7h\n", one_line(line))).collect()
+        self.latest
+            .values()
+            .take(MOST_LINES)
+            .map(|line| format!("\x1b[?7l… {}\x1b[?7h\n", one_line(line)))
+            .collect()
     }
 }

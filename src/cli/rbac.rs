@@ -10,16 +10,31 @@ use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, ROLE, ROLE
 
 pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> {
     let draft = assemble::draft(shared)?;
-    let is_stated = shared.namespace.is_some() || draft.namespace().is_some() || shared.dir.is_some();
-    let ambient =
-        if is_stated { None } else { shared.access().config().await.ok().map(|config| config.default_namespace) };
+    let is_stated =
+        shared.namespace.is_some() || draft.namespace().is_some() || shared.dir.is_some();
+    let ambient = if is_stated {
+        None
+    } else {
+        shared
+            .access()
+            .config()
+            .await
+            .ok()
+            .map(|config| config.default_namespace)
+    };
     let home = assemble::namespace(shared, Some(&draft), ambient.as_deref());
     let plan = draft.resolve(&home)?;
     // Two plans may share an account, and two accounts a plan. Neither name before it can have a colon.
     let name = format!("keystrap:{}:{}", plan.name, account.service_account);
 
     let with = |command: &str| account.with.iter().any(|other| other == command);
-    let (needs, mut permissions) = (Needs { rotate: with("rotate"), destroy: with("destroy") }, Permissions::default());
+    let (needs, mut permissions) = (
+        Needs {
+            rotate: with("rotate"),
+            destroy: with("destroy"),
+        },
+        Permissions::default(),
+    );
     let (entries, gates) = assemble::entries(plan, shared, &Options::default())?;
     entries
         .iter()
@@ -27,7 +42,11 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
         .chain(&gates)
         .for_each(|component| component.permissions(needs, &mut permissions));
     permissions.over(EVENT, &home, &["create"]);
-    for namespace in permissions.created_namespaces.iter().filter(|namespace| **namespace != home) {
+    for namespace in permissions
+        .created_namespaces
+        .iter()
+        .filter(|namespace| **namespace != home)
+    {
         permissions.notes.insert(format!(
             "The namespace {namespace} is yet to be created, so what the plan needs in it is granted cluster-wide."
         ));
@@ -35,11 +54,21 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
 
     let mut objects = Vec::new();
     for (namespace, rules) in permissions.rules(&home) {
-        let (role, binding) =
-            if namespace.is_empty() { (CLUSTER_ROLE, CLUSTER_ROLE_BINDING) } else { (ROLE, ROLE_BINDING) };
-        let name = if namespace == home { name.clone() } else { format!("{name}:{home}") };
-        let metadata =
-            if namespace.is_empty() { json!({"name": name}) } else { json!({"name": name, "namespace": namespace}) };
+        let (role, binding) = if namespace.is_empty() {
+            (CLUSTER_ROLE, CLUSTER_ROLE_BINDING)
+        } else {
+            (ROLE, ROLE_BINDING)
+        };
+        let name = if namespace == home {
+            name.clone()
+        } else {
+            format!("{name}:{home}")
+        };
+        let metadata = if namespace.is_empty() {
+            json!({"name": name})
+        } else {
+            json!({"name": name, "namespace": namespace})
+        };
         objects
             .push(json!({"apiVersion": role.api_version(), "kind": role.kind, "metadata": metadata, "rules": rules}));
         objects.push(json!({
@@ -49,10 +78,21 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
         }));
     }
     if shared.output == Output::Json {
-        permissions.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        return Ok(format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})));
+        permissions
+            .notes
+            .iter()
+            .for_each(|note| tracing::warn!("{note}"));
+        return Ok(format!(
+            "{:#}\n",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects})
+        ));
     }
-    let notes: String = permissions.notes.iter().map(|note| format!("# {}\n", crate::prose::one_line(note))).collect();
-    let documents = serde_saphyr::to_string_multiple(&objects).expect("YAML can hold all that JSON can");
+    let notes: String = permissions
+        .notes
+        .iter()
+        .map(|note| format!("# {}\n", crate::prose::one_line(note)))
+        .collect();
+    let documents =
+        serde_saphyr::to_string_multiple(&objects).expect("YAML can hold all that JSON can");
     Ok(notes + &documents)
 }

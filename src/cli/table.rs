@@ -1,21 +1,36 @@
 //! The report as a table that a person reads at a glance.
 
 use crate::clock::{Time, brief};
-use crate::lifecycle::{Change, ComponentReport, Report};
+use crate::lifecycle::{Change, ComponentReport, Evidence, Report};
 use crate::prose::one_line;
 
-type Row = [String; 6];
+const HEADINGS: [&str; 7] = [
+    "COMPONENT",
+    "WHAT",
+    "STATE",
+    "EVIDENCE",
+    "EXPIRES IN",
+    "RENEWS IN",
+    "NOTE",
+];
+
+type Row = [String; HEADINGS.len()];
 
 /// A longer cell pushes the rest of its own row aside.
 const WIDEST_COLUMN: usize = 80;
 
 pub(super) fn render(report: &Report, now: Time) -> String {
-    let mut rows = vec![["COMPONENT", "WHAT", "STATE", "EXPIRES IN", "RENEWS IN", "NOTE"].map(str::to_owned)];
-    report.components.iter().for_each(|component| rows.extend(component_rows(component, report.dry_run, now)));
+    let mut rows = vec![HEADINGS.map(str::to_owned)];
+    report
+        .components
+        .iter()
+        .for_each(|component| rows.extend(component_rows(component, report.dry_run, now)));
     let mut text = align(&rows) + "\n";
     for component in &report.components {
         text.extend(
-            component.progress().map(|progress| format!("{}: {}\n", component.name, one_line(&progress.message))),
+            component
+                .progress()
+                .map(|progress| format!("{}: {}\n", component.name, one_line(&progress.message))),
         );
     }
     text + &verdict(report) + "\n"
@@ -23,36 +38,75 @@ pub(super) fn render(report: &Report, now: Time) -> String {
 
 /// One line on the whole run.
 pub(super) fn verdict(report: &Report) -> String {
-    let changes = match report.components.iter().map(|component| component.changes.len()).sum::<usize>() {
+    let changes = match report
+        .components
+        .iter()
+        .map(|component| component.changes.len())
+        .sum::<usize>()
+    {
         0 => "no changes".to_owned(),
         1 => "1 change".to_owned(),
         many => format!("{many} changes"),
     };
     let is_waiting = report.components.iter().any(|component| {
-        component.health().is_some_and(|health| ["NotAwaited", "NotReached"].contains(&health.reason))
+        component
+            .health()
+            .is_some_and(|health| ["NotAwaited", "NotReached"].contains(&health.reason))
     });
-    match (report.dry_run, report.healthy) {
-        (true, _) => format!("{}: dry run, {changes} to make", report.name),
-        (_, true) if is_waiting => format!("{}: not waited for, {changes}", report.name),
-        (_, true) => format!("{}: healthy, {changes}", report.name),
-        (_, false) => format!("{}: NOT healthy, {changes}", report.name),
-    }
+    let outcome = match (report.dry_run, report.healthy) {
+        (true, _) => return format!("{}: dry run, {changes} to make", report.name),
+        (_, true) if is_waiting => "not waited for",
+        (_, true) => "healthy",
+        (_, false) => "NOT healthy",
+    };
+    let unfinished = match report
+        .components
+        .iter()
+        .find_map(|component| component.rotation.as_ref())
+    {
+        Some(rotation) if rotation.aborted => {
+            "; a CA rotation is not yet undone, so both CAs are still trusted"
+        }
+        Some(_) => "; a CA rotation is unfinished, so the old CA is still trusted",
+        None => "",
+    };
+    format!("{}: {outcome}, {changes}{unfinished}", report.name)
 }
 
 fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<Row> {
-    let row = |what: &str, state: &str, [expires, renews]: [String; 2], note: &str| {
-        [component.name.clone(), one_line(what), state.to_owned(), expires, renews, one_line(note)]
+    let row = |what: &str, state: &str, [evidence, expires, renews]: [&str; 3], note: &str| {
+        [
+            component.name.as_str(),
+            what,
+            state,
+            evidence,
+            expires,
+            renews,
+            note,
+        ]
+        .map(one_line)
     };
-    let no_dates = || ["-", "-"].map(str::to_owned);
+    let blank = ["-"; 3];
     let left = |time: Option<Time>, past: &str| {
-        time.map_or_else(|| "-".to_owned(), |time| if time <= now { past.to_owned() } else { brief(time.since(now)) })
+        time.map_or_else(
+            || "-".to_owned(),
+            |time| {
+                if time <= now {
+                    past.to_owned()
+                } else {
+                    brief(time.since(now))
+                }
+            },
+        )
     };
     let mut rows = Vec::new();
     for certificate in &component.certificates {
         let is_in_shared_secret = component
             .certificates
             .iter()
-            .filter(|other| other.name == certificate.name && other.namespace == certificate.namespace)
+            .filter(|other| {
+                other.name == certificate.name && other.namespace == certificate.namespace
+            })
             .nth(1)
             .is_some();
         let what = if is_in_shared_secret {
@@ -60,44 +114,87 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
         } else {
             certificate.name.clone()
         };
-        let what = if certificate.authority { format!("{what} (CA)") } else { what };
+        let what = if certificate.authority {
+            format!("{what} (CA)")
+        } else {
+            what
+        };
         rows.push(row(
             &what,
             certificate.state,
-            [left(certificate.not_after, "expired"), left(certificate.renew_at, "now")],
+            [
+                "-",
+                &left(certificate.not_after, "expired"),
+                &left(certificate.renew_at, "now"),
+            ],
             &certificate.message,
         ));
     }
-    rows.extend(component.objects.iter().map(|object| row(&object.object, object.state, no_dates(), &object.message)));
+    for object in &component.objects {
+        let served = component.served.iter().filter(|served| {
+            (&served.object, &served.namespace) == (&object.object, &object.namespace)
+        });
+        let expires = left(served.map(|served| served.not_after).min(), "expired");
+        rows.push(row(
+            &object.object,
+            object.state,
+            [object.evidence.map_or("-", Evidence::name), &expires, "-"],
+            &object.message,
+        ));
+    }
     // A real run has logged each change as it was made.
     let planned = |change: &Change| {
         row(
             &change.object,
             &format!("would be {}", change.action),
-            no_dates(),
+            blank,
             &format!("{}: {}", change.reason, change.message),
         )
     };
-    rows.extend(component.changes.iter().filter(|_| is_dry).map(planned));
+    if is_dry {
+        rows.extend(component.changes.iter().map(planned));
+    }
     let is_told = component
         .certificates
         .iter()
         .map(|row| row.health)
         .chain(component.objects.iter().map(|row| row.health))
         .any(|health| health > crate::objects::readiness::State::Progressing);
-    if let Some(health) = component.health().filter(|_| rows.is_empty() || !component.is_healthy() && !is_told) {
-        rows.push(row(component.kind, health.reason, no_dates(), &health.message));
+    if let Some(health) = component.health()
+        && (rows.is_empty() || !component.is_healthy() && !is_told)
+    {
+        rows.push(row(component.kind, health.reason, blank, &health.message));
     }
     rows
 }
 
 /// Columns that no row has anything for are left out.
 fn align(rows: &[Row]) -> String {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
-    let is_used = |column: &usize| rows[1..].iter().any(|row| !["", "-"].contains(&row[*column].as_str()));
-    let columns: Vec<(usize, usize)> =
-        (0..6).filter(is_used).map(|column| (column, if column == 5 { 0 } else { width(column) })).collect();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(WIDEST_COLUMN)
+    };
+    let is_used = |column: &usize| {
+        rows[1..]
+            .iter()
+            .any(|row| !["", "-"].contains(&row[*column].as_str()))
+    };
+    let columns: Vec<(usize, usize)> = (0..HEADINGS.len())
+        .filter(is_used)
+        .map(|column| {
+            (
+                column,
+                if column + 1 == HEADINGS.len() {
+                    0
+                } else {
+                    width(column)
+                },
+            )
+        })
+        .collect();
     let line = |row: &Row| {
         columns
             .iter()

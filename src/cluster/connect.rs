@@ -12,7 +12,8 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::{Deserialize, Serialize};
 use tower::{BoxError, Service, ServiceBuilder};
 
-use crate::error::{Error, Result, with_causes};
+use super::error::ClusterError;
+use crate::error::Result;
 
 /// What the command line says about reaching the cluster.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,28 +26,30 @@ impl Access {
     /// As kubectl does: a kubeconfig that is named or lies in its usual place, or else the pod's account.
     pub(crate) async fn config(&self) -> Result<kube::Config> {
         let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let has_default = || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        if self.kubeconfig.is_none() && self.context.is_none() && !is_set("KUBECONFIG") && !has_default() {
+        let has_default =
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        if self.kubeconfig.is_none()
+            && self.context.is_none()
+            && !is_set("KUBECONFIG")
+            && !has_default()
+        {
             if !is_set("KUBERNETES_SERVICE_HOST") {
-                return Err(Error::Invalid(
-                    "found no cluster: pass --kubeconfig or set KUBECONFIG, or use --dir to work without one"
-                        .to_owned(),
-                ));
+                return Err(ClusterError::NoCluster.into());
             }
-            return kube::Config::incluster_env().map_err(|error| {
-                Error::Failed(format!("cannot use the pod's service account: {}", with_causes(&error)))
-            });
+            return Ok(kube::Config::incluster_env().map_err(ClusterError::ServiceAccount)?);
         }
-        let unusable = |error: kube::config::KubeconfigError| {
-            // A parser's further lines quote the file, tokens included.
-            Error::Invalid(format!(
-                "cannot use the kubeconfig: {}",
-                with_causes(&error).lines().next().unwrap_or_default()
-            ))
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
         };
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        kube::Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        let config =
+            kube::Config::from_custom_kubeconfig(file.map_err(ClusterError::Kubeconfig)?, &options)
+                .await;
+        Ok(config.map_err(ClusterError::Kubeconfig)?)
     }
 }
 
@@ -61,25 +64,24 @@ pub(super) fn client(config: &kube::Config) -> Result<kube::Client> {
     let built = match &config.proxy_url {
         None => over(tcp, config),
         Some(proxy) if proxy.scheme_str().is_none_or(|scheme| scheme == "http") => {
-            let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
-            let login = login.map(|(login, _)| {
-                BASE64_STANDARD.encode(percent_encoding::percent_decode_str(login).collect::<Vec<u8>>())
-            });
             let tunnel = Tunnel::new(proxy.clone(), tcp);
-            match login.and_then(|login| format!("Basic {login}").parse().ok()) {
+            match basic_login(proxy) {
                 Some(header) => over(tunnel.with_auth(header), config),
                 None => over(tunnel, config),
             }
         }
-        Some(_) => {
-            return Err(Error::Invalid(
-                "only an http:// proxy is supported; list the API server in NO_PROXY to go past this one".to_owned(),
-            ));
-        }
+        Some(_) => return Err(ClusterError::ProxyScheme.into()),
     };
-    built.map_err(|error| {
-        Error::Failed(format!("cannot set up the connection to the API server: {}", with_causes(&error)))
-    })
+    Ok(built.map_err(ClusterError::Connection)?)
+}
+
+/// The user and password in a URL, as the value of a header.
+pub(crate) fn basic_login(url: &http::Uri) -> Option<http::HeaderValue> {
+    let (login, _) = url.authority()?.as_str().rsplit_once('@')?;
+    let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
+    format!("Basic {}", BASE64_STANDARD.encode(login))
+        .parse()
+        .ok()
 }
 
 fn over<C>(connector: C, config: &kube::Config) -> Result<kube::Client, kube::Error>
@@ -95,6 +97,9 @@ where
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build::<_, Body>(https));
+        .service(
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+                .build::<_, Body>(https),
+        );
     Ok(kube::Client::new(service, config.default_namespace.clone()))
 }

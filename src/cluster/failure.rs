@@ -3,11 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde_json::Value;
+use kube::core::Status;
 
 use super::request::Request;
-use crate::error::Error;
-use crate::json::Fields;
+use crate::error::Cause;
 use crate::redact::redact;
 
 /// How long a 401 or 403 is retried.
@@ -44,22 +43,40 @@ impl Failure {
         }
     }
 
+    pub(super) fn unsendable(request: &Request, message: String) -> Self {
+        Self {
+            code: 400,
+            ..Self::unanswered(request, message)
+        }
+    }
+
     /// The body is a Status object, or plain text from the throttle or a proxy.
     pub(super) fn answered(request: &Request, head: &http::response::Parts, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let plain = || format!("{} {}", head.status, String::from_utf8_lossy(body).trim());
-        let causes = status.items("/details/causes");
-        let budget = causes
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let causes = status
+            .details
+            .map(|details| details.causes)
+            .unwrap_or_default();
+        let mut message = status.message;
+        if message.is_empty() {
+            message = format!("{} {}", head.status, String::from_utf8_lossy(body).trim());
+        }
+        for budget in causes
             .iter()
-            .filter(|cause| cause["reason"] == "DisruptionBudget")
-            .map(|cause| format!(" {}", cause.text("/message")));
-        let message = status.at("/message").as_str().map_or_else(plain, str::to_owned) + &budget.collect::<String>();
+            .filter(|cause| cause.reason == "DisruptionBudget")
+        {
+            message += &format!(" {}", budget.message);
+        }
         Self {
             action: request.action.clone(),
             code: head.status.as_u16(),
-            reason: status.text("/reason").to_owned(),
-            message: redact(&message, &request.secret_values()).trim().chars().take(1000).collect(),
-            causes: causes.iter().map(|cause| cause.text("/reason").to_owned()).collect(),
+            reason: status.reason,
+            message: redact(&message, &request.secret_values())
+                .trim()
+                .chars()
+                .take(1000)
+                .collect(),
+            causes: causes.into_iter().map(|cause| cause.reason).collect(),
             retry_after: head
                 .headers
                 .get("retry-after")
@@ -81,7 +98,8 @@ impl Failure {
     pub(crate) fn is_forbidden(&self) -> bool {
         let is_rbac = self.message.contains(" cannot ") && self.message.contains("User \"")
             || self.message.contains("attempting to grant RBAC");
-        self.code == 403 && (is_rbac && !self.message.contains("denied the request") || self.reason.is_empty())
+        self.code == 403
+            && (is_rbac && !self.message.contains("denied the request") || self.reason.is_empty())
     }
 
     pub(crate) fn is_over_budget(&self) -> bool {
@@ -112,7 +130,14 @@ impl Failure {
     pub(super) fn outlook(&self) -> Outlook {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.message.contains(phrase));
         match self.code {
-            0 if says(&["invalid peer certificate", "auth error", "received fatal alert"]) => Outlook::Final,
+            0 if says(&[
+                "invalid peer certificate",
+                "auth error",
+                "received fatal alert",
+            ]) =>
+            {
+                Outlook::Final
+            }
             429 if self.is_over_budget() => Outlook::Final,
             500 if says(&[
                 "failed to create typed patch object",
@@ -125,7 +150,12 @@ impl Failure {
             }
             0 | 408 | 429 | 500 | 502..=504 => Outlook::Transient,
             401 => Outlook::AwaitingAccess,
-            403 if self.is_forbidden() || says(&["status unknown for quota", "not yet ready to handle request"]) => {
+            403 if self.is_forbidden()
+                || says(&[
+                    "status unknown for quota",
+                    "not yet ready to handle request",
+                ]) =>
+            {
                 Outlook::AwaitingAccess
             }
             _ => Outlook::Final,
@@ -135,23 +165,39 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { action, message, .. } = self;
+        let Self {
+            action, message, ..
+        } = self;
         if self.is_forbidden() {
-            write!(out, "not allowed to {action} (`keystrap rbac` prints the roles that a plan needs): {message}")
-        } else if self.causes.iter().any(|cause| cause == "NamespaceTerminating") {
-            write!(out, "cannot {action}: the namespace is terminating; wait until it is gone, then create it again")
+            write!(
+                out,
+                "not allowed to {action} (`keystrap rbac` prints the roles that a plan needs): {message}"
+            )
+        } else if self
+            .causes
+            .iter()
+            .any(|cause| cause == "NamespaceTerminating")
+        {
+            write!(
+                out,
+                "cannot {action}: the namespace is terminating; wait until it is gone, then create it again"
+            )
         } else if self.is_not_found() && message.starts_with("namespaces ") {
-            write!(out, "cannot {action}: the namespace does not exist ({message})")
+            write!(
+                out,
+                "cannot {action}: the namespace does not exist ({message})"
+            )
         } else if self.is_unauthorized() {
-            write!(out, "cannot {action}: the API server does not accept these credentials ({message})")
+            write!(
+                out,
+                "cannot {action}: the API server does not accept these credentials ({message})"
+            )
         } else {
             write!(out, "cannot {action}: {message}")
         }
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure.to_string())
-    }
-}
+impl std::error::Error for Failure {}
+
+impl Cause for Failure {}

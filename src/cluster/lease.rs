@@ -1,101 +1,206 @@
 //! A Lease, so that only one run at a time restarts a workload or runs Helm on a release.
 //!
 //! The API server enforces nothing about Leases. Safety comes from writing by compare-and-swap, and
-//! from timing a holder's silence on our own clock, which no skew can upset.
+//! from timing silence on our own clock, which no skew can upset: a rival waits longer for a
+//! renewal than the holder goes on without one.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::{Cluster, Failure};
+use super::client::Cluster;
 use crate::clock::{HOUR, Time};
-use crate::digest::{fingerprint, hex, random};
-use crate::error::{Error, Result};
+use crate::digest::fingerprint;
+use crate::error::{Cause, Class, Result};
 use crate::json::{self, Fields};
-use crate::objects::Address;
 use crate::objects::kind::LEASE;
+use crate::objects::{Address, typed};
 
-const DURATION_SECONDS: u64 = 10;
-const RENEW_EVERY: Duration = Duration::from_secs(3);
+const DURATION_SECONDS: i32 = 10;
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// Of the two seconds that are left until a rival takes over, Helm may need one to stop.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(500);
 const RELEASE_WITHIN: Duration = Duration::from_millis(600);
 
-/// The Lease that guards the object of this kind and name.
-pub(crate) fn address(kind: &str, namespace: &str, name: &str) -> Address {
-    let name = if name.len() > 200 { fingerprint([name]) } else { name.to_owned() };
-    Address::new(LEASE, namespace, &format!("keystrap-{kind}-{name}"))
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LeaseError {
+    #[error("timed out: {} is held by another run ({holder})", lease.located())]
+    Held { lease: Address, holder: String },
+    #[error("another run has taken over {}", lease.located())]
+    TakenOver { lease: Address },
+    #[error(
+        "{} could not be renewed for {}s, so the work under it has stopped before another run can take it over",
+        lease.located(),
+        GIVE_UP_AFTER.as_secs()
+    )]
+    Lapsed { lease: Address },
 }
 
-pub(super) fn holder() -> String {
-    format!("{}_{}", std::env::var("HOSTNAME").unwrap_or_else(|_| "keystrap".to_owned()), hex(&random::<6>()))
+impl Cause for LeaseError {
+    fn class(&self) -> Class {
+        match self {
+            Self::Held { .. } => Class::TimedOut,
+            Self::TakenOver { .. } | Self::Lapsed { .. } => Class::Failed,
+        }
+    }
+}
+
+/// How work under a Lease has ended.
+pub(crate) enum Tenure<T> {
+    Completed(T),
+    /// The work was never begun, or was cut off.
+    Denied(LeaseError),
+}
+
+impl<T> Tenure<T> {
+    pub(crate) fn completed(self) -> Result<T> {
+        match self {
+            Self::Completed(outcome) => Ok(outcome),
+            Self::Denied(why) => Err(why.into()),
+        }
+    }
+}
+
+/// The Lease that guards the object of this kind and name.
+pub(crate) fn address(kind: &str, namespace: &str, name: &str) -> Address {
+    let name = if name.len() > 200 {
+        fingerprint([name])
+    } else {
+        name.to_owned()
+    };
+    Address::new(LEASE, namespace, &format!("keystrap-{kind}-{name}"))
 }
 
 pub(crate) struct Lease<'a> {
     cluster: &'a Cluster,
     address: &'a Address,
+    annotations: BTreeMap<String, String>,
 }
 
 impl<'a> Lease<'a> {
-    /// Waits for the Lease until `limit`, then does `work` while renewing it.
+    pub(crate) fn new(cluster: &'a Cluster, address: &'a Address) -> Self {
+        Self {
+            cluster,
+            address,
+            annotations: BTreeMap::new(),
+        }
+    }
+
+    /// They are set with every write, and stay once the Lease is released.
+    pub(crate) fn annotated(self, annotations: BTreeMap<String, String>) -> Self {
+        Self {
+            annotations,
+            ..self
+        }
+    }
+
+    /// Waits for the Lease until `limit`, then does `work` for as long as it can be renewed.
     pub(crate) async fn hold<T>(
-        cluster: &'a Cluster,
-        address: &'a Address,
+        &self,
         limit: Instant,
-        work: impl AsyncFnOnce(&Self) -> Result<T>,
-    ) -> Result<T> {
-        let lease = Self { cluster, address };
-        cluster.shared.leases.borrow_mut().insert(address.clone());
-        lease.acquire(limit).await?;
-        tracing::info!(progress = address.name, done = true);
-        let outcome = tokio::select! {
-            outcome = work(&lease) => outcome,
-            lost = lease.keep() => Err(lost),
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Tenure<T>> {
+        self.cluster
+            .shared
+            .leases
+            .borrow_mut()
+            .insert(self.address.clone());
+        let acquired_at = match self.acquire(limit).await? {
+            Tenure::Completed(when) => when,
+            Tenure::Denied(why) => return Ok(Tenure::Denied(why)),
         };
-        lease.release(&cluster.briefly()).await;
+        tracing::info!(progress = self.address.name, done = true);
+        let outcome = tokio::select! {
+            // A process that wakes from a long stop must notice that before it does any more work.
+            biased;
+            lost = self.keep(acquired_at) => Ok(Tenure::Denied(lost)),
+            outcome = work => outcome.map(Tenure::Completed),
+        };
+        self.release(&self.cluster.briefly()).await;
         outcome
     }
 
     /// Proves that the Lease is still ours, and renews it. Call it right before a step that needs it.
     pub(crate) async fn confirm(&self) -> Result<()> {
-        if self.rewrite(self.cluster, self.holder()).await? { Ok(()) } else { Err(self.lost()) }
+        if self.rewrite(self.cluster, self.holder()).await? {
+            Ok(())
+        } else {
+            Err(LeaseError::TakenOver {
+                lease: self.address.clone(),
+            }
+            .into())
+        }
     }
 
-    async fn acquire(&self, limit: Instant) -> Result<()> {
-        let mut last_change = (String::new(), Instant::now());
+    /// Gives the moment just before the write that took it.
+    async fn acquire(&self, limit: Instant) -> Result<Tenure<Instant>> {
+        let (mut version, mut unchanged_since) = (String::new(), Instant::now());
         loop {
             let current = self.cluster.get(self.address).await?;
             let seen = current.as_ref().unwrap_or(&Value::Null);
-            let holder = seen.text("/spec/holderIdentity").to_owned();
-            if last_change.0 != seen.resource_version() {
-                last_change = (seen.resource_version().to_owned(), Instant::now());
+            if version != seen.resource_version() {
+                (version, unchanged_since) = (seen.resource_version().to_owned(), Instant::now());
             }
-            let is_silent =
-                last_change.1.elapsed().as_secs() >= seen.count("/spec/leaseDurationSeconds").unsigned_abs();
-            let is_ancient =
-                Time::parse(seen.text("/spec/renewTime")).is_some_and(|renewed| Time::now().since(renewed) > HOUR);
-            if holder.is_empty() || holder == self.holder() || is_silent || is_ancient {
-                match self.write(self.cluster, current, self.holder()).await {
-                    Err(failure) if failure.is_conflict() => continue,
-                    written => return Ok(written.map(drop)?),
+            let spec: LeaseSpec = typed(&seen["spec"])?;
+            let holder = spec.holder_identity.unwrap_or_default();
+            let duration = Duration::from_secs(
+                spec.lease_duration_seconds
+                    .unwrap_or(0)
+                    .unsigned_abs()
+                    .into(),
+            );
+            let is_ancient = spec
+                .renew_time
+                .is_some_and(|renewed| Time::now().since(Time(renewed.0.as_second())) > HOUR);
+            if holder.is_empty()
+                || holder == self.holder()
+                || unchanged_since.elapsed() >= duration
+                || is_ancient
+            {
+                let started = Instant::now();
+                // After a slow write too little of the Lease's time is left, so it is written again.
+                let is_taken = self.write(self.cluster, current, self.holder()).await?;
+                if is_taken && (started.elapsed() < RENEW_EVERY || Instant::now() >= limit) {
+                    return Ok(Tenure::Completed(started));
                 }
+                continue;
             }
-            let waiting = format!("{} is held by another run ({holder})", self.address.located());
             if Instant::now() >= limit {
-                return Err(Error::TimedOut(format!("timed out: {waiting}")));
+                return Ok(Tenure::Denied(LeaseError::Held {
+                    lease: self.address.clone(),
+                    holder,
+                }));
             }
-            tracing::info!(progress = self.address.name, "{waiting}");
+            tracing::info!(
+                progress = self.address.name,
+                "{} is held by another run ({holder})",
+                self.address.located()
+            );
             sleep(POLL).await;
         }
     }
 
-    /// Ends only if someone else has the Lease. While the API server is away, nobody can take it.
-    async fn keep(&self) -> Error {
+    /// Ends once someone else has the Lease, or soon could. A rival may well reach an API server that we can't.
+    async fn keep(&self, mut renewed_at: Instant) -> LeaseError {
+        let (lease, cluster) = (self.address.clone(), self.cluster.briefly());
+        let mut next_try = renewed_at + RENEW_EVERY;
         loop {
-            sleep(RENEW_EVERY).await;
-            if let Ok(false) = self.rewrite(&self.cluster.briefly(), self.holder()).await {
-                return self.lost();
+            sleep_until(next_try).await;
+            let (started, end) = (Instant::now(), renewed_at + GIVE_UP_AFTER);
+            if started >= end {
+                return LeaseError::Lapsed { lease };
+            }
+            match timeout_at(end, self.rewrite(&cluster, self.holder())).await {
+                Ok(Ok(true)) => (renewed_at, next_try) = (started, started + RENEW_EVERY),
+                Ok(Ok(false)) => return LeaseError::TakenOver { lease },
+                Ok(Err(_)) => next_try = end.min(started + POLL),
+                Err(_) => return LeaseError::Lapsed { lease },
             }
         }
     }
@@ -108,42 +213,59 @@ impl<'a> Lease<'a> {
     }
 
     /// Names `holder`, if the Lease is ours. Tells whether it was.
-    async fn rewrite(&self, cluster: &Cluster, holder: &str) -> Result<bool, Failure> {
+    async fn rewrite(&self, cluster: &Cluster, holder: &str) -> Result<bool> {
         loop {
-            let Some(current) =
-                cluster.get(self.address).await?.filter(|lease| lease.text("/spec/holderIdentity") == self.holder())
-            else {
+            let Some(current) = cluster.get(self.address).await? else {
                 return Ok(false);
             };
-            match self.write(cluster, Some(current), holder).await {
-                Err(failure) if failure.is_conflict() => {}
-                written => return written.map(|_| true),
+            if typed::<LeaseSpec>(&current["spec"])?
+                .holder_identity
+                .as_deref()
+                != Some(self.holder())
+            {
+                return Ok(false);
+            }
+            if self.write(cluster, Some(current), holder).await? {
+                return Ok(true);
             }
         }
     }
 
-    async fn write(&self, cluster: &Cluster, current: Option<Value>, holder: &str) -> Result<Value, Failure> {
-        // The API takes exactly six fractional digits.
-        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": format!("{:.6}", Timestamp::now())});
-        match current {
-            Some(mut lease) => {
-                json::set(&mut lease, &["spec"], spec);
-                cluster.replace(self.address, &lease).await
-            }
-            None => {
-                let metadata =
-                    json!({"name": self.address.name, "labels": {"app.kubernetes.io/managed-by": "keystrap"}});
-                cluster.create(self.address, &json!({"apiVersion": LEASE.api_version(), "kind": LEASE.kind, "metadata": metadata, "spec": spec})).await
-            }
+    /// False if someone else wrote first.
+    async fn write(&self, cluster: &Cluster, current: Option<Value>, holder: &str) -> Result<bool> {
+        let exists = current.is_some();
+        let mut lease = current.unwrap_or_else(|| {
+            let metadata = json!({"name": self.address.name, "labels": {"app.kubernetes.io/managed-by": "keystrap"}});
+            json!({"apiVersion": LEASE.api_version(), "kind": LEASE.kind, "metadata": metadata})
+        });
+        let spec = LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            lease_duration_seconds: Some(DURATION_SECONDS),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        json::set(&mut lease, &["spec"], json!(spec));
+        for (name, value) in &self.annotations {
+            json::set(
+                &mut lease,
+                &["metadata", "annotations", name],
+                value.as_str().into(),
+            );
+        }
+        let written = if exists {
+            cluster.replace(self.address, &lease).await
+        } else {
+            cluster.create(self.address, &lease).await
+        };
+        match written {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.is_conflict() => Ok(false),
+            Err(failure) => Err(failure.into()),
         }
     }
 
     fn holder(&self) -> &str {
         &self.cluster.shared.holder
-    }
-
-    fn lost(&self) -> Error {
-        Error::Failed(format!("another run has taken over {}", self.address.located()))
     }
 }
 
@@ -152,7 +274,11 @@ impl Cluster {
     pub(crate) async fn release_leases(&self) {
         let cluster = self.briefly();
         for address in self.shared.leases.take() {
-            let _ = timeout(RELEASE_WITHIN, Lease { cluster: &cluster, address: &address }.release(&cluster)).await;
+            let _ = timeout(
+                RELEASE_WITHIN,
+                Lease::new(&cluster, &address).release(&cluster),
+            )
+            .await;
         }
     }
 }

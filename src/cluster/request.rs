@@ -1,16 +1,21 @@
-//! One API request: its URL, its body, and how a message speaks of it.
+//! One API request, built by kube, and how a message speaks of it.
 
-use bytes::Bytes;
-use http::Method;
+use http::HeaderValue;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use kube::client::Body;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use kube::core::params::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams,
+};
+use kube::core::{ApiResource, DynamicObject, Resource, request};
+use serde_json::{Value, json};
 
-use super::FIELD_MANAGER;
-use crate::objects::Address;
 use crate::objects::kind::{Kind, SECRET};
+use crate::objects::{Address, PatchType};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+pub(crate) const FIELD_MANAGER: &str = "keystrap";
+const PAGE_SIZE: u32 = 100;
 
 #[derive(Clone)]
 pub(crate) enum Filter {
@@ -19,108 +24,207 @@ pub(crate) enum Filter {
     Fields(String),
 }
 
+impl Filter {
+    /// The label selector and the field selector.
+    fn selectors(&self) -> (Option<String>, Option<String>) {
+        match self {
+            Self::Name(name) => {
+                let escaped = name
+                    .replace('\\', r"\\")
+                    .replace(',', r"\,")
+                    .replace('=', r"\=");
+                (None, Some(format!("metadata.name={escaped}")))
+            }
+            Self::Labels(selector) => (Some(selector.clone()), None),
+            Self::Fields(selector) => (None, Some(selector.clone())),
+        }
+    }
+}
+
+type Built = Result<http::Request<Vec<u8>>, request::Error>;
+
 pub(super) struct Request {
-    method: Method,
-    url: String,
-    content: Option<(&'static str, Bytes)>,
+    built: Built,
     carries_secret: bool,
     /// The RBAC verb and its object, as in "get secret/a in namespace b".
     pub(super) action: String,
 }
 
 impl Request {
-    pub(super) fn on(method: Method, verb: &str, address: &Address) -> Self {
-        let url = format!(
-            "{}/{}",
-            collection(address.kind, &address.namespace),
-            utf8_percent_encode(&address.name, RESERVED)
-        );
+    pub(super) fn get(address: &Address) -> Self {
+        Self::on("get", address, |api| {
+            api.get(&address.name, &GetParams::default())
+        })
+    }
+
+    pub(super) fn create(address: &Address, object: &Value) -> Self {
+        Self::on("create", address, |api| {
+            api.create(&post_params(), object.to_string().into())
+        })
+    }
+
+    pub(super) fn replace(address: &Address, object: &Value) -> Self {
+        Self::on("update", address, |api| {
+            api.replace(&address.name, &post_params(), object.to_string().into())
+        })
+    }
+
+    pub(super) fn patch(address: &Address, kind: PatchType, patch: &Value) -> Self {
+        let params = PatchParams::apply(FIELD_MANAGER);
+        Self::on("patch", address, |api| match kind {
+            PatchType::Merge => api.patch(&address.name, &params, &Patch::Merge(patch)),
+            PatchType::Strategic => api.patch(&address.name, &params, &Patch::Strategic(patch)),
+            // kube's own variant takes parsed operations. A user's go as typed, for the API server to judge.
+            PatchType::Json => {
+                let mut built = api.patch(&address.name, &params, &Patch::Merge(patch))?;
+                built.headers_mut().insert(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static("application/json-patch+json"),
+                );
+                Ok(built)
+            }
+        })
+    }
+
+    pub(super) fn apply(address: &Address, object: &Value) -> Self {
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        Self::on("patch", address, |api| {
+            api.patch(&address.name, &params, &Patch::Apply(object))
+        })
+    }
+
+    pub(super) fn delete(address: &Address, params: &DeleteParams) -> Self {
+        Self::on("delete", address, |api| api.delete(&address.name, params))
+    }
+
+    pub(super) fn evict(pod: &Address, uid: &str) -> Self {
+        let eviction = Eviction {
+            metadata: ObjectMeta {
+                name: Some(pod.name.clone()),
+                ..ObjectMeta::default()
+            },
+            delete_options: Some(DeleteOptions {
+                preconditions: Some(Preconditions {
+                    uid: Some(uid.to_owned()),
+                    resource_version: None,
+                }),
+                ..DeleteOptions::default()
+            }),
+        };
+        let body = json!(eviction).to_string().into();
+        Self::on("create pods/eviction for", pod, |api| {
+            api.create_subresource("eviction", &pod.name, &PostParams::default(), body)
+        })
+    }
+
+    pub(super) fn list(
+        kind: &Kind,
+        namespace: &str,
+        filter: &Filter,
+        continue_token: Option<String>,
+    ) -> Self {
+        let (label_selector, field_selector) = filter.selectors();
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector = label_selector;
+        params.field_selector = field_selector;
+        params.continue_token = continue_token;
+        Self::over("list", kind, namespace, |api| api.list(&params))
+    }
+
+    pub(super) fn watch(
+        kind: &Kind,
+        namespace: &str,
+        filter: &Filter,
+        version: &str,
+        seconds: u32,
+    ) -> Self {
+        let mut params = WatchParams::default().timeout(seconds).disable_bookmarks();
+        (params.label_selector, params.field_selector) = filter.selectors();
+        Self::over("watch", kind, namespace, |api| api.watch(&params, version))
+    }
+
+    pub(super) fn discovery(path: &str) -> Self {
+        let built = http::Request::get(path)
+            .body(Vec::new())
+            .map_err(request::Error::BuildRequest);
         Self {
-            method,
-            url,
-            content: None,
+            built,
+            carries_secret: false,
+            action: format!("get {path}"),
+        }
+    }
+
+    fn on(verb: &str, address: &Address, build: impl FnOnce(request::Request) -> Built) -> Self {
+        Self {
+            built: build(collection(address.kind, &address.namespace)),
             carries_secret: address.kind.is(SECRET),
             action: format!("{verb} {}", address.located()),
         }
     }
 
-    pub(super) fn create(address: &Address) -> Self {
-        Self { url: collection(address.kind, &address.namespace), ..Self::on(Method::POST, "create", address) }
-    }
-
-    pub(super) fn eviction(pod: &Address) -> Self {
-        let request = Self::on(Method::POST, "create pods/eviction for", pod);
-        Self { url: format!("{}/eviction", request.url), ..request }
-    }
-
-    pub(super) fn over(verb: &str, kind: &Kind, namespace: &str, filter: &Filter) -> Self {
-        let place = if kind.namespaced { format!(" in namespace {namespace}") } else { String::new() };
-        let request =
-            Self { action: format!("{verb} {}{place}", kind.plural), ..Self::discovery(collection(kind, namespace)) };
-        match filter {
-            Filter::Name(name) => {
-                let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-                request.query("fieldSelector", &format!("metadata.name={escaped}"))
-            }
-            Filter::Labels(selector) => request.query("labelSelector", selector),
-            Filter::Fields(selector) => request.query("fieldSelector", selector),
+    fn over(
+        verb: &str,
+        kind: &Kind,
+        namespace: &str,
+        build: impl FnOnce(request::Request) -> Built,
+    ) -> Self {
+        let place = if kind.namespaced {
+            format!(" in namespace {namespace}")
+        } else {
+            String::new()
+        };
+        let action = format!("{verb} {}{place}", kind.plural);
+        Self {
+            built: build(collection(kind, namespace)),
+            carries_secret: false,
+            action,
         }
     }
 
-    pub(super) fn discovery(url: String) -> Self {
-        Self { method: Method::GET, action: format!("get {url}"), url, content: None, carries_secret: false }
-    }
-
-    /// Adds a parameter, unless it is empty.
-    pub(super) fn query(mut self, name: &str, value: &str) -> Self {
-        if !value.is_empty() {
-            let joint = if self.url.contains('?') { '&' } else { '?' };
-            self.url = format!("{}{joint}{name}={}", self.url, utf8_percent_encode(value, RESERVED));
-        }
-        self
-    }
-
-    pub(super) fn managed(self) -> Self {
-        self.query("fieldManager", FIELD_MANAGER)
-    }
-
-    pub(super) fn body(self, content_type: &'static str, body: &Value) -> Self {
-        Self { content: Some((content_type, body.to_string().into())), ..self }
-    }
-
-    pub(super) fn build(&self) -> Result<http::Request<Body>, http::Error> {
-        let request = http::Request::builder()
-            .method(&self.method)
-            .uri(&self.url)
-            .header("accept", "application/json")
-            .header("user-agent", concat!("keystrap/", env!("CARGO_PKG_VERSION")));
-        match &self.content {
-            Some((content_type, bytes)) => request.header("content-type", *content_type).body(bytes.clone().into()),
-            None => request.body(Body::empty()),
-        }
+    /// A copy for one try.
+    pub(super) fn to_http(&self) -> Result<http::Request<Body>, &request::Error> {
+        let mut request = self.built.as_ref()?.clone().map(Body::from);
+        let headers = request.headers_mut();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("keystrap/", env!("CARGO_PKG_VERSION"))),
+        );
+        Ok(request)
     }
 
     /// What of this request must not show if the server or a webhook quotes it back.
     pub(super) fn secret_values(&self) -> Vec<Value> {
-        let body = self
-            .content
-            .as_ref()
-            .filter(|_| self.carries_secret)
-            .and_then(|(_, bytes)| serde_json::from_slice::<Value>(bytes).ok());
-        match body {
-            Some(Value::Array(operations)) => operations.iter().map(|operation| operation["value"].clone()).collect(),
-            Some(object) => vec![object["data"].clone(), object["stringData"].clone()],
-            None => Vec::new(),
+        let (Ok(built), true) = (&self.built, self.carries_secret) else {
+            return Vec::new();
+        };
+        match serde_json::from_slice(built.body()).unwrap_or_default() {
+            Value::Array(operations) => operations
+                .iter()
+                .map(|operation| operation["value"].clone())
+                .collect(),
+            object => vec![object["data"].clone(), object["stringData"].clone()],
         }
     }
 }
 
-fn collection(kind: &Kind, namespace: &str) -> String {
-    let root = if kind.group.is_empty() { "api" } else { "apis" };
-    let scope = if kind.namespaced {
-        format!("/namespaces/{}", utf8_percent_encode(namespace, RESERVED))
-    } else {
-        String::new()
+fn post_params() -> PostParams {
+    PostParams {
+        dry_run: false,
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+    }
+}
+
+fn collection(kind: &Kind, namespace: &str) -> request::Request {
+    let resource = ApiResource {
+        group: kind.group.to_owned(),
+        version: kind.version.to_owned(),
+        api_version: kind.api_version(),
+        kind: kind.kind.to_owned(),
+        plural: kind.plural.to_owned(),
     };
-    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural)
+    request::Request::new(DynamicObject::url_path(
+        &resource,
+        kind.namespaced.then_some(namespace),
+    ))
 }

@@ -8,8 +8,9 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::request::Request;
-use super::{Cluster, Failure, Filter, retry};
+use super::client::{Cluster, delays};
+use super::failure::Failure;
+use super::request::{Filter, Request};
 use crate::json::Fields;
 use crate::objects::Address;
 use crate::objects::kind::Kind;
@@ -18,7 +19,7 @@ const POLL: Duration = Duration::from_secs(1);
 /// After this many polls a watch is tried again, in case its role binding came late.
 const POLLS_BETWEEN_TRIES: u32 = 30;
 /// The server ends each watch after this many seconds, so a longer silence is a dead connection.
-const WATCH_SECONDS: u64 = 30;
+const WATCH_SECONDS: u32 = 30;
 
 pub(crate) struct Watch {
     cluster: Cluster,
@@ -49,11 +50,21 @@ enum State {
 
 impl Watch {
     pub(crate) fn object(cluster: &Cluster, address: &Address) -> Self {
-        Self::new(cluster, address.kind, &address.namespace, Filter::Name(address.name.clone()))
+        Self::new(
+            cluster,
+            address.kind,
+            &address.namespace,
+            Filter::Name(address.name.clone()),
+        )
     }
 
-    pub(crate) fn new(cluster: &Cluster, kind: &'static Kind, namespace: &str, filter: Filter) -> Self {
-        let delays = Box::new(retry::delays());
+    pub(crate) fn new(
+        cluster: &Cluster,
+        kind: &'static Kind,
+        namespace: &str,
+        filter: Filter,
+    ) -> Self {
+        let delays = Box::new(delays());
         Self {
             cluster: cluster.clone(),
             kind,
@@ -73,11 +84,19 @@ impl Watch {
                 State::Unlisted => match self.list(&self.cluster.optional()).await {
                     Err(failure) if failure.is_forbidden() => (State::Polling { polls: 0 }, false),
                     // A kind whose CRD has been deleted has no objects.
-                    Err(failure) if failure.is_not_found() => (State::Polling { polls: POLLS_BETWEEN_TRIES }, false),
+                    Err(failure) if failure.is_not_found() => (
+                        State::Polling {
+                            polls: POLLS_BETWEEN_TRIES,
+                        },
+                        false,
+                    ),
                     listed => (listed?, true),
                 },
                 State::Listed { version } => (self.open(&version).await?, false),
-                State::Streaming { mut body, mut buffer } => match self.receive(&mut body, &mut buffer).await {
+                State::Streaming {
+                    mut body,
+                    mut buffer,
+                } => match self.receive(&mut body, &mut buffer).await {
                     Some(()) => (State::Streaming { body, buffer }, true),
                     None => (self.pause().await, false),
                 },
@@ -85,7 +104,11 @@ impl Watch {
                     sleep(POLL).await;
                     self.read().await?;
                     (
-                        if polls < POLLS_BETWEEN_TRIES { State::Polling { polls: polls + 1 } } else { State::Unlisted },
+                        if polls < POLLS_BETWEEN_TRIES {
+                            State::Polling { polls: polls + 1 }
+                        } else {
+                            State::Unlisted
+                        },
                         true,
                     )
                 }
@@ -102,15 +125,21 @@ impl Watch {
         let Filter::Name(name) = &self.filter else {
             return self.list(&self.cluster.clone()).await;
         };
-        let found = self.cluster.get(&Address::new(self.kind, &self.namespace, name)).await?;
-        self.objects = found.into_iter().map(|object| (name.clone(), object)).collect();
+        let found = self
+            .cluster
+            .get(&Address::new(self.kind, &self.namespace, name))
+            .await?;
+        self.objects = found
+            .into_iter()
+            .map(|object| (name.clone(), object))
+            .collect();
         Ok(State::Unlisted)
     }
 
     async fn list(&mut self, cluster: &Cluster) -> Result<State, Failure> {
         let mut objects = BTreeMap::new();
         let version = cluster
-            .visit(self.kind, &self.namespace, &self.filter, |object| {
+            .visit(self.kind, &self.namespace, &self.filter, &mut |object| {
                 drop(objects.insert(object.name().to_owned(), object))
             })
             .await?;
@@ -119,15 +148,22 @@ impl Watch {
     }
 
     async fn open(&mut self, version: &str) -> Result<State, Failure> {
-        let request = Request::over("watch", self.kind, &self.namespace, &self.filter);
-        let request = request
-            .query("watch", "true")
-            .query("resourceVersion", version)
-            .query("timeoutSeconds", &WATCH_SECONDS.to_string());
+        let request = Request::watch(
+            self.kind,
+            &self.namespace,
+            &self.filter,
+            version,
+            WATCH_SECONDS,
+        );
         match self.cluster.optional().open(&request).await {
-            Ok(body) => Ok(State::Streaming { body, buffer: Vec::new() }),
+            Ok(body) => Ok(State::Streaming {
+                body,
+                buffer: Vec::new(),
+            }),
             Err(failure) if failure.is_expired() => Ok(self.pause().await),
-            Err(failure) if failure.is_forbidden() || failure.is_not_found() || failure.is_unsupported() => {
+            Err(failure)
+                if failure.is_forbidden() || failure.is_not_found() || failure.is_unsupported() =>
+            {
                 Ok(State::Polling { polls: 0 })
             }
             Err(failure) => Err(failure),
@@ -140,7 +176,13 @@ impl Watch {
             if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
                 break end;
             }
-            let frame = timeout(Duration::from_secs(WATCH_SECONDS + 5), body.frame()).await.ok()??.ok()?;
+            let frame = timeout(
+                Duration::from_secs(u64::from(WATCH_SECONDS) + 5),
+                body.frame(),
+            )
+            .await
+            .ok()??
+            .ok()?;
             buffer.extend_from_slice(frame.data_ref()?);
         };
         let mut event: Value = serde_json::from_slice(buffer.drain(..=end).as_slice()).ok()?;
@@ -150,7 +192,7 @@ impl Watch {
             "DELETED" => self.objects.remove(object.name()),
             _ => return None,
         };
-        self.delays = Box::new(retry::delays());
+        self.delays = Box::new(delays());
         Some(())
     }
 

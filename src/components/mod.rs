@@ -6,5 +6,3 @@ pub(crate) mod etcd;
 pub(crate) mod pki;
 pub(crate) mod release;
 pub(crate) mod rollout;
-
-const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "keystrap");

@@ -1,35 +1,42 @@
-//! A gate says whether a workload can spare a pod. It is all that restarts know of etcd.
+//! A gate says whether a workload can spare a pod. What a pod serves is another question, which probes answer.
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::{Component, Context};
+use super::component::Component;
+use super::context::Context;
 use crate::error::Result;
 use crate::objects::readiness::State;
-use crate::x509::Certificate;
 
 #[async_trait(?Send)]
 pub(crate) trait Gate {
-    async fn look(&self, context: &Context) -> Result<Look>;
+    async fn check(&self, context: &Context) -> Result<GateStatus>;
 
     /// Moves leadership away from the member of this name.
     async fn hand_over(&self, _context: &Context, _leader: &str) -> Result<()> {
         Ok(())
     }
-
-    /// A TLS handshake with each port of each member. Empty if the gate knows no endpoints.
-    async fn handshakes(&self, _context: &Context) -> Result<Vec<Handshake>> {
-        Ok(Vec::new())
-    }
 }
 
 /// A gate is healthy if it has no faults.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Look {
+pub(crate) struct GateStatus {
     pub(crate) faults: Vec<Fault>,
     /// The name of the leader's pod.
     pub(crate) leader: Option<String>,
+}
+
+impl GateStatus {
+    /// Whether both have the same leader, and faults in the same places.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        self.leader == other.leader
+            && self
+                .faults
+                .iter()
+                .map(|fault| &fault.of)
+                .eq(other.faults.iter().map(|fault| &fault.of))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,38 +46,34 @@ pub(crate) struct Fault {
     pub(crate) message: String,
 }
 
-pub(crate) struct Handshake {
-    /// The name of the member's pod.
-    pub(crate) member: String,
-    pub(crate) endpoint: String,
-    /// A peer port may use another CA, or be closed to all but its peers.
-    pub(crate) is_peer_port: bool,
-    pub(crate) outcome: Result<Greeting, String>,
-}
-
-/// What a server shows of itself in a handshake.
-pub(crate) struct Greeting {
-    pub(crate) served: Certificate,
-    /// The subjects of the CAs whose clients it accepts. Empty if it asks for no client certificate.
-    pub(crate) accepts: Vec<Vec<u8>>,
-}
-
 /// Makes a gate of any component, by way of its status.
 pub(crate) struct StatusGate(pub(crate) Rc<dyn Component>);
 
 #[async_trait(?Send)]
 impl Gate for StatusGate {
-    async fn look(&self, context: &Context) -> Result<Look> {
+    async fn check(&self, context: &Context) -> Result<GateStatus> {
         let aside = context.aside();
-        self.0.status(&aside).await?;
+        self.0.status_as_deployed(&aside).await?;
         let report = aside.report();
-        let unready = report.objects.iter().filter(|row| row.health != State::Ready);
+        let unready = report
+            .objects
+            .iter()
+            .filter(|row| row.health > State::Staged);
         let mut faults: Vec<Fault> = unready
-            .map(|row| Fault { of: Some(format!("{}/{}", row.namespace, row.object)), message: row.to_string() })
+            .map(|row| Fault {
+                of: Some(format!("{}/{}", row.namespace, row.object)),
+                message: row.to_string(),
+            })
             .collect();
         if faults.is_empty() && !report.is_healthy() {
-            faults.push(Fault { of: None, message: report.summary() });
+            faults.push(Fault {
+                of: None,
+                message: report.summary(),
+            });
         }
-        Ok(Look { faults, leader: None })
+        Ok(GateStatus {
+            faults,
+            leader: None,
+        })
     }
 }

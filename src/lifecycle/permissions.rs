@@ -39,12 +39,24 @@ pub(crate) struct Rule {
 impl Permissions {
     /// Allows the verbs on one object.
     pub(crate) fn on(&mut self, address: &Address, verbs: &[&'static str]) {
-        self.allow(&address.namespace, address.kind.group, address.kind.plural, Some(&address.name), verbs);
+        self.allow(
+            &address.namespace,
+            address.kind.group,
+            address.kind.plural,
+            Some(&address.name),
+            verbs,
+        );
     }
 
     /// Allows the verbs on all objects of a kind. RBAC can't limit a POST or a plain list by name.
     pub(crate) fn over(&mut self, kind: &Kind, namespace: &str, verbs: &[&'static str]) {
-        self.allow(if kind.namespaced { namespace } else { "" }, kind.group, kind.plural, None, verbs);
+        self.allow(
+            if kind.namespaced { namespace } else { "" },
+            kind.group,
+            kind.plural,
+            None,
+            verbs,
+        );
     }
 
     pub(crate) fn lease(&mut self, lease: &Address) {
@@ -57,11 +69,21 @@ impl Permissions {
     }
 
     /// For a kind that may not be built in, whose plural and scope then have to be guessed.
-    pub(crate) fn allow_named(&mut self, kind: &KindRef, namespace: &str, name: Option<&str>, verbs: &[&'static str]) {
+    pub(crate) fn allow_named(
+        &mut self,
+        kind: &KindRef,
+        namespace: &str,
+        name: Option<&str>,
+        verbs: &[&'static str],
+    ) {
         match kind {
-            KindRef::BuiltIn(kind) => {
-                self.allow(if kind.namespaced { namespace } else { "" }, kind.group, kind.plural, name, verbs)
-            }
+            KindRef::BuiltIn(kind) => self.allow(
+                if kind.namespaced { namespace } else { "" },
+                kind.group,
+                kind.plural,
+                name,
+                verbs,
+            ),
             KindRef::Other { word, group, .. } => {
                 let (resource, group) = (plural(word), group.as_deref().unwrap_or_default());
                 self.notes.insert(format!("`{kind}` is not built in, so it is taken for the namespaced resource `{resource}` of the group `{group}`. Check that with `kubectl api-resources`."));
@@ -81,7 +103,12 @@ impl Permissions {
         for verb in verbs {
             let names = self
                 .grants
-                .entry((namespace.to_owned(), group.to_owned(), resource.to_owned(), verb))
+                .entry((
+                    namespace.to_owned(),
+                    group.to_owned(),
+                    resource.to_owned(),
+                    verb,
+                ))
                 .or_insert_with(|| Some(BTreeSet::new()));
             match (names.as_mut(), name) {
                 (Some(names), Some(name)) => drop(names.insert(name.to_owned())),
@@ -95,9 +122,15 @@ impl Permissions {
         let mut all: BTreeMap<&str, Vec<Rule>> = BTreeMap::new();
         for ((namespace, group, resource, verb), names) in &self.grants {
             let is_to_come = self.created_namespaces.contains(namespace) && namespace != home;
-            let rules = all.entry(if is_to_come { "" } else { namespace }).or_default();
+            let rules = all
+                .entry(if is_to_come { "" } else { namespace })
+                .or_default();
             match rules.iter_mut().find(|rule| {
-                (&rule.api_groups[0], &rule.resources[0], &rule.resource_names) == (group, resource, names)
+                (
+                    &rule.api_groups[0],
+                    &rule.resources[0],
+                    &rule.resource_names,
+                ) == (group, resource, names)
             }) {
                 Some(rule) if rule.verbs.contains(verb) => {}
                 Some(rule) => rule.verbs.push(verb),
@@ -120,7 +153,9 @@ fn plural(word: &str) -> String {
     match lower.as_bytes() {
         [.., b's'] if !is_kind || lower == "endpoints" => lower,
         [.., b's' | b'x'] | [.., b'c' | b's', b'h'] => format!("{lower}es"),
-        [.., before, b'y'] if !b"aeiou".contains(before) => format!("{}ies", &lower[..lower.len() - 1]),
+        [.., before, b'y'] if !b"aeiou".contains(before) => {
+            format!("{}ies", &lower[..lower.len() - 1])
+        }
         _ => format!("{lower}s"),
     }
 }

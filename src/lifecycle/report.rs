@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Phase;
+use super::options::Phase;
 use crate::clock::Time;
 use crate::objects::readiness::{State, Verdict};
 use crate::prose::first_few;
@@ -31,6 +31,8 @@ pub(crate) struct ComponentReport {
     pub(crate) objects: Vec<ObjectRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rotation: Option<RotationRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) served: Vec<ServedRow>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -77,8 +79,42 @@ pub(crate) struct ObjectRow {
     pub(crate) namespace: String,
     pub(crate) state: &'static str,
     pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) evidence: Option<Evidence>,
     #[serde(skip)]
     pub(crate) health: State,
+}
+
+/// Why keystrap takes a consumer to have its material.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) enum Evidence {
+    /// By a handshake with every pod.
+    Proven,
+    /// Every pod started after the material was written.
+    Restarted,
+    Assumed,
+}
+
+impl Evidence {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Proven => "Proven",
+            Self::Restarted => "Restarted",
+            Self::Assumed => "Assumed",
+        }
+    }
+}
+
+/// The certificate that a pod's port has shown to a probe.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ServedRow {
+    pub(crate) object: String,
+    pub(crate) namespace: String,
+    pub(crate) pod: String,
+    pub(crate) port: u16,
+    pub(crate) serial: String,
+    pub(crate) not_after: Time,
 }
 
 #[derive(Clone, Serialize)]
@@ -86,6 +122,10 @@ pub(crate) struct ObjectRow {
 pub(crate) struct RotationRow {
     pub(crate) phase: Phase,
     pub(crate) held: bool,
+    /// Whether it is on its way back to the old CA.
+    pub(crate) aborted: bool,
+    /// When this phase began.
+    pub(crate) since: Option<Time>,
     /// When `overlap` lets the next phase start.
     pub(crate) next_phase_at: Option<Time>,
 }
@@ -95,15 +135,30 @@ const HEALTHY: &str = "Healthy";
 const PROGRESSING: &str = "Progressing";
 
 impl ComponentReport {
-    pub(crate) fn applied(&mut self, holds: bool, reason: &'static str, message: impl Into<String>) {
+    pub(crate) fn applied(
+        &mut self,
+        holds: bool,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
         self.set(APPLIED, Some(holds), reason, message.into());
     }
 
-    pub(crate) fn healthy(&mut self, holds: bool, reason: &'static str, message: impl Into<String>) {
+    pub(crate) fn healthy(
+        &mut self,
+        holds: bool,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
         self.set(HEALTHY, Some(holds), reason, message.into());
     }
 
-    pub(crate) fn progressing(&mut self, holds: bool, reason: &'static str, message: impl Into<String>) {
+    pub(crate) fn progressing(
+        &mut self,
+        holds: bool,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
         self.set(PROGRESSING, Some(holds), reason, message.into());
     }
 
@@ -114,48 +169,93 @@ impl ComponentReport {
 
     /// Sets `Healthy` and `Progressing` by the worst of the objects.
     pub(crate) fn conclude_from_objects(&mut self) {
-        let worst = self.objects.iter().map(|row| row.health).max().unwrap_or(State::Ready);
+        let worst = self
+            .objects
+            .iter()
+            .map(|row| row.health)
+            .max()
+            .unwrap_or(State::Ready);
         let message = match self.objects.as_slice() {
             [only] => only.to_string(),
             all if worst == State::Ready => format!("{} objects are ready", all.len()),
-            all => first_few(all.iter().filter(|row| row.health != State::Ready).map(ToString::to_string).collect()),
+            all => first_few(
+                all.iter()
+                    .filter(|row| row.health != State::Ready)
+                    .map(ToString::to_string)
+                    .collect(),
+            ),
         };
         self.healthy(worst <= State::Progressing, worst.name(), &message);
-        match self.objects.iter().any(|row| row.health == State::Progressing) {
-            true => self.progressing(true, "RollingOut", message),
-            false => self.progressing(false, "Settled", "nothing is under way"),
+        if self
+            .objects
+            .iter()
+            .any(|row| matches!(row.health, State::Staged | State::Progressing))
+        {
+            self.progressing(true, "RollingOut", message);
+        } else {
+            self.progressing(false, "Settled", "nothing is under way");
         }
     }
 
     pub(crate) fn health(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.kind == HEALTHY)
+        self.conditions
+            .iter()
+            .find(|condition| condition.kind == HEALTHY)
     }
 
     pub(crate) fn progress(&self) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.kind == PROGRESSING && condition.status == "True")
+        self.conditions
+            .iter()
+            .find(|condition| condition.kind == PROGRESSING && condition.status == "True")
     }
 
     pub(crate) fn is_healthy(&self) -> bool {
-        self.health().is_none_or(|condition| condition.status != "False")
+        self.health()
+            .is_none_or(|condition| condition.status != "False")
     }
 
     /// One line: what is wrong, or else what is under way, or else that all is well.
     pub(crate) fn summary(&self) -> String {
-        self.progress()
-            .filter(|_| self.is_healthy())
-            .or(self.health())
+        let telling = if self.is_healthy() {
+            self.progress().or(self.health())
+        } else {
+            self.health()
+        };
+        telling
             .map(|condition| condition.message.clone())
             .unwrap_or_default()
     }
 
-    pub(super) fn has_applied(&self) -> bool {
-        self.conditions.iter().any(|condition| condition.kind == APPLIED)
+    pub(super) fn forget_applied(&mut self) {
+        self.conditions
+            .retain(|condition| condition.kind != APPLIED);
     }
 
-    fn set(&mut self, kind: &'static str, holds: Option<bool>, reason: &'static str, message: String) {
-        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+    pub(super) fn has_applied(&self) -> bool {
+        self.conditions
+            .iter()
+            .any(|condition| condition.kind == APPLIED)
+    }
+
+    fn set(
+        &mut self,
+        kind: &'static str,
+        holds: Option<bool>,
+        reason: &'static str,
+        message: String,
+    ) {
+        let status = match holds {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        };
         self.conditions.retain(|condition| condition.kind != kind);
-        self.conditions.push(Condition { kind, status, reason, message });
+        self.conditions.push(Condition {
+            kind,
+            status,
+            reason,
+            message,
+        });
         self.conditions.sort_by_key(|condition| condition.kind);
     }
 }
@@ -167,6 +267,7 @@ impl ObjectRow {
             namespace: namespace.to_owned(),
             state: verdict.state.name(),
             message: verdict.message,
+            evidence: None,
             health: verdict.state,
         }
     }
@@ -180,6 +281,10 @@ impl fmt::Display for ObjectRow {
 
 impl fmt::Display for Change {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {} ({}): {}", self.action, self.object, self.reason, self.message)
+        write!(
+            out,
+            "{} {} ({}): {}",
+            self.action, self.object, self.reason, self.message
+        )
     }
 }

@@ -6,8 +6,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Component, ComponentReport, Context, Deployed, Options, Report};
-use crate::error::{Error, Result};
+use super::component::{Component, Deployed};
+use super::context::Context;
+use super::options::Options;
+use super::report::{ComponentReport, Report};
+use crate::error::{Cause, Class, Error, Result};
+use crate::plan::Hook;
 use crate::store::Store;
 
 /// One look should not hang for minutes on an API server that is away.
@@ -29,8 +33,18 @@ pub(crate) struct Entry {
     pub(crate) timeout: Duration,
     /// Why this run leaves it out.
     pub(crate) skip: Option<&'static str>,
+    /// How many of the following components may go first, if this one is held up.
+    pub(crate) yields_to: usize,
     pub(crate) component: Rc<dyn Component>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{summary}")]
+struct Unhealthy {
+    summary: String,
+}
+
+impl Cause for Unhealthy {}
 
 pub(crate) struct Runner {
     verb: Verb,
@@ -50,70 +64,107 @@ impl Runner {
     ) -> Self {
         let options = Rc::new(options);
         let is_look = deadline.is_none() && (verb == Verb::Status || options.dry_run);
-        let with_context = |entry: Entry| {
-            let patience = if is_look { entry.timeout.min(PATIENCE_OF_A_LOOK) } else { entry.timeout };
+        let last = entries.iter().rposition(|entry| entry.skip.is_none());
+        let with_context = |(place, entry): (usize, Entry)| {
+            let patience = if is_look {
+                entry.timeout.min(PATIENCE_OF_A_LOOK)
+            } else {
+                entry.timeout
+            };
             let store = match store {
                 Store::Cluster(cluster) => Store::Cluster(cluster.within(patience, deadline)),
                 folder => folder.clone(),
             };
-            let mut report =
-                ComponentReport { name: entry.name.clone(), kind: entry.kind, ..ComponentReport::default() };
+            let mut report = ComponentReport {
+                name: entry.name.clone(),
+                kind: entry.kind,
+                ..ComponentReport::default()
+            };
             match entry.skip {
                 Some(why) => report.unknown("Skipped", format!("skipped: {why}")),
                 None => report.unknown("NotReached", "the run ended before this component"),
             }
             let report = Rc::new(RefCell::new(report));
             let context = Context {
-                plan: plan.to_owned(),
                 store,
                 options: options.clone(),
+                may_yield: entry.yields_to > 0,
+                pause_at: pause_at(&options, deadline, Some(place) == last),
                 timeout: entry.timeout,
                 deadline,
                 report,
             };
             (entry, context)
         };
-        let steps = entries.into_iter().map(with_context).collect();
-        Self { verb, plan: plan.to_owned(), options, steps }
+        let steps = entries.into_iter().enumerate().map(with_context).collect();
+        Self {
+            verb,
+            plan: plan.to_owned(),
+            options,
+            steps,
+        }
     }
 
     /// Stops at the first failure, except that a look goes on to the end.
     pub(crate) async fn run(&self) -> Result<()> {
-        let mut steps: Vec<&(Entry, Context)> = self.steps.iter().filter(|(entry, _)| entry.skip.is_none()).collect();
+        let mut order: Vec<usize> = (0..self.steps.len()).collect();
         if matches!(self.verb, Verb::Destroy | Verb::WaitDeleted) {
-            steps.reverse();
+            order.reverse();
         }
         let mut first_failure = None;
-        for (entry, context) in steps {
-            context.report().unknown("Interrupted", "the run was stopped here");
-            match self.step(entry.component.as_ref(), context).await {
-                Ok(Deployed::Deferred) => break,
-                Ok(_) if context.report().is_healthy() || self.options.dry_run => continue,
-                Ok(_) => first_failure.get_or_insert(Error::Failed(format!(
-                    "{}: {}",
-                    entry.name,
-                    context.report().summary()
-                ))),
-                Err(error) => {
-                    // Exit 2 promises that nothing was written.
-                    let error = match error {
-                        Error::Invalid(why) if self.has_written() => Error::Failed(why),
-                        other => other,
-                    };
-                    context.report().healthy(false, error.reason(), error.to_string());
-                    let named = error.map(|message| format!("{}: {message}", entry.name));
-                    first_failure.get_or_insert(if self.verb == Verb::Status {
-                        Error::Failed(named.to_string())
-                    } else {
-                        named
-                    })
+        let mut yielded: Vec<(usize, Rc<dyn Component>)> = Vec::new();
+        for place in order {
+            let (entry, _) = &self.steps[place];
+            match self.run_one(place, entry.component.as_ref()).await {
+                Ok(Deployed::Yielded(rest)) => yielded.push((place, rest)),
+                Ok(Deployed::Applied | Deployed::Reported) => {}
+                Err(error) if self.verb == Verb::Status => {
+                    first_failure.get_or_insert(error.with_class(Class::Failed));
                 }
-            };
-            if self.verb != Verb::Status {
-                break;
+                Err(error) => return Err(error),
+            }
+            if yielded
+                .iter()
+                .all(|(earlier, _)| earlier + self.steps[*earlier].0.yields_to <= place)
+            {
+                for (earlier, rest) in yielded.drain(..) {
+                    self.steps[earlier].1.report().forget_applied();
+                    self.run_one(earlier, rest.as_ref()).await?;
+                }
             }
         }
         first_failure.map_or(Ok(()), Err)
+    }
+
+    async fn run_one(&self, place: usize, component: &dyn Component) -> Result<Deployed> {
+        let (entry, context) = &self.steps[place];
+        if entry.skip.is_some() {
+            return Ok(Deployed::Reported);
+        }
+        context
+            .report()
+            .unknown("Interrupted", "the run was stopped here");
+        let error: Error = match self.step(component, context).await {
+            Ok(yielded @ Deployed::Yielded(_)) => return Ok(yielded),
+            Ok(deployed) if context.report().is_healthy() || self.options.dry_run => {
+                return Ok(deployed);
+            }
+            Ok(_) => Unhealthy {
+                summary: context.report().summary(),
+            }
+            .into(),
+            Err(mut error) => {
+                // Exit 2 promises that nothing was written.
+                if error.class == Class::Invalid && self.has_written() {
+                    error.class = Class::Failed;
+                }
+                context
+                    .report()
+                    .healthy(false, error.class.reason(), error.to_string());
+                error
+            }
+        };
+        Err(error.in_component(&entry.name))
     }
 
     async fn step(&self, component: &dyn Component, context: &Context) -> Result<Deployed> {
@@ -126,7 +177,9 @@ impl Runner {
                 let deployed = component.deploy(context).await;
                 self.note_applied(context, deployed.as_ref().err());
                 match deployed? {
-                    Deployed::Applied if only_looks => context.report().unknown("NotAwaited", "not waited for"),
+                    Deployed::Applied if only_looks => {
+                        context.report().unknown("NotAwaited", "not waited for")
+                    }
                     Deployed::Applied => component.wait(context).await?,
                     reported => return Ok(reported),
                 }
@@ -139,7 +192,9 @@ impl Runner {
                     context.report().unknown("NotAwaited", "not waited for");
                 } else {
                     component.wait_deleted(context).await?;
-                    context.report().healthy(true, "CleanedUp", "nothing is left to remove");
+                    context
+                        .report()
+                        .healthy(true, "CleanedUp", "nothing is left to remove");
                 }
             }
         }
@@ -147,13 +202,17 @@ impl Runner {
     }
 
     fn has_written(&self) -> bool {
-        !self.options.dry_run && self.steps.iter().any(|(_, context)| !context.report().changes.is_empty())
+        !self.options.dry_run
+            && self
+                .steps
+                .iter()
+                .any(|(_, context)| !context.report().changes.is_empty())
     }
 
     fn note_applied(&self, context: &Context, error: Option<&Error>) {
         let mut report = context.report();
         match (error, report.changes.len()) {
-            (Some(error), _) => report.applied(false, error.reason(), error.to_string()),
+            (Some(error), _) => report.applied(false, error.class.reason(), error.to_string()),
             (None, count @ 1..) if self.options.dry_run => {
                 report.applied(false, "DryRun", format!("changes to make: {count}"))
             }
@@ -165,7 +224,11 @@ impl Runner {
 
     /// The report so far, which is whole also when `run` was cut short.
     pub(crate) fn into_report(self, error: Option<&Error>) -> Report {
-        let components: Vec<ComponentReport> = self.steps.iter().map(|(_, context)| context.report.take()).collect();
+        let components: Vec<ComponentReport> = self
+            .steps
+            .iter()
+            .map(|(_, context)| context.report.take())
+            .collect();
         let healthy = error.is_none() && components.iter().all(ComponentReport::is_healthy);
         Report {
             name: self.plan,
@@ -175,4 +238,18 @@ impl Runner {
             components,
         }
     }
+}
+
+/// A post hook must end within Helm's time. A third of it is kept for the components after this one.
+fn pause_at(options: &Options, deadline: Option<Instant>, is_last: bool) -> Option<Instant> {
+    if options.hook != Some(Hook::Post) {
+        return None;
+    }
+    let deadline = deadline?;
+    let reserve = if is_last {
+        Duration::ZERO
+    } else {
+        deadline.saturating_duration_since(Instant::now()) / 3
+    };
+    Some(deadline - reserve)
 }

@@ -17,14 +17,22 @@ impl Address {
     pub(crate) fn new(kind: &'static Kind, namespace: &str, name: &str) -> Self {
         Self {
             kind,
-            namespace: if kind.namespaced { namespace.to_owned() } else { String::new() },
+            namespace: if kind.namespaced {
+                namespace.to_owned()
+            } else {
+                String::new()
+            },
             name: name.to_owned(),
         }
     }
 
     /// With its namespace, for messages.
     pub(crate) fn located(&self) -> String {
-        if self.namespace.is_empty() { self.to_string() } else { format!("{self} in namespace {}", self.namespace) }
+        if self.namespace.is_empty() {
+            self.to_string()
+        } else {
+            format!("{self} in namespace {}", self.namespace)
+        }
     }
 
     /// Unique in a cluster, for annotations.
@@ -49,27 +57,44 @@ pub(crate) struct ObjectRef {
 
 impl ObjectRef {
     pub(crate) fn parse(text: &str, namespace: &str) -> Result<Self, String> {
-        let (kind, name) =
-            text.split_once('/').ok_or_else(|| format!("`{text}` is not KIND/NAME, such as statefulset/etcd"))?;
+        let (kind, name) = text
+            .split_once('/')
+            .ok_or_else(|| format!("`{text}` is not KIND/NAME, such as statefulset/etcd"))?;
         Self::new(KindRef::parse(kind)?, namespace, name.trim())
     }
 
     pub(crate) fn new(kind: KindRef, namespace: &str, name: &str) -> Result<Self, String> {
         // Only these groups are known to demand DNS names; roles, for one, may have capitals and colons.
-        let is_strict = matches!(kind, KindRef::BuiltIn(known) if ["", "apps", "batch"].contains(&known.group));
-        let name = if is_strict { subdomain(name)? } else { path_segment(name)? };
-        Ok(Self { kind, namespace: namespace.to_owned(), name })
+        let is_strict =
+            matches!(kind, KindRef::BuiltIn(known) if ["", "apps", "batch"].contains(&known.group));
+        let name = if is_strict {
+            subdomain(name)?
+        } else {
+            path_segment(name)?
+        };
+        Ok(Self {
+            kind,
+            namespace: namespace.to_owned(),
+            name,
+        })
     }
 
     /// The address, if the kind is one of these.
     pub(crate) fn among(&self, kinds: &[&'static Kind]) -> Option<Address> {
-        kinds.iter().find(|kind| self.kind.is(kind)).map(|kind| Address::new(kind, &self.namespace, &self.name))
+        kinds
+            .iter()
+            .find(|kind| self.kind.is(kind))
+            .map(|kind| Address::new(kind, &self.namespace, &self.name))
     }
 }
 
 impl From<Address> for ObjectRef {
     fn from(address: Address) -> Self {
-        Self { kind: KindRef::BuiltIn(address.kind), namespace: address.namespace, name: address.name }
+        Self {
+            kind: KindRef::BuiltIn(address.kind),
+            namespace: address.namespace,
+            name: address.name,
+        }
     }
 }
 
@@ -91,11 +116,22 @@ mod tests {
             ("deployments.v1.apps/a", "deployment/a"),
             ("clusterrole/system:Mine", "clusterrole/system:Mine"),
             ("widgets.v1beta1.example.com/a", "widgets.example.com/a"),
-            ("services.serving.knative.dev/a", "services.serving.knative.dev/a"),
+            (
+                "services.serving.knative.dev/a",
+                "services.serving.knative.dev/a",
+            ),
         ] {
             assert_eq!(ObjectRef::parse(text, "ns").unwrap().to_string(), shown);
         }
-        for text in ["etcd", "/etcd", "sts/", "sts/a/b", "sts/..", "widgets.example.com/../a", "a b/c"] {
+        for text in [
+            "etcd",
+            "/etcd",
+            "sts/",
+            "sts/a/b",
+            "sts/..",
+            "widgets.example.com/../a",
+            "a b/c",
+        ] {
             assert!(ObjectRef::parse(text, "ns").is_err(), "{text}");
         }
     }

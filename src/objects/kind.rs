@@ -15,7 +15,11 @@ pub(crate) struct Kind {
 
 impl Kind {
     pub(crate) fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.to_owned() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.to_owned()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -24,11 +28,17 @@ impl Kind {
 
     /// Whether kubectl would take `word` for this kind.
     pub(crate) fn is_called(&self, word: &str) -> bool {
-        !word.is_empty() && [self.kind, self.plural, self.short].iter().any(|name| name.eq_ignore_ascii_case(word))
+        !word.is_empty()
+            && [self.kind, self.plural, self.short]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(word))
     }
 
     fn built_in(group: &str, kind: &str) -> Option<&'static Self> {
-        BUILT_IN.iter().copied().find(|known| known.group == group && known.kind.eq_ignore_ascii_case(kind))
+        BUILT_IN
+            .iter()
+            .copied()
+            .find(|known| known.group == group && known.kind.eq_ignore_ascii_case(kind))
     }
 }
 
@@ -59,9 +69,13 @@ impl KindRef {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim().to_lowercase();
         if !text.split('.').all(is_word) {
-            return Err(format!("`{text}` is not a kind, such as statefulset or widgets.example.com"));
+            return Err(format!(
+                "`{text}` is not a kind, such as statefulset or widgets.example.com"
+            ));
         }
-        let (word, group) = text.split_once('.').map_or((text.as_str(), None), |(word, group)| (word, Some(group)));
+        let (word, group) = text
+            .split_once('.')
+            .map_or((text.as_str(), None), |(word, group)| (word, Some(group)));
         let (version, group) = match group.and_then(|group| group.split_once('.')) {
             Some((version, group)) if is_version(version) => (version, Some(group)),
             _ => ("", group),
@@ -71,9 +85,16 @@ impl KindRef {
                 && group.is_none_or(|group| group == known.group)
                 && ["", known.version].contains(&version)
         };
-        let other =
-            || Self::Other { word: word.to_owned(), group: group.map(str::to_owned), version: version.to_owned() };
-        Ok(BUILT_IN.iter().copied().find(matches).map_or_else(other, Self::BuiltIn))
+        let other = || Self::Other {
+            word: word.to_owned(),
+            group: group.map(str::to_owned),
+            version: version.to_owned(),
+        };
+        Ok(BUILT_IN
+            .iter()
+            .copied()
+            .find(matches)
+            .map_or_else(other, Self::BuiltIn))
     }
 
     /// As a manifest names it.
@@ -81,13 +102,21 @@ impl KindRef {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         match Kind::built_in(group, kind).filter(|known| known.version == version) {
             Some(known) => Self::BuiltIn(known),
-            None => Self::Other { word: kind.to_owned(), group: Some(group.to_owned()), version: version.to_owned() },
+            None => Self::Other {
+                word: kind.to_owned(),
+                group: Some(group.to_owned()),
+                version: version.to_owned(),
+            },
         }
     }
 
     /// In whichever version is served.
     pub(crate) fn unversioned(group: &str, kind: &str) -> Self {
-        let other = || Self::Other { word: kind.to_owned(), group: Some(group.to_owned()), version: String::new() };
+        let other = || Self::Other {
+            word: kind.to_owned(),
+            group: Some(group.to_owned()),
+            version: String::new(),
+        };
         Kind::built_in(group, kind).map_or_else(other, Self::BuiltIn)
     }
 
@@ -105,7 +134,11 @@ impl fmt::Display for KindRef {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BuiltIn(kind) => kind.fmt(out),
-            Self::Other { word, group: Some(group), .. } if !group.is_empty() => {
+            Self::Other {
+                word,
+                group: Some(group),
+                ..
+            } if !group.is_empty() => {
                 write!(out, "{}.{group}", word.to_lowercase())
             }
             Self::Other { word, .. } => out.write_str(&word.to_lowercase()),
@@ -115,11 +148,15 @@ impl fmt::Display for KindRef {
 
 /// Whether this could be a kind's name, or a part of its group.
 pub(crate) fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 fn is_version(text: &str) -> bool {
-    text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+    text.strip_prefix('v')
+        .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 macro_rules! kinds {

@@ -22,10 +22,16 @@ pub(super) fn check(entry: &format::Manifests, at: &At, scope: &Scope<'_>) -> Ch
     })
 }
 
-pub(super) fn manifests(entry: &format::Manifests, at: &At, scope: &Scope<'_>) -> Checked<Vec<Manifest>> {
+pub(super) fn manifests(
+    entry: &format::Manifests,
+    at: &At,
+    scope: &Scope<'_>,
+) -> Checked<Vec<Manifest>> {
     let mut all: Vec<Manifest> = at
         .field("paths")
-        .all(&entry.paths, |path| Manifest::load(&scope.path(path), &scope.namespace))?
+        .all(&entry.paths, |path| {
+            Manifest::load(&scope.path(path), &scope.namespace)
+        })?
         .into_iter()
         .flatten()
         .collect();
@@ -41,7 +47,10 @@ pub(super) fn manifests(entry: &format::Manifests, at: &At, scope: &Scope<'_>) -
         return Err(at.problem(format!("past the limit of {MAX_LIST_ITEMS} objects")));
     }
     let mut seen = BTreeSet::new();
-    match all.iter().find(|manifest| !seen.insert((manifest.object.to_string(), &manifest.object.namespace))) {
+    match all
+        .iter()
+        .find(|manifest| !seen.insert((manifest.object.to_string(), &manifest.object.namespace)))
+    {
         Some(twice) => Err(at.problem(format!("{} is in it twice", twice.object))),
         None => Ok(all),
     }

@@ -16,7 +16,8 @@ use crate::clock::HOUR;
 use crate::x509::{Algorithm, AltName, Attribute, BACKDATE, KeySpec, Subject, Usage, Usages};
 
 /// What `cfssl gencert -initca` gives a request with no `ca.expiry`: five years from the backdated start.
-pub(super) const DEFAULT_CA_LIFETIME: Duration = HOUR.saturating_mul(43_800).saturating_sub(BACKDATE);
+pub(super) const DEFAULT_CA_LIFETIME: Duration =
+    HOUR.saturating_mul(43_800).saturating_sub(BACKDATE);
 
 /// What a request and a signing profile state between them.
 #[derive(Default)]
@@ -33,20 +34,33 @@ pub(super) fn leaf(entry: Option<&format::Cfssl>, at: &At, scope: &Scope<'_>) ->
         return Ok(Request::default());
     };
     // cfssl ignores a request's `ca` section unless it makes a CA.
-    let mut request =
-        Request { duration: None, ..at.field("csr").required(&entry.csr, |path| read(path, scope, request))? };
-    let profile = at
-        .field("config")
-        .optional(&entry.config, |path| read(path, scope, |config| profile(config, entry.profile.get())))?;
+    let mut request = Request {
+        duration: None,
+        ..at.field("csr")
+            .required(&entry.csr, |path| read(path, scope, request))?
+    };
+    let profile = at.field("config").optional(&entry.config, |path| {
+        read(path, scope, |config| profile(config, entry.profile.get()))
+    })?;
     match (profile, entry.profile.get()) {
-        (Some((usages, duration)), _) => (request.usages, request.duration) = (Some(usages), Some(duration)),
-        (None, Some(_)) => return Err(at.field("profile").problem("needs `config`, the file that defines it")),
+        (Some((usages, duration)), _) => {
+            (request.usages, request.duration) = (Some(usages), Some(duration))
+        }
+        (None, Some(_)) => {
+            return Err(at
+                .field("profile")
+                .problem("needs `config`, the file that defines it"));
+        }
         (None, None) => {}
     }
     Ok(request)
 }
 
-pub(super) fn authority(entry: Option<&format::Cfssl>, at: &At, scope: &Scope<'_>) -> Checked<Request> {
+pub(super) fn authority(
+    entry: Option<&format::Cfssl>,
+    at: &At,
+    scope: &Scope<'_>,
+) -> Checked<Request> {
     let Some(entry) = entry else {
         return Ok(Request::default());
     };
@@ -56,17 +70,28 @@ pub(super) fn authority(entry: Option<&format::Cfssl>, at: &At, scope: &Scope<'_
             .problem("cfssl applies no signing profile to a CA; state its lifetime as ca.expiry in the request"));
     }
     // `cfssl gencert -initca` leaves a request's hosts out of the CA, and so does keystrap.
-    at.field("csr").required(&entry.csr, |path| read(path, scope, request))
+    at.field("csr")
+        .required(&entry.csr, |path| read(path, scope, request))
 }
 
 /// What cfssl grants when it is given no configuration.
 pub(super) fn default_usages() -> Usages {
-    Usages::of(&[Usage::DigitalSignature, Usage::KeyEncipherment, Usage::ServerAuth, Usage::ClientAuth])
+    Usages::of(&[
+        Usage::DigitalSignature,
+        Usage::KeyEncipherment,
+        Usage::ServerAuth,
+        Usage::ClientAuth,
+    ])
 }
 
-fn read<T>(path: &str, scope: &Scope<'_>, interpret: impl FnOnce(&Value) -> Checked<T>) -> Result<T, String> {
+fn read<T>(
+    path: &str,
+    scope: &Scope<'_>,
+    interpret: impl FnOnce(&Value) -> Checked<T>,
+) -> Result<T, String> {
     let source = Source::read(&scope.path(path))?.last_key_wins();
-    interpret(&source.one::<Untyped>()?.0).map_err(|problem| source.describe(&problem.path, &problem.message))
+    interpret(&source.one::<Untyped>()?.0)
+        .map_err(|problem| source.describe(&problem.path, &problem.message))
 }
 
 pub(super) fn request(file: &Value) -> Checked<Request> {
@@ -74,14 +99,26 @@ pub(super) fn request(file: &Value) -> Checked<Request> {
     request.subject.grouped = true;
     for (name, at, value) in fields(file, &At::root())? {
         match name.as_str() {
-            "cn" => at.check(request.subject.add(Attribute::CommonName, &text(value, &at)?))?,
-            "serialnumber" => at.check(request.subject.add(Attribute::SerialNumber, &text(value, &at)?))?,
+            "cn" => at.check(
+                request
+                    .subject
+                    .add(Attribute::CommonName, &text(value, &at)?),
+            )?,
+            "serialnumber" => at.check(
+                request
+                    .subject
+                    .add(Attribute::SerialNumber, &text(value, &at)?),
+            )?,
             "hosts" => {
                 for (at, host) in items(value, &at)? {
-                    request.names.insert(at.check(AltName::host(&text(host, &at)?))?);
+                    request
+                        .names
+                        .insert(at.check(AltName::host(&text(host, &at)?))?);
                 }
             }
-            "names" => items(value, &at)?.iter().try_for_each(|(at, entry)| names(entry, at, &mut request.subject))?,
+            "names" => items(value, &at)?
+                .iter()
+                .try_for_each(|(at, entry)| names(entry, at, &mut request.subject))?,
             "key" => request.key = key(value, &at)?,
             "ca" => {
                 for (name, at, value) in fields(value, &at)? {
@@ -98,17 +135,19 @@ pub(super) fn request(file: &Value) -> Checked<Request> {
 }
 
 fn names(entry: &Value, at: &At, subject: &mut Subject) -> Checked<()> {
-    fields(entry, at)?.into_iter().try_for_each(|(name, at, value)| {
-        let attribute = match name.as_str() {
-            "c" => Attribute::Country,
-            "st" => Attribute::Province,
-            "l" => Attribute::Locality,
-            "o" => Attribute::Organization,
-            "ou" => Attribute::Unit,
-            _ => return Err(unsupported(&at)),
-        };
-        at.check(subject.add(attribute, &text(value, &at)?))
-    })
+    fields(entry, at)?
+        .into_iter()
+        .try_for_each(|(name, at, value)| {
+            let attribute = match name.as_str() {
+                "c" => Attribute::Country,
+                "st" => Attribute::Province,
+                "l" => Attribute::Locality,
+                "o" => Attribute::Organization,
+                "ou" => Attribute::Unit,
+                _ => return Err(unsupported(&at)),
+            };
+            at.check(subject.add(attribute, &text(value, &at)?))
+        })
 }
 
 fn key(entry: &Value, at: &At) -> Checked<KeySpec> {
@@ -119,8 +158,15 @@ fn key(entry: &Value, at: &At) -> Checked<KeySpec> {
             ("algo", "rsa") => algorithm = Some(Algorithm::Rsa),
             ("algo", "ecdsa") => algorithm = Some(Algorithm::Ecdsa),
             ("algo", "ed25519") => algorithm = Some(Algorithm::Ed25519),
-            ("algo", other) => return Err(at.problem(format!("`{other}` is not rsa, ecdsa or ed25519"))),
-            ("size", bits) => size = Some(bits.parse().map_err(|_| at.problem("must be a whole number of bits"))?),
+            ("algo", other) => {
+                return Err(at.problem(format!("`{other}` is not rsa, ecdsa or ed25519")));
+            }
+            ("size", bits) => {
+                size = Some(
+                    bits.parse()
+                        .map_err(|_| at.problem("must be a whole number of bits"))?,
+                )
+            }
             _ => return Err(unsupported(&at)),
         }
     }
@@ -135,12 +181,20 @@ pub(super) fn profile(config: &Value, wanted: Option<&str>) -> Checked<(Usages, 
         Some(name) => {
             // cfssl falls back to the default profile here, which hides a typing mistake.
             let (at, profiles) = field(signing, "profiles", &at)?;
-            let known: Vec<&str> = profiles.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
+            let known: Vec<&str> = profiles
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, _)| name.as_str())
+                .collect();
             (
                 at.field(name),
-                profiles
-                    .get(name)
-                    .ok_or_else(|| at.problem(format!("has no profile `{name}`, only: {}", known.join(", "))))?,
+                profiles.get(name).ok_or_else(|| {
+                    at.problem(format!(
+                        "has no profile `{name}`, only: {}",
+                        known.join(", ")
+                    ))
+                })?,
             )
         }
     };
@@ -162,8 +216,12 @@ pub(super) fn profile(config: &Value, wanted: Option<&str>) -> Checked<(Usages, 
     if usages.0.is_empty() {
         return Err(at.problem("lists no usages"));
     }
-    let inherited = || field(default, "expiry", &default_at).and_then(|(at, value)| expiry(value, &at));
-    Ok((usages, lifetime.map_or_else(|| inherited().map_err(|_| at.problem("has no expiry")), Ok)?))
+    let inherited =
+        || field(default, "expiry", &default_at).and_then(|(at, value)| expiry(value, &at));
+    Ok((
+        usages,
+        lifetime.map_or_else(|| inherited().map_err(|_| at.problem("has no expiry")), Ok)?,
+    ))
 }
 
 /// cfssl counts a lifetime from the backdated start, and keystrap from now.
@@ -201,12 +259,19 @@ fn fields<'a>(value: &'a Value, at: &At) -> Checked<Vec<(String, At, &'a Value)>
 }
 
 fn field<'a>(value: &'a Value, wanted: &str, at: &At) -> Checked<(At, &'a Value)> {
-    let found = fields(value, at)?.into_iter().find(|(name, ..)| name == wanted);
-    Ok(found.map_or_else(|| (at.field(wanted), &Value::Null), |(_, at, value)| (at, value)))
+    let found = fields(value, at)?
+        .into_iter()
+        .find(|(name, ..)| name == wanted);
+    Ok(found.map_or_else(
+        || (at.field(wanted), &Value::Null),
+        |(_, at, value)| (at, value),
+    ))
 }
 
 fn items<'a>(value: &'a Value, at: &At) -> Checked<Vec<(At, &'a Value)>> {
-    let list = value.as_array().ok_or_else(|| at.problem("must be a list"))?;
+    let list = value
+        .as_array()
+        .ok_or_else(|| at.problem("must be a list"))?;
     Ok(list
         .iter()
         .enumerate()

@@ -11,7 +11,11 @@ pub(crate) enum ChartRef {
     /// A folder or an archive.
     Local(PathBuf),
     /// An `oci://` reference, or a name in `repo`. The version may be a range.
-    Remote { reference: String, repo: Option<String>, version: Option<String> },
+    Remote {
+        reference: String,
+        repo: Option<String>,
+        version: Option<String>,
+    },
 }
 
 impl ChartRef {
@@ -29,7 +33,13 @@ impl ChartRef {
         match repo {
             Some(_) if names::label_value(text).is_ok() => Ok(remote(repo)),
             Some(_) => Err(format!("with `repo`, this is a chart's name, and `{text}` is none")),
-            None if text.starts_with("oci://") => check_login(text).map(|()| remote(None)),
+            None if text.starts_with("oci://") => {
+                // Helm would refuse it too, and quote it.
+                if text.split("@sha256:").next().is_some_and(|reference| reference.contains('@')) {
+                    return Err("an oci:// reference can't hold a login; name a file of logins in HELM_REGISTRY_CONFIG".to_owned());
+                }
+                Ok(remote(None))
+            }
             None => std::path::absolute(scope.path(text))
                 .ok()
                 .filter(|path| path.is_file() || path.join("Chart.yaml").exists())
@@ -64,22 +74,30 @@ fn check_login(url: &str) -> Result<(), String> {
     let Some((before, _)) = rest.rsplit_once('@') else {
         return Ok(());
     };
-    let is_login_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=:@%".contains(&byte);
+    let is_login_byte =
+        |byte: u8| byte.is_ascii_alphanumeric() || b"-._~!$&'()*+,;=:@%".contains(&byte);
     let is_escape = |after: &str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    let is_login = |text: &str| text.bytes().all(is_login_byte) && text.split('%').skip(1).all(is_escape);
+    let is_login =
+        |text: &str| text.bytes().all(is_login_byte) && text.split('%').skip(1).all(is_escape);
     let is_valid = match before.split_once('/') {
         None => is_login(before),
         // The `@` is part of the path, if what stands before the path has a host and a port that can be.
         Some((authority, _)) => {
             let (login, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-            let port = host.rsplit(']').next().and_then(|host| host.split_once(':'));
+            let port = host
+                .rsplit(']')
+                .next()
+                .and_then(|host| host.split_once(':'));
             is_login(login) && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok())
         }
     };
     if is_valid {
         Ok(())
     } else {
-        Err("its login holds a character that a URL can't; percent-encode it, as %2F for a slash".to_owned())
+        Err(
+            "its login holds a character that a URL can't; percent-encode it, as %2F for a slash"
+                .to_owned(),
+        )
     }
 }
 

@@ -25,14 +25,36 @@ pub(super) struct Claims {
 }
 
 impl Claims {
-    pub(super) fn authority(&mut self, authority: &AuthoritySpec, bundle: &Content, at: &At) -> Checked<()> {
+    pub(super) fn authority(
+        &mut self,
+        authority: &AuthoritySpec,
+        bundle: &Content,
+        at: &At,
+    ) -> Checked<()> {
         if authority.external {
-            self.external.push((authority.secret.clone(), bundle.clone()));
+            self.external
+                .push((authority.secret.clone(), bundle.clone()));
             return Ok(());
         }
         self.claim(&authority.secret, &authority.cert_key, bundle, at)?;
-        self.claim(&authority.secret, &authority.key_key, &Content::Exclusive, at)?;
-        self.claim(&authority.secret, &authority.next_key_key(), &Content::Exclusive, at)
+        self.claim(
+            &authority.secret,
+            &authority.key_key,
+            &Content::Exclusive,
+            at,
+        )?;
+        self.claim(
+            &authority.secret,
+            &authority.next_key_key(),
+            &Content::Exclusive,
+            at,
+        )?;
+        self.claim(
+            &authority.secret,
+            &authority.previous_key_key(),
+            &Content::Exclusive,
+            at,
+        )
     }
 
     pub(super) fn leaf(&mut self, leaf: &LeafSpec, bundle: &Content, at: &At) -> Checked<()> {
@@ -44,14 +66,26 @@ impl Claims {
         }
         self.leaves += 1;
         self.alt_names += leaf.identity.names.len();
-        match (self.leaves > MAX_LIST_ITEMS, self.alt_names > MAX_NAMES_IN_PLAN) {
-            (true, _) => Err(at.problem(format!("past the limit of {MAX_LIST_ITEMS} certificates in a plan"))),
-            (_, true) => Err(at.problem(format!("past the limit of {MAX_NAMES_IN_PLAN} names in a plan"))),
-            _ => Ok(()),
+        if self.leaves > MAX_LIST_ITEMS {
+            return Err(at.problem(format!(
+                "past the limit of {MAX_LIST_ITEMS} certificates in a plan"
+            )));
         }
+        if self.alt_names > MAX_NAMES_IN_PLAN {
+            return Err(at.problem(format!(
+                "past the limit of {MAX_NAMES_IN_PLAN} names in a plan"
+            )));
+        }
+        Ok(())
     }
 
-    pub(super) fn claim(&mut self, object: &Address, key: &str, content: &Content, at: &At) -> Checked<()> {
+    pub(super) fn claim(
+        &mut self,
+        object: &Address,
+        key: &str,
+        content: &Content,
+        at: &At,
+    ) -> Checked<()> {
         self.keep_out_of_external(object, content, at)?;
         match self.keys.insert((object.clone(), key.to_owned()), (content.clone(), at.clone())) {
             Some((earlier, writer)) if earlier != *content || earlier == Content::Exclusive => {
@@ -65,9 +99,16 @@ impl Claims {
     }
 
     fn keep_out_of_external(&self, object: &Address, bundle: &Content, at: &At) -> Checked<()> {
-        match self.external.iter().any(|(secret, owner)| secret == object && owner == bundle) {
-            true => Err(at.problem(format!("{object} holds the external authority, and is never written to"))),
-            false => Ok(()),
+        if self
+            .external
+            .iter()
+            .any(|(secret, owner)| secret == object && owner == bundle)
+        {
+            Err(at.problem(format!(
+                "{object} holds the external authority, and is never written to"
+            )))
+        } else {
+            Ok(())
         }
     }
 }

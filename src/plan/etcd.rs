@@ -5,7 +5,7 @@ use super::format;
 use super::members::{self, Members};
 use super::pki::shared;
 use super::scope::Scope;
-use crate::objects::kind::SECRET;
+use crate::objects::kind::{SECRET, STATEFUL_SET};
 use crate::objects::{Address, names};
 
 const CLIENT_PORT: u16 = 2379;
@@ -13,6 +13,8 @@ const CLIENT_PORT: u16 = 2379;
 pub(crate) struct EtcdSpec {
     /// Host and port of each member.
     pub(crate) endpoints: Vec<(String, u16)>,
+    /// The members' StatefulSet, if the plan names it.
+    pub(crate) stateful_set: Option<Address>,
     pub(crate) client_secret: Address,
     pub(crate) ca_secret: Address,
     pub(crate) cert_key: String,
@@ -40,20 +42,35 @@ pub(crate) enum Access {
 
 pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<EtcdSpec> {
     let secret = |name: String| Address::new(SECRET, &scope.namespace, &name);
-    let client_secret = secret(at.field("clientSecret").required(&entry.client_secret, names::subdomain)?);
+    let client_secret = secret(
+        at.field("clientSecret")
+            .required(&entry.client_secret, names::subdomain)?,
+    );
     let ca_secret = at
         .field("caSecret")
         .optional(&entry.ca_secret, names::subdomain)?
         .map_or_else(|| client_secret.clone(), secret);
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
+    let endpoints = endpoints(entry, at, scope)?;
+    let set = entry
+        .members
+        .as_ref()
+        .and_then(|members| members.stateful_set.get());
     Ok(EtcdSpec {
-        endpoints: endpoints(entry, at, scope)?,
+        endpoints,
+        stateful_set: set
+            .map(|name| Address::new(STATEFUL_SET, &scope.namespace, &name.to_ascii_lowercase())),
         client_secret,
         ca_secret,
         cert_key,
         key_key,
         bundle_key: bundle_key.unwrap_or_else(|| "ca.crt".to_owned()),
-        auth: entry.auth.as_ref().map(|auth| check_auth(auth, &at.field("auth"))).transpose()?.unwrap_or_default(),
+        auth: entry
+            .auth
+            .as_ref()
+            .map(|auth| check_auth(auth, &at.field("auth")))
+            .transpose()?
+            .unwrap_or_default(),
     })
 }
 
@@ -65,26 +82,43 @@ fn endpoints(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<Vec<(S
             .ok()
             .filter(|url| url.scheme_str() == Some("https") && ["", "/"].contains(&url.path()));
         let endpoint = url.and_then(|url| {
-            Some((url.host()?.trim_matches(['[', ']']).to_lowercase(), url.port_u16().unwrap_or(port)))
+            Some((
+                url.host()?.trim_matches(['[', ']']).to_lowercase(),
+                url.port_u16().unwrap_or(port),
+            ))
         });
-        endpoint.ok_or_else(|| format!("`{text}` is not an https URL, such as https://etcd-0.etcd:2379"))
+        endpoint.ok_or_else(|| {
+            format!("`{text}` is not an https URL, such as https://etcd-0.etcd:2379")
+        })
     })?;
     match (&entry.members, listed.is_empty()) {
         (None, false) => Ok(listed),
-        (Some(stated), true) if stated.replicas == Some(0) => {
-            Err(at.field("members").field("replicas").problem("must be at least 1"))
-        }
+        (Some(stated), true) if stated.replicas == Some(0) => Err(at
+            .field("members")
+            .field("replicas")
+            .problem("must be at least 1")),
         (Some(stated), true) => {
             let members = Members::check(stated, &at.field("members"))?;
-            let of_pki =
-                scope.file.components.iter().filter_map(|(_, other)| other.pki.as_ref()).map(|pki| &pki.cluster_domain);
-            let stated_domain =
-                std::iter::once(&entry.cluster_domain).chain(of_pki).find(|domain| domain.get().is_some());
-            let domain = members::cluster_domain(stated_domain.unwrap_or(&entry.cluster_domain), at)?;
+            let of_pki = scope
+                .file
+                .components
+                .iter()
+                .filter_map(|(_, other)| other.pki.as_ref())
+                .map(|pki| &pki.cluster_domain);
+            let stated_domain = std::iter::once(&entry.cluster_domain)
+                .chain(of_pki)
+                .find(|domain| domain.get().is_some());
+            let domain =
+                members::cluster_domain(stated_domain.unwrap_or(&entry.cluster_domain), at)?;
             Ok(members
                 .pods
                 .iter()
-                .map(|pod| (format!("{pod}.{}.{}.svc.{domain}", members.service, scope.namespace), port))
+                .map(|pod| {
+                    (
+                        format!("{pod}.{}.{}.svc.{domain}", members.service, scope.namespace),
+                        port,
+                    )
+                })
                 .collect())
         }
         _ => Err(at.problem("needs exactly one of `members` and `endpoints`")),
@@ -93,37 +127,51 @@ fn endpoints(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<Vec<(S
 
 fn check_auth(entry: &format::Auth, at: &At) -> Checked<AuthSpec> {
     let verbatim = |text: &str| Ok(text.to_owned());
-    let mut auth = AuthSpec { enabled: entry.enabled.unwrap_or(false), ..AuthSpec::default() };
+    let mut auth = AuthSpec {
+        enabled: entry.enabled.unwrap_or(false),
+        ..AuthSpec::default()
+    };
     for (at, role) in at.field("roles").each(&entry.roles) {
         let mut grants: Vec<(String, Access)> = Vec::new();
         for (at, grant) in at.field("permissions").each(&role.permissions) {
-            let levels = [("read", Access::Read), ("write", Access::Write), ("readwrite", Access::ReadWrite)];
+            let levels = [
+                ("read", Access::Read),
+                ("write", Access::Write),
+                ("readwrite", Access::ReadWrite),
+            ];
             let access = at
                 .field("access")
                 .choice(&grant.access, &levels)?
-                .ok_or_else(|| at.field("access").problem("is required: read, write or readwrite"))?;
+                .ok_or_else(|| {
+                    at.field("access")
+                        .problem("is required: read, write or readwrite")
+                })?;
             let prefix = at.field("prefix").required(&grant.prefix, verbatim)?;
             if grants.iter().any(|(other, _)| *other == prefix) {
-                return Err(at
-                    .field("prefix")
-                    .problem("is listed twice, and etcd keeps one access for each; use readwrite"));
+                return Err(at.field("prefix").problem(
+                    "is listed twice, and etcd keeps one access for each; use readwrite",
+                ));
             }
             grants.push((prefix, access));
         }
         let name = at.field("name").required(&role.name, verbatim)?;
         if auth.roles.iter().any(|(other, _)| *other == name) {
-            return Err(at.field("name").problem(format!("two roles are named `{name}`")));
+            return Err(at
+                .field("name")
+                .problem(format!("two roles are named `{name}`")));
         }
         auth.roles.push((name, grants));
     }
     for (at, user) in at.field("users").each(&entry.users) {
         let roles = at.field("roles").all(&user.roles, |name| {
-            match name == "root" || auth.roles.iter().any(|(role, _)| role == name) {
-                true => Ok(name.to_owned()),
-                false => Err(format!("the role `{name}` is not listed under auth.roles")),
+            if name == "root" || auth.roles.iter().any(|(role, _)| role == name) {
+                Ok(name.to_owned())
+            } else {
+                Err(format!("the role `{name}` is not listed under auth.roles"))
             }
         })?;
-        auth.users.push((at.field("name").required(&user.name, verbatim)?, roles));
+        auth.users
+            .push((at.field("name").required(&user.name, verbatim)?, roles));
     }
     Ok(auth)
 }

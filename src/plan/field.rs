@@ -32,7 +32,11 @@ impl At {
     }
 
     pub(super) fn field(&self, name: &str) -> Self {
-        Self(if self.0.is_empty() { name.to_owned() } else { format!("{}.{name}", self.0) })
+        Self(if self.0.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{}.{name}", self.0)
+        })
     }
 
     pub(super) fn index(&self, index: usize) -> Self {
@@ -40,34 +44,56 @@ impl At {
     }
 
     pub(super) fn each<T>(self, list: &List<T>) -> impl Iterator<Item = (Self, &T)> {
-        list.0.iter().map(move |(index, item)| (self.index(*index), item))
+        list.0
+            .iter()
+            .map(move |(index, item)| (self.index(*index), item))
     }
 
     pub(super) fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { path: self.0.clone(), message: message.into() }
+        Problem {
+            path: self.0.clone(),
+            message: message.into(),
+        }
     }
 
     pub(super) fn check<T>(&self, outcome: Result<T, String>) -> Checked<T> {
         outcome.map_err(|message| self.problem(message))
     }
 
-    pub(super) fn optional<T>(&self, text: &Text, parse: impl FnOnce(&str) -> Result<T, String>) -> Checked<Option<T>> {
+    pub(super) fn optional<T>(
+        &self,
+        text: &Text,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Checked<Option<T>> {
         self.check(text.get().map(parse).transpose())
     }
 
-    pub(super) fn required<T>(&self, text: &Text, parse: impl FnOnce(&str) -> Result<T, String>) -> Checked<T> {
-        self.optional(text, parse)?.ok_or_else(|| self.problem("is required"))
+    pub(super) fn required<T>(
+        &self,
+        text: &Text,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Checked<T> {
+        self.optional(text, parse)?
+            .ok_or_else(|| self.problem("is required"))
     }
 
     /// Every item of a list that isn't empty, parsed.
-    pub(super) fn all<T>(self, list: &List<Text>, parse: impl Fn(&str) -> Result<T, String>) -> Checked<Vec<T>> {
-        self.each(list).filter_map(|(at, text)| at.optional(text, &parse).transpose()).collect()
+    pub(super) fn all<T>(
+        self,
+        list: &List<Text>,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Checked<Vec<T>> {
+        self.each(list)
+            .filter_map(|(at, text)| at.optional(text, &parse).transpose())
+            .collect()
     }
 
     /// One of a few words, in capitals or not.
     pub(super) fn choice<T: Copy>(&self, text: &Text, choices: &[(&str, T)]) -> Checked<Option<T>> {
         self.optional(text, |given| {
-            let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(given));
+            let found = choices
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(given));
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
             found
                 .map(|(_, value)| *value)
@@ -140,6 +166,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
                 None => return Ok(list),
             }
         }
-        Err(A::Error::custom(format!("longer than the limit of {MAX_LIST_ITEMS} items")))
+        Err(A::Error::custom(format!(
+            "longer than the limit of {MAX_LIST_ITEMS} items"
+        )))
     }
 }

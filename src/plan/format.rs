@@ -181,10 +181,25 @@ sections! {
         /// A StatefulSet, Deployment or DaemonSet, named as in kubectl.
         object: Text,
         namespace: Text,
-        /// `any` (default), or `trust` for a server that rereads its own certificate.
+        /// `any` (default); `trust` for a server that rereads its own certificate; `stale` for one that rereads its CAs too; or `never`.
         restart_on: Text,
         /// The component that must be healthy before each pod goes.
         gate: Text,
+        /// Handshakes with each pod, which show what it serves and whom it trusts.
+        probes: List<Probe>,
+        /// How long a pod may take to reload by itself. Default: 3m.
+        reload_timeout: Text,
+        /// Annotates each pod after a write, so that its volumes refresh at once. Needs `patch` on pods.
+        refresh: Option<bool>,
+    }
+
+    struct Probe needs ["port"] {
+        /// A number, or the name of a container's port.
+        port: Text,
+        /// What is said before TLS: tls (default, nothing), postgres, mysql or nats.
+        protocol: Text,
+        /// Sent as SNI, and checked against the leaf. `$(NAMESPACE)` and `$(CLUSTER_DOMAIN)` are filled in.
+        server_name: Text,
     }
 
     /// Objects to wait for.

@@ -28,28 +28,45 @@ impl Manifest {
     pub(crate) fn load(path: &Path, namespace: &str) -> Result<Vec<Self>, String> {
         let mut manifests = Vec::new();
         for file in files(path, 0)? {
-            for (index, document) in Source::read(&file)?.all::<UntypedObject>()?.into_iter().enumerate() {
-                manifests.extend(
-                    Self::from_document(document.0, namespace)
-                        .map_err(|cause| format!("{}, document {}: {cause}", file.display(), index + 1))?,
-                );
+            for (index, document) in Source::read(&file)?
+                .all::<UntypedObject>()?
+                .into_iter()
+                .enumerate()
+            {
+                manifests.extend(Self::from_document(document.0, namespace).map_err(|cause| {
+                    format!("{}, document {}: {cause}", file.display(), index + 1)
+                })?);
             }
         }
         Ok(manifests)
     }
 
     pub(crate) fn from_document(document: Value, namespace: &str) -> Result<Vec<Self>, String> {
-        objects(document).into_iter().map(|body| Self::new(body, namespace)).collect()
+        objects(document)
+            .into_iter()
+            .map(|body| Self::new(body, namespace))
+            .collect()
     }
 
     fn new(mut body: Value, namespace: &str) -> Result<Self, String> {
-        if let Some(missing) =
-            ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|field| body.text(field).is_empty())
+        if let Some(missing) = ["/apiVersion", "/kind", "/metadata/name"]
+            .into_iter()
+            .find(|field| body.text(field).is_empty())
         {
-            return Err(format!("a manifest needs `{}`", missing[1..].replace('/', ".")));
+            return Err(format!(
+                "a manifest needs `{}`",
+                missing[1..].replace('/', ".")
+            ));
         }
-        if body.text("/apiVersion").split('/').any(|part| names::subdomain(part).as_deref() != Ok(part)) {
-            return Err(format!("`{}` is not an apiVersion", body.text("/apiVersion")));
+        if body
+            .text("/apiVersion")
+            .split('/')
+            .any(|part| names::subdomain(part).as_deref() != Ok(part))
+        {
+            return Err(format!(
+                "`{}` is not an apiVersion",
+                body.text("/apiVersion")
+            ));
         }
         if !kind::is_word(body.text("/kind")) {
             return Err(format!("`{}` is not a kind", body.text("/kind")));
@@ -58,17 +75,31 @@ impl Manifest {
             "" => namespace.to_owned(),
             stated => names::label(stated)?,
         };
-        let object =
-            ObjectRef::new(KindRef::typed(body.text("/apiVersion"), body.text("/kind")), &namespace, body.name())?;
-        json::set(&mut body, &["metadata", "name"], object.name.as_str().into());
+        let object = ObjectRef::new(
+            KindRef::typed(body.text("/apiVersion"), body.text("/kind")),
+            &namespace,
+            body.name(),
+        )?;
+        json::set(
+            &mut body,
+            &["metadata", "name"],
+            object.name.as_str().into(),
+        );
         if let KindRef::BuiltIn(known) = object.kind {
             body["kind"] = known.kind.into();
         }
         // What `kubectl get -o yaml` adds belongs to the object that it was taken from.
         if let Some(metadata) = body["metadata"].as_object_mut() {
             metadata.retain(|key, _| {
-                !["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "namespace"]
-                    .contains(&key.as_str())
+                ![
+                    "uid",
+                    "resourceVersion",
+                    "generation",
+                    "creationTimestamp",
+                    "managedFields",
+                    "namespace",
+                ]
+                .contains(&key.as_str())
             });
         }
         Ok(Self { object, body })
@@ -79,16 +110,30 @@ impl Manifest {
 pub(crate) fn rendered(text: &str) -> Result<Vec<Value>, String> {
     let mut all = Vec::new();
     for (index, part) in text.split("\n---").enumerate() {
-        let source =
-            Source::new("the rendered chart", if index == 0 { part.to_owned() } else { format!("---{part}") } + "\n");
-        all.extend(source.last_key_wins().all::<UntypedObject>()?.into_iter().flat_map(|document| objects(document.0)));
+        let source = Source::new(
+            "the rendered chart",
+            if index == 0 {
+                part.to_owned()
+            } else {
+                format!("---{part}")
+            } + "\n",
+        );
+        all.extend(
+            source
+                .last_key_wins()
+                .all::<UntypedObject>()?
+                .into_iter()
+                .flat_map(|document| objects(document.0)),
+        );
     }
     Ok(all)
 }
 
 /// The objects in a document: itself, or the items of a `List`.
 fn objects(mut document: Value) -> Vec<Value> {
-    if document.text("/kind").ends_with("List") && (document["kind"] == "List" || document["items"].is_array()) {
+    if document.text("/kind").ends_with("List")
+        && (document["kind"] == "List" || document["items"].is_array())
+    {
         document = document["items"].take();
     }
     match document {
@@ -103,18 +148,35 @@ fn files(path: &Path, depth: usize) -> Result<Vec<PathBuf>, String> {
         return Ok(vec![path.to_owned()]);
     }
     if depth == MAX_FOLDER_DEPTH {
-        return Err(format!("{}: folders nest past the limit of {MAX_FOLDER_DEPTH}", path.display()));
+        return Err(format!(
+            "{}: folders nest past the limit of {MAX_FOLDER_DEPTH}",
+            path.display()
+        ));
     }
-    let listing = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = listing.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let listing = path
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> =
+        listing.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     // Hidden entries include the `..data` copies inside a mounted ConfigMap.
     entries.retain(|entry| {
-        let name = entry.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = entry
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         !name.starts_with('.')
-            && (entry.is_dir() || [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)))
+            && (entry.is_dir()
+                || [".yaml", ".yml", ".json"]
+                    .iter()
+                    .any(|ending| name.ends_with(ending)))
     });
     entries.sort();
-    Ok(entries.iter().map(|entry| files(entry, depth + 1)).collect::<Result<Vec<_>, String>>()?.concat())
+    Ok(entries
+        .iter()
+        .map(|entry| files(entry, depth + 1))
+        .collect::<Result<Vec<_>, String>>()?
+        .concat())
 }
 
 /// Any YAML as JSON, by the YAML 1.1 rules of Helm: `yes` is true, also as a key.
@@ -168,7 +230,13 @@ impl<'de> Visitor<'de> for Reading {
         out.write_str("a value that JSON can hold")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
@@ -186,7 +254,9 @@ impl<'de> Visitor<'de> for Reading {
                 (Self::Metadata, "labels" | "annotations") | (Self::Object, "matchLabels") => {
                     texts(entries.next_value()?)
                 }
-                (Self::Object, "data" | "stringData") if is_text_holder(&map) => texts(entries.next_value()?),
+                (Self::Object, "data" | "stringData") if is_text_holder(&map) => {
+                    texts(entries.next_value()?)
+                }
                 (Self::Object, "metadata") => entries.next_value_seed(Self::Metadata)?,
                 (Self::Object, "openAPIV3Schema") => entries.next_value_seed(Self::Schema)?,
                 (Self::Object, _) if is_custom(&map) => entries.next_value_seed(Self::Schema)?,
@@ -202,25 +272,36 @@ impl<'de> Visitor<'de> for Reading {
 impl Reading {
     fn next_key<'de, A: MapAccess<'de>>(self, entries: &mut A) -> Result<Option<String>, A::Error> {
         Ok(match self {
-            Self::Values => {
-                entries.next_key_seed(self)?.map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned))
-            }
+            Self::Values => entries
+                .next_key_seed(self)?
+                .map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned)),
             _ => entries.next_key::<Text>()?.map(|key| key.0),
         })
     }
 }
 
 fn is_text_holder(so_far: &Map<String, Value>) -> bool {
-    so_far.get("kind").and_then(Value::as_str).is_some_and(|kind| CONFIG_MAP.is_called(kind) || SECRET.is_called(kind))
+    so_far
+        .get("kind")
+        .and_then(Value::as_str)
+        .is_some_and(|kind| CONFIG_MAP.is_called(kind) || SECRET.is_called(kind))
 }
 
 fn is_custom(so_far: &Map<String, Value>) -> bool {
-    let [Some(api_version), Some(kind)] = ["apiVersion", "kind"].map(|field| so_far.get(field)?.as_str()) else {
+    let [Some(api_version), Some(kind)] =
+        ["apiVersion", "kind"].map(|field| so_far.get(field)?.as_str())
+    else {
         return false;
     };
     !kind.ends_with("List") && !matches!(KindRef::typed(api_version, kind), KindRef::BuiltIn(_))
 }
 
 fn texts(entries: Option<BTreeMap<String, Text>>) -> Value {
-    Value::Object(entries.into_iter().flatten().map(|(key, text)| (key, text.0.into())).collect())
+    Value::Object(
+        entries
+            .into_iter()
+            .flatten()
+            .map(|(key, text)| (key, text.0.into()))
+            .collect(),
+    )
 }

@@ -13,15 +13,26 @@ pub(super) struct Members {
 
 impl Members {
     pub(super) fn check(members: &format::Members, at: &At) -> Checked<Self> {
-        let set = at.field("statefulSet").required(&members.stateful_set, names::label)?;
-        let service = at.field("service").optional(&members.service, names::label)?.unwrap_or_else(|| set.clone());
-        let replicas = members.replicas.ok_or_else(|| at.field("replicas").problem("is required"))?;
+        let set = at
+            .field("statefulSet")
+            .required(&members.stateful_set, names::label)?;
+        let service = at
+            .field("service")
+            .optional(&members.service, names::label)?
+            .unwrap_or_else(|| set.clone());
+        let replicas = members
+            .replicas
+            .ok_or_else(|| at.field("replicas").problem("is required"))?;
         if replicas > MAX_REPLICAS {
-            return Err(at.field("replicas").problem(format!("is past the limit of {MAX_REPLICAS}")));
+            return Err(at
+                .field("replicas")
+                .problem(format!("is past the limit of {MAX_REPLICAS}")));
         }
         let start = u64::from(members.start.unwrap_or(0));
         Ok(Self {
-            pods: (start..start + u64::from(replicas)).map(|ordinal| format!("{set}-{ordinal}")).collect(),
+            pods: (start..start + u64::from(replicas))
+                .map(|ordinal| format!("{set}-{ordinal}"))
+                .collect(),
             service,
         })
     }
@@ -38,6 +49,8 @@ pub(super) fn dns_forms(host: &str, namespace: &str, domain: &str) -> [String; 4
 }
 
 pub(super) fn cluster_domain(stated: &Text, at: &At) -> Checked<String> {
-    let domain = at.field("clusterDomain").optional(stated, |text| names::subdomain(text.trim_start_matches('.')))?;
+    let domain = at.field("clusterDomain").optional(stated, |text| {
+        names::subdomain(text.trim_start_matches('.'))
+    })?;
     Ok(domain.unwrap_or_else(|| "cluster.local".to_owned()))
 }

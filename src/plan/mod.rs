@@ -4,6 +4,8 @@ mod bundle;
 mod cfssl;
 mod chart;
 mod claims;
+mod consumer;
+mod consumer_spec;
 pub(crate) mod duration;
 mod etcd;
 mod field;
@@ -26,17 +28,18 @@ pub(crate) mod yaml;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, Class, Result};
 use crate::objects::names;
 use field::{At, Checked};
 use scope::Scope;
 
 pub(crate) use bundle::BundleSpec;
 pub(crate) use chart::ChartRef;
+pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
 pub(crate) use pki_spec::{
-    AuthoritySpec, ConsumerSpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec, RestartOn,
+    AuthoritySpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec,
     Template, TrustSpec,
 };
 pub(crate) use release::ReleaseSpec;
@@ -45,6 +48,21 @@ pub(crate) use version::Version;
 
 pub(crate) const SCHEMA: &str = include_str!("schema.json");
 const API_VERSION: &str = "keystrap/v1";
+
+/// Each message starts with the file, the line and the field.
+#[derive(Debug, thiserror::Error)]
+enum PlanError {
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    WrongField(String),
+}
+
+impl Cause for PlanError {
+    fn class(&self) -> Class {
+        Class::Invalid
+    }
+}
 
 pub(crate) struct Plan {
     pub(crate) name: String,
@@ -63,10 +81,19 @@ pub(crate) struct ComponentSpec {
 pub(crate) enum Body {
     Pki(Box<PkiSpec>),
     Rollout(RolloutSpec),
-    Etcd(EtcdSpec),
+    Etcd(Box<EtcdSpec>),
     Bundle(BundleSpec),
     Release(Box<ReleaseSpec>),
     Migration(MigrationSpec),
+}
+
+impl Body {
+    pub(crate) fn consumers(&self) -> &[ConsumerSpec] {
+        match self {
+            Self::Pki(pki) => &pki.consumers,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -89,13 +116,20 @@ impl Draft {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let (source, folder) = match path.to_str() {
             Some("-") => (yaml::Source::from_stdin(), Path::new("")),
-            _ => (yaml::Source::read(path), path.parent().unwrap_or(Path::new(""))),
+            _ => (
+                yaml::Source::read(path),
+                path.parent().unwrap_or(Path::new("")),
+            ),
         };
-        Self::parse(source.map_err(Error::Invalid)?, folder)
+        Self::parse(source.map_err(PlanError::Unreadable)?, folder)
     }
 
     pub(crate) fn parse(source: yaml::Source, folder: &Path) -> Result<Self> {
-        Ok(Self { file: source.one().map_err(Error::Invalid)?, source, folder: folder.to_owned() })
+        Ok(Self {
+            file: source.one().map_err(PlanError::Unreadable)?,
+            source,
+            folder: folder.to_owned(),
+        })
     }
 
     pub(crate) fn namespace(&self) -> Option<&str> {
@@ -103,16 +137,21 @@ impl Draft {
     }
 
     pub(crate) fn resolve(&self, namespace: &str) -> Result<Plan> {
-        self.check(namespace).map_err(|problem| Error::Invalid(self.source.describe(&problem.path, &problem.message)))
+        self.check(namespace).map_err(|problem| {
+            PlanError::WrongField(self.source.describe(&problem.path, &problem.message)).into()
+        })
     }
 
     fn check(&self, namespace: &str) -> Checked<Plan> {
         let (file, at) = (&self.file, At::root());
         if file.api_version.get() != Some(API_VERSION) {
-            return Err(at.field("apiVersion").problem(format!("must be `{API_VERSION}`")));
+            return Err(at
+                .field("apiVersion")
+                .problem(format!("must be `{API_VERSION}`")));
         }
         let name = at.field("name").required(&file.name, names::label)?;
-        at.field("namespace").optional(&file.namespace, names::label)?;
+        at.field("namespace")
+            .optional(&file.namespace, names::label)?;
         if file.components.is_empty() {
             return Err(at.field("components").problem("lists no component"));
         }
@@ -125,43 +164,74 @@ impl Draft {
         };
         let mut components: Vec<ComponentSpec> = Vec::new();
         for (at, entry) in at.field("components").each(&file.components) {
-            scope.namespace =
-                at.field("namespace").optional(&entry.namespace, names::label)?.unwrap_or_else(|| namespace.to_owned());
+            scope.namespace = at
+                .field("namespace")
+                .optional(&entry.namespace, names::label)?
+                .unwrap_or_else(|| namespace.to_owned());
             let component = component(entry, &at, &mut scope)?;
             if components.iter().any(|other| other.name == component.name) {
-                return Err(at.field("name").problem(format!("two components are named `{}`", component.name)));
+                return Err(at
+                    .field("name")
+                    .problem(format!("two components are named `{}`", component.name)));
             }
             components.push(component);
         }
-        let warnings =
-            scope.warnings.iter().map(|warning| self.source.describe(&warning.path, &warning.message)).collect();
-        Ok(Plan { name, components, warnings })
+        let warnings = scope
+            .warnings
+            .iter()
+            .map(|warning| self.source.describe(&warning.path, &warning.message))
+            .collect();
+        Ok(Plan {
+            name,
+            components,
+            warnings,
+        })
     }
 }
 
 fn component(entry: &format::Component, at: &At, scope: &mut Scope<'_>) -> Checked<ComponentSpec> {
     let name = at.field("name").required(&entry.name, names::label)?;
-    let body = match (&entry.pki, &entry.rollout, &entry.etcd, &entry.bundle, &entry.release, &entry.migration) {
-        (Some(pki), None, None, None, None, None) => Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?)),
-        (None, Some(rollout), None, None, None, None) => {
-            Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
-        }
-        (None, None, Some(etcd), None, None, None) => Body::Etcd(etcd::check(etcd, &at.field("etcd"), scope)?),
-        (None, None, None, Some(bundle), None, None) => {
-            Body::Bundle(bundle::check(bundle, &at.field("bundle"), scope)?)
-        }
-        (None, None, None, None, Some(release), None) => {
-            Body::Release(Box::new(release::check(release, &name, &at.field("release"), scope)?))
-        }
-        (None, None, None, None, None, Some(migration)) => {
-            Body::Migration(hooks::check_migration(migration, &at.field("migration"), scope)?)
-        }
-        _ => return Err(at.problem("needs exactly one of pki, rollout, etcd, bundle, release and migration")),
-    };
+    let body =
+        match (
+            &entry.pki,
+            &entry.rollout,
+            &entry.etcd,
+            &entry.bundle,
+            &entry.release,
+            &entry.migration,
+        ) {
+            (Some(pki), None, None, None, None, None) => {
+                Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?))
+            }
+            (None, Some(rollout), None, None, None, None) => {
+                Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
+            }
+            (None, None, Some(etcd), None, None, None) => {
+                Body::Etcd(Box::new(etcd::check(etcd, &at.field("etcd"), scope)?))
+            }
+            (None, None, None, Some(bundle), None, None) => {
+                Body::Bundle(bundle::check(bundle, &at.field("bundle"), scope)?)
+            }
+            (None, None, None, None, Some(release), None) => Body::Release(Box::new(
+                release::check(release, &name, &at.field("release"), scope)?,
+            )),
+            (None, None, None, None, None, Some(migration)) => Body::Migration(
+                hooks::check_migration(migration, &at.field("migration"), scope)?,
+            ),
+            _ => {
+                return Err(at.problem(
+                    "needs exactly one of pki, rollout, etcd, bundle, release and migration",
+                ));
+            }
+        };
     Ok(ComponentSpec {
         name,
-        timeout: at.field("timeout").optional(&entry.timeout, duration::positive)?,
-        hook: at.field("hook").choice(&entry.hook, &[("pre", Hook::Pre), ("post", Hook::Post)])?,
+        timeout: at
+            .field("timeout")
+            .optional(&entry.timeout, duration::positive)?,
+        hook: at
+            .field("hook")
+            .choice(&entry.hook, &[("pre", Hook::Pre), ("post", Hook::Post)])?,
         body,
     })
 }

@@ -3,19 +3,32 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::consumer_spec::ConsumerSpec;
 use crate::clock::DAY;
 use crate::objects::Address;
-use crate::x509::{Identity, KeySpec, Subject};
+use crate::x509::{AltName, Identity, KeySpec, Subject};
 
 pub(crate) const DEFAULT_CA_LIFETIME: Duration = DAY.saturating_mul(3650);
 pub(crate) const DEFAULT_LEAF_LIFETIME: Duration = DAY.saturating_mul(365);
 
 pub(crate) struct PkiSpec {
+    /// Of whatever in it names none itself.
+    pub(crate) namespace: String,
     pub(crate) authority: AuthoritySpec,
     pub(crate) leaves: Vec<LeafSpec>,
     pub(crate) trust: Vec<TrustSpec>,
     pub(crate) consumers: Vec<ConsumerSpec>,
     pub(crate) delete_on_destroy: bool,
+}
+
+impl PkiSpec {
+    /// Whether some certificate is planned to have this name.
+    pub(crate) fn covers(&self, wanted: &AltName) -> bool {
+        self.leaves
+            .iter()
+            .flat_map(|leaf| &leaf.identity.names)
+            .any(|name| name.covers(wanted))
+    }
 }
 
 pub(crate) struct AuthoritySpec {
@@ -38,6 +51,11 @@ impl AuthoritySpec {
     /// Where the next CA's key waits during a rotation's first phase.
     pub(crate) fn next_key_key(&self) -> String {
         format!("{}.next", self.key_key)
+    }
+
+    /// Where the outgoing CA's key stays during the second phase, so that the rotation can go back.
+    pub(crate) fn previous_key_key(&self) -> String {
+        format!("{}.previous", self.key_key)
     }
 }
 
@@ -71,17 +89,4 @@ pub(crate) struct TrustSpec {
     pub(crate) object: Address,
     /// None for an object that takes the bundle in its `caBundle` fields.
     pub(crate) key: Option<String>,
-}
-
-#[derive(Clone)]
-pub(crate) struct ConsumerSpec {
-    pub(crate) object: Address,
-    pub(crate) restart_on: RestartOn,
-    pub(crate) gate: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RestartOn {
-    Any,
-    Trust,
 }

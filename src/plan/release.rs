@@ -35,38 +35,59 @@ pub(crate) struct ReleaseSpec {
     pub(crate) hooks: Vec<VersionHook>,
 }
 
-pub(super) fn check(entry: &format::Release, component: &str, at: &At, scope: &Scope<'_>) -> Checked<ReleaseSpec> {
+pub(super) fn check(
+    entry: &format::Release,
+    component: &str,
+    at: &At,
+    scope: &Scope<'_>,
+) -> Checked<ReleaseSpec> {
     let named = |text: &str| ObjectRef::parse(text, &scope.namespace);
     let repo = at.field("repo").optional(&entry.repo, repository_url)?;
-    let chart = at
-        .field("chart")
-        .required(&entry.chart, |text| ChartRef::parse(text, repo.as_deref(), entry.version.get(), scope))?;
+    let chart = at.field("chart").required(&entry.chart, |text| {
+        ChartRef::parse(text, repo.as_deref(), entry.version.get(), scope)
+    })?;
     if matches!(chart, ChartRef::Local(_)) && entry.version.get().is_some() {
         return Err(at
             .field("version")
             .problem("applies only to a repository or registry: a folder or archive has the version that it has"));
     }
     let mut file_values = json!({});
-    for document in at.field("valuesFiles").all(&entry.values_files, |path| values_file(path, scope))?.concat() {
+    for document in at
+        .field("valuesFiles")
+        .all(&entry.values_files, |path| values_file(path, scope))?
+        .concat()
+    {
         values::merge(&mut file_values, document);
     }
     let overrides: Vec<Override> = entry
         .overrides
         .iter()
         .flatten()
-        .map(|(key, value)| at.field("overrides").field(key).check(Override::parse(key, &value.0)))
+        .map(|(key, value)| {
+            at.field("overrides")
+                .field(key)
+                .check(Override::parse(key, &value.0))
+        })
         .collect::<Checked<_>>()?;
     if overrides.iter().map(Override::padding).sum::<usize>() > MAX_PADDING {
-        return Err(at.field("overrides").problem(format!("their indexes add up past the limit of {MAX_PADDING}")));
+        return Err(at.field("overrides").problem(format!(
+            "their indexes add up past the limit of {MAX_PADDING}"
+        )));
     }
     let inline = at.field("values").check(as_map(entry.values.clone()))?;
     if entry.values_from.get().is_none() && !overrides.is_empty() {
         let mut merged = file_values.clone();
         values::merge(&mut merged, inline.clone());
-        at.field("overrides").check(overrides.iter().try_for_each(|entry| entry.apply(&mut merged)))?;
+        at.field("overrides").check(
+            overrides
+                .iter()
+                .try_for_each(|entry| entry.apply(&mut merged)),
+        )?;
     }
     Ok(ReleaseSpec {
-        name: at.field("name").check(release_name(entry.name.get().unwrap_or(component)))?,
+        name: at
+            .field("name")
+            .check(release_name(entry.name.get().unwrap_or(component)))?,
         namespace: scope.namespace.clone(),
         chart,
         file_values,
@@ -90,7 +111,10 @@ pub(super) fn check(entry: &format::Release, component: &str, at: &At, scope: &S
 /// Several documents in one file merge in order, as in Helm 4.
 fn values_file(path: &str, scope: &Scope<'_>) -> Result<Vec<Value>, String> {
     let documents = Source::read(&scope.path(path))?.last_key_wins().all()?;
-    documents.into_iter().map(|document| as_map(document).map_err(|cause| format!("{path}: {cause}"))).collect()
+    documents
+        .into_iter()
+        .map(|document| as_map(document).map_err(|cause| format!("{path}: {cause}")))
+        .collect()
 }
 
 fn as_map(values: Untyped) -> Result<Value, String> {

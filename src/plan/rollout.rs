@@ -14,10 +14,20 @@ pub(crate) struct RolloutSpec {
 }
 
 pub(super) fn check(entry: &format::Rollout, at: &At, scope: &Scope<'_>) -> Checked<RolloutSpec> {
-    let objects = at.field("objects").all(&entry.objects, |text| ObjectRef::parse(text, &scope.namespace))?;
-    let selector = at.field("selector").optional(&entry.selector, names::selector)?;
+    let objects = at.field("objects").all(&entry.objects, |text| {
+        ObjectRef::parse(text, &scope.namespace)
+    })?;
+    let selector = at
+        .field("selector")
+        .optional(&entry.selector, names::selector)?;
     if objects.is_empty() && selector.is_none() {
-        return Err(at.field("selector").problem("name `objects`, or give a `selector` that isn't empty"));
+        return Err(at
+            .field("selector")
+            .problem("name `objects`, or give a `selector` that isn't empty"));
     }
-    Ok(RolloutSpec { objects, selector, namespace: scope.namespace.clone() })
+    Ok(RolloutSpec {
+        objects,
+        selector,
+        namespace: scope.namespace.clone(),
+    })
 }

@@ -18,12 +18,19 @@ pub(super) struct Scope<'a> {
 impl Scope<'_> {
     /// The `namespace` field below `at`, or else the component's namespace.
     pub(super) fn namespace_or(&self, stated: &field::Text, at: &At) -> Checked<String> {
-        Ok(at.field("namespace").optional(stated, names::label)?.unwrap_or_else(|| self.namespace.clone()))
+        Ok(at
+            .field("namespace")
+            .optional(stated, names::label)?
+            .unwrap_or_else(|| self.namespace.clone()))
     }
 
     /// A file that the plan names. Plans written on Windows part folders by backslashes.
     pub(super) fn path(&self, stated: &str) -> PathBuf {
         let exact = self.folder.join(stated);
-        if exact.exists() { exact } else { self.folder.join(stated.replace('\\', "/")) }
+        if exact.exists() {
+            exact
+        } else {
+            self.folder.join(stated.replace('\\', "/"))
+        }
     }
 }

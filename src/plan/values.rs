@@ -8,24 +8,37 @@ const MAX_DEPTH: usize = 30;
 /// Maps merge and all else replaces. A null stays, because Helm reads it as "drop the default".
 pub(crate) fn merge(base: &mut Value, over: Value) {
     match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value))
-        }
+        (Value::Object(base), Value::Object(over)) => over
+            .into_iter()
+            .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value)),
         (base, over) => *base = over,
     }
 }
 
 /// Equal to Helm, which keeps every number as a float. An empty map is as good as none.
 pub(crate) fn same(left: &Value, right: &Value) -> bool {
-    let is_empty = |value: &Value| value.as_object().is_some_and(|_| same(value, &Value::Object(Map::new())));
+    let is_empty = |value: &Value| {
+        value
+            .as_object()
+            .is_some_and(|_| same(value, &Value::Object(Map::new())))
+    };
     match (left, right) {
         (Value::Number(left), Value::Number(right)) => left.as_f64() == right.as_f64(),
         (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| same(left, right))
+            left.len() == right.len()
+                && left
+                    .iter()
+                    .zip(right)
+                    .all(|(left, right)| same(left, right))
         }
         (Value::Object(left), Value::Object(right)) => {
-            left.iter().all(|(key, value)| right.get(key).map_or_else(|| is_empty(value), |other| same(value, other)))
-                && right.iter().all(|(key, value)| left.contains_key(key) || is_empty(value))
+            left.iter().all(|(key, value)| {
+                right
+                    .get(key)
+                    .map_or_else(|| is_empty(value), |other| same(value, other))
+            }) && right
+                .iter()
+                .all(|(key, value)| left.contains_key(key) || is_empty(value))
         }
         _ => left == right,
     }
@@ -47,18 +60,24 @@ enum Step {
 
 impl Override {
     pub(crate) fn parse(key: &str, value: &str) -> Result<Self, String> {
-        let wrong = |cause: &str| format!("`{key}` is not a key in the syntax of --set-string: {cause}");
+        let wrong =
+            |cause: &str| format!("`{key}` is not a key in the syntax of --set-string: {cause}");
         let (mut path, mut name, mut letters) = (Vec::new(), String::new(), key.chars());
         loop {
             let letter = letters.next();
-            let follows_index = name.is_empty() && matches!(path.last(), Some(Some(Step::Index(_))));
+            let follows_index =
+                name.is_empty() && matches!(path.last(), Some(Some(Step::Index(_))));
             match letter {
-                Some('\\') if !follows_index => {
-                    name.push(letters.next().ok_or_else(|| wrong("it ends in a backslash"))?)
-                }
+                Some('\\') if !follows_index => name.push(
+                    letters
+                        .next()
+                        .ok_or_else(|| wrong("it ends in a backslash"))?,
+                ),
                 Some(',' | '=') => return Err(wrong("put a backslash before `,` and `=`")),
                 None | Some('.' | '[') if follows_index => {}
-                None | Some('.' | '[') if name.is_empty() => return Err(wrong("a part of it is empty")),
+                None | Some('.' | '[') if name.is_empty() => {
+                    return Err(wrong("a part of it is empty"));
+                }
                 None | Some('.' | '[') => path.push(Some(Step::Key(std::mem::take(&mut name)))),
                 Some(_) if follows_index => return Err(wrong("`.` or `[` must follow an index")),
                 Some(other) => name.push(other),
@@ -68,9 +87,14 @@ impl Override {
                 // None stands for a dot.
                 Some('.') => path.push(None),
                 Some('[') => {
-                    let (digits, rest) = letters.as_str().split_once(']').ok_or_else(|| wrong("a `]` is missing"))?;
+                    let (digits, rest) = letters
+                        .as_str()
+                        .split_once(']')
+                        .ok_or_else(|| wrong("a `]` is missing"))?;
                     let index = digits.parse().ok().filter(|index| *index <= MAX_INDEX);
-                    path.push(Some(Step::Index(index.ok_or_else(|| wrong("an index runs from 0 to 65536"))?)));
+                    path.push(Some(Step::Index(
+                        index.ok_or_else(|| wrong("an index runs from 0 to 65536"))?,
+                    )));
                     letters = rest.chars();
                 }
                 Some(_) => {}
@@ -80,28 +104,51 @@ impl Override {
         if path.len() > MAX_DEPTH {
             return Err(wrong("it nests too deeply"));
         }
-        Ok(Self { key: key.to_owned(), path, value: value.to_owned() })
+        Ok(Self {
+            key: key.to_owned(),
+            path,
+            value: value.to_owned(),
+        })
     }
 
     /// How many list items applying this may have to make up.
     pub(crate) fn padding(&self) -> usize {
-        self.path.iter().map(|step| if let Step::Index(index) = step { *index } else { 0 }).sum()
+        self.path
+            .iter()
+            .map(|step| {
+                if let Step::Index(index) = step {
+                    *index
+                } else {
+                    0
+                }
+            })
+            .sum()
     }
 
     pub(crate) fn apply(&self, values: &mut Value) -> Result<(), String> {
         let mut place = values;
         for step in &self.path {
             if place.is_null() {
-                *place =
-                    if matches!(step, Step::Key(_)) { Value::Object(Map::new()) } else { Value::Array(Vec::new()) };
+                *place = if matches!(step, Step::Key(_)) {
+                    Value::Object(Map::new())
+                } else {
+                    Value::Array(Vec::new())
+                };
             }
             place = match (step, place) {
-                (Step::Key(key), Value::Object(map)) => map.entry(key.as_str()).or_insert(Value::Null),
+                (Step::Key(key), Value::Object(map)) => {
+                    map.entry(key.as_str()).or_insert(Value::Null)
+                }
                 (Step::Index(index), Value::Array(list)) => {
                     list.resize(list.len().max(index + 1), Value::Null);
                     &mut list[*index]
                 }
-                _ => return Err(format!("the override `{}` reaches into a value of another shape", self.key)),
+                _ => {
+                    return Err(format!(
+                        "the override `{}` reaches into a value of another shape",
+                        self.key
+                    ));
+                }
             };
         }
         *place = self.value.as_str().into();
@@ -119,25 +166,45 @@ mod tests {
     fn later_values_win_and_nulls_survive() {
         let mut values = json!({"a": {"b": 1, "c": [1, 2]}, "d": {"e": 1}});
         merge(&mut values, json!({"a": {"c": [3], "f": null}, "d": null}));
-        assert_eq!(values, json!({"a": {"b": 1, "c": [3], "f": null}, "d": null}));
+        assert_eq!(
+            values,
+            json!({"a": {"b": 1, "c": [3], "f": null}, "d": null})
+        );
     }
 
     #[test]
     fn values_compare_by_meaning() {
         assert!(same(&json!({"a": 1.0, "b": {"c": {}}}), &json!({"a": 1})));
-        assert!(same(&json!({"a": 9_007_199_254_740_993_u64}), &json!({"a": 9_007_199_254_740_992_u64})));
-        for other in [json!({"a": "1"}), json!({"a": 1, "b": null}), json!({"a": 1, "b": []}), json!({})] {
-            assert!(!same(&json!({"a": 1}), &other) && !same(&other, &json!({"a": 1})), "{other}");
+        assert!(same(
+            &json!({"a": 9_007_199_254_740_993_u64}),
+            &json!({"a": 9_007_199_254_740_992_u64})
+        ));
+        for other in [
+            json!({"a": "1"}),
+            json!({"a": 1, "b": null}),
+            json!({"a": 1, "b": []}),
+            json!({}),
+        ] {
+            assert!(
+                !same(&json!({"a": 1}), &other) && !same(&other, &json!({"a": 1})),
+                "{other}"
+            );
         }
     }
 
     #[test]
     fn keys_that_helm_refuses_are_refused() {
-        for key in
-            ["", "a.", "a..b", ".a", "[0]", "a[-1]", "a[65537]", "a[x]", "a[0", "a[0]b", "a[0].", "a,b", "a=b", "a\\"]
-        {
+        for key in [
+            "", "a.", "a..b", ".a", "[0]", "a[-1]", "a[65537]", "a[x]", "a[0", "a[0]b", "a[0].",
+            "a,b", "a=b", "a\\",
+        ] {
             assert!(Override::parse(key, "x").is_err(), "{key}");
         }
-        assert!(Override::parse("a.b", "x").unwrap().apply(&mut json!({"a": "scalar"})).is_err());
+        assert!(
+            Override::parse("a.b", "x")
+                .unwrap()
+                .apply(&mut json!({"a": "scalar"}))
+                .is_err()
+        );
     }
 }

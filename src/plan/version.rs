@@ -15,34 +15,48 @@ impl Version {
         let bare = text.strip_prefix('v').unwrap_or(text);
         let (core, suffix) = bare.split_at(bare.find(['-', '+']).unwrap_or(bare.len()));
         let numbers: Option<Vec<u64>> = core.split('.').map(|part| part.parse().ok()).collect();
-        let order = numbers.filter(|numbers| numbers.len() <= 3).and_then(|numbers| {
-            let [major, minor, patch] = [0, 1, 2].map(|index| numbers.get(index).copied().unwrap_or(0));
-            semver::Version::parse(&format!("{major}.{minor}.{patch}{suffix}")).ok()
-        });
+        let order = numbers
+            .filter(|numbers| numbers.len() <= 3)
+            .and_then(|numbers| {
+                let [major, minor, patch] =
+                    [0, 1, 2].map(|index| numbers.get(index).copied().unwrap_or(0));
+                semver::Version::parse(&format!("{major}.{minor}.{patch}{suffix}")).ok()
+            });
         order
-            .map(|order| Self { text: text.to_owned(), order })
+            .map(|order| Self {
+                text: text.to_owned(),
+                order,
+            })
             .ok_or_else(|| format!("`{text}` is not a chart version, such as 1.2.3"))
     }
 
     /// A version that names one chart. To Helm, `--version 1.2` is a range.
     pub(crate) fn exact(text: &str) -> Option<Self> {
-        Self::parse(text)
-            .ok()
-            .filter(|_| text.split(['-', '+']).next().is_some_and(|core| core.split('.').count() == 3))
+        let core = text.split(['-', '+']).next().unwrap_or_default();
+        if core.split('.').count() == 3 {
+            Self::parse(text).ok()
+        } else {
+            None
+        }
     }
 
     /// False only if this is surely not the version, or not in the range, that `wanted` names.
     pub(crate) fn may_satisfy(&self, wanted: &str) -> bool {
         match Self::exact(wanted) {
             Some(exact) => exact == *self,
-            None => semver::VersionReq::parse(wanted)
-                .map_or(true, |range| !self.order.pre.is_empty() || range.matches(&self.order)),
+            None => semver::VersionReq::parse(wanted).map_or(true, |range| {
+                !self.order.pre.is_empty() || range.matches(&self.order)
+            }),
         }
     }
 
     /// All three numbers and any pre-release: the same for all versions that compare equal.
     pub(crate) fn canonical(&self) -> String {
-        semver::Version { build: semver::BuildMetadata::EMPTY, ..self.order.clone() }.to_string()
+        semver::Version {
+            build: semver::BuildMetadata::EMPTY,
+            ..self.order.clone()
+        }
+        .to_string()
     }
 }
 
@@ -80,16 +94,28 @@ mod tests {
     fn versions_sort_as_in_helm() {
         let version = |text| Version::parse(text).unwrap();
         assert!(
-            ["0.9", "0.12.2-rc.1", "0.12.2", "1", "1.2-rc1", "v1.2.3", "1.10", "2024.01.05"]
-                .map(version)
-                .is_sorted_by(|left, right| left < right)
+            [
+                "0.9",
+                "0.12.2-rc.1",
+                "0.12.2",
+                "1",
+                "1.2-rc1",
+                "v1.2.3",
+                "1.10",
+                "2024.01.05"
+            ]
+            .map(version)
+            .is_sorted_by(|left, right| left < right)
         );
         assert_eq!(version("01.2.3+b.5"), version("v1.2.3"));
         assert_eq!(
-            ["1.2.3", "1.2.4", "~1.2.0", "2.x.x", ">=1 <3"].map(|range| version("1.2.3").may_satisfy(range)),
+            ["1.2.3", "1.2.4", "~1.2.0", "2.x.x", ">=1 <3"]
+                .map(|range| version("1.2.3").may_satisfy(range)),
             [true, false, true, false, true]
         );
-        for text in ["", "V1.2.3", "1.2.3.4", "1.2.3-01", "1.2.3_4", "1..3", "^1.2", "1.x"] {
+        for text in [
+            "", "V1.2.3", "1.2.3.4", "1.2.3-01", "1.2.3_4", "1..3", "^1.2", "1.x",
+        ] {
             assert!(Version::parse(text).is_err(), "{text}");
         }
         assert_eq!(

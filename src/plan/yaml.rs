@@ -26,7 +26,11 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into(), duplicate_keys: DuplicateKeyPolicy::Error }
+        Self {
+            name: name.into(),
+            text: text.into(),
+            duplicate_keys: DuplicateKeyPolicy::Error,
+        }
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
@@ -34,12 +38,18 @@ impl Source {
     }
 
     pub(crate) fn from_stdin() -> Result<Self, String> {
-        Ok(Self::new("<stdin>", text::read_from(std::io::stdin().lock(), "<stdin>")?))
+        Ok(Self::new(
+            "<stdin>",
+            text::read_from(std::io::stdin().lock(), "<stdin>")?,
+        ))
     }
 
     /// Lets the last of two equal keys win, as Helm does.
     pub(crate) fn last_key_wins(self) -> Self {
-        Self { duplicate_keys: DuplicateKeyPolicy::LastWins, ..self }
+        Self {
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            ..self
+        }
     }
 
     /// Every document that isn't empty.
@@ -48,12 +58,10 @@ impl Source {
         loop {
             match serde_saphyr::from_multiple_with_options::<Option<T>>(&text, self.options()) {
                 Ok(documents) => return Ok(documents.into_iter().flatten().collect()),
-                Err(error) => {
-                    text = with_overflow_quoted(&text, &error)
-                        .filter(|_| quoted < MAX_OVERFLOWS)
-                        .ok_or_else(|| self.explain(&error))?
-                        .into()
-                }
+                Err(error) => match with_overflow_quoted(&text, &error) {
+                    Some(mended) if quoted < MAX_OVERFLOWS => text = mended.into(),
+                    _ => return Err(self.explain(&error)),
+                },
             }
             quoted += 1;
         }
@@ -64,17 +72,28 @@ impl Source {
         match (documents.pop(), documents.len()) {
             (Some(only), 0) => Ok(only),
             (None, _) => Err(format!("{}: the file is empty", self.name)),
-            (_, others) => Err(format!("{}: holds {} YAML documents where one is expected", self.name, others + 1)),
+            (_, others) => Err(format!(
+                "{}: holds {} YAML documents where one is expected",
+                self.name,
+                others + 1
+            )),
         }
     }
 
     /// `file:line:column: field: message`, at the field or else at its nearest parent.
     pub(crate) fn describe(&self, path: &str, message: &str) -> String {
         let is_parent = |parent: &str| {
-            path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            path.strip_prefix(parent)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         let mut nearest = None;
-        self.walk(&mut |other, location| nearest = if is_parent(other) { Some(location) } else { nearest });
+        self.walk(&mut |other, location| {
+            nearest = if is_parent(other) {
+                Some(location)
+            } else {
+                nearest
+            }
+        });
         let (line, column) = nearest.map_or((1, 1), position);
         format!("{}:{line}:{column}: {path}: {message}", self.name)
     }
@@ -92,9 +111,11 @@ impl Source {
                 }
             });
         }
-        let hint = self
-            .line_with_false_space()
-            .map(|line| format!("; line {line} has a no-break or other special space, which YAML takes for text"));
+        let hint = self.line_with_false_space().map(|line| {
+            format!(
+                "; line {line} has a no-break or other special space, which YAML takes for text"
+            )
+        });
         format!(
             "{}:{}:{}: {field}{}{}",
             self.name,
@@ -107,7 +128,8 @@ impl Source {
 
     /// Text copied from a web page has these where YAML needs a plain space, and they look the same.
     fn line_with_false_space(&self) -> Option<usize> {
-        let is_false = |rest: &str| rest.starts_with(|first: char| first.is_whitespace() && !first.is_ascii());
+        let is_false =
+            |rest: &str| rest.starts_with(|first: char| first.is_whitespace() && !first.is_ascii());
         let has_one = |line: &str| {
             let line = line.trim_start_matches([' ', '-']);
             !line.starts_with('#') && (is_false(line) || line.split(':').skip(1).any(is_false))
@@ -117,8 +139,11 @@ impl Source {
 
     fn walk(&self, visit: &mut dyn FnMut(&str, Location)) {
         let documents: Vec<Outline> =
-            serde_saphyr::from_multiple_with_options(&self.text, self.options()).unwrap_or_default();
-        documents.iter().for_each(|document| document.walk(&At::root(), visit));
+            serde_saphyr::from_multiple_with_options(&self.text, self.options())
+                .unwrap_or_default();
+        documents
+            .iter()
+            .for_each(|document| document.walk(&At::root(), visit));
     }
 
     fn options(&self) -> Options {
@@ -147,11 +172,19 @@ fn with_overflow_quoted(text: &str, error: &Error) -> Option<String> {
     let Error::NonFiniteFloat { value, location } = error else {
         return None;
     };
-    let line: usize =
-        text.split_inclusive('\n').take(usize::try_from(location.line()).ok()?.checked_sub(1)?).map(str::len).sum();
-    let (column, _) = text[line..].char_indices().nth(usize::try_from(location.column()).ok()?.checked_sub(1)?)?;
+    let line: usize = text
+        .split_inclusive('\n')
+        .take(usize::try_from(location.line()).ok()?.checked_sub(1)?)
+        .map(str::len)
+        .sum();
+    let (column, _) = text[line..]
+        .char_indices()
+        .nth(usize::try_from(location.column()).ok()?.checked_sub(1)?)?;
     let (before, rest) = text.split_at(line + column);
-    let after = rest.strip_prefix(value.as_str()).filter(|_| value.contains(['e', 'E']))?;
+    if !value.contains(['e', 'E']) {
+        return None;
+    }
+    let after = rest.strip_prefix(value.as_str())?;
     Some(format!("{before}'{value}'{after}"))
 }
 
@@ -162,26 +195,37 @@ fn position(location: Location) -> (u64, u64) {
 fn is_over_limit(error: &Error) -> bool {
     match error {
         Error::AliasError { error, .. } => is_over_limit(error),
-        other => matches!(other, Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. }),
+        other => matches!(
+            other,
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. }
+        ),
     }
 }
 
 fn cause(error: &Error) -> String {
     match error {
         Error::AliasError { error, .. } => cause(error),
-        Error::SerdeUnknownField { field, expected, .. } => {
+        Error::SerdeUnknownField {
+            field, expected, ..
+        } => {
             format!("unknown field `{field}`; {}", suggestion(field, expected))
         }
-        Error::AliasReplayLimitExceeded { .. } => format!("aliases expand past the limit of {MAX_ALIAS_EVENTS} nodes"),
+        Error::AliasReplayLimitExceeded { .. } => {
+            format!("aliases expand past the limit of {MAX_ALIAS_EVENTS} nodes")
+        }
         Error::Budget { breach, .. } => {
             format!(
                 "past a limit ({breach:?}); a file holds at most {MAX_NODES} nodes, nested {MAX_DEPTH} deep, after aliases are expanded"
             )
         }
-        Error::InvalidScalar { ty: "boolean" | "bool", .. } => "expected true or false".to_owned(),
-        Error::InvalidScalar { ty: "u16" | "u32" | "u64", .. } => {
-            "expected a whole number that is neither negative nor huge".to_owned()
-        }
+        Error::InvalidScalar {
+            ty: "boolean" | "bool",
+            ..
+        } => "expected true or false".to_owned(),
+        Error::InvalidScalar {
+            ty: "u16" | "u32" | "u64",
+            ..
+        } => "expected a whole number that is neither negative nor huge".to_owned(),
         Error::Unexpected { expected, .. } if expected.starts_with("sequence") => {
             "expected a list, as in [a, b]".to_owned()
         }
@@ -190,7 +234,10 @@ fn cause(error: &Error) -> String {
         }
         other => {
             let message = other.render_with_formatter(&UserMessageFormatter);
-            message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+            message
+                .rsplit_once(" at line ")
+                .map_or(message.as_str(), |(cause, _)| cause)
+                .to_owned()
         }
     }
 }
@@ -202,7 +249,9 @@ struct Outline(Vec<(Option<String>, Location, Outline)>);
 impl Outline {
     fn walk(&self, at: &At, visit: &mut dyn FnMut(&str, Location)) {
         for (index, (key, location, child)) in self.0.iter().enumerate() {
-            let at = key.as_ref().map_or_else(|| at.index(index), |key| at.field(key));
+            let at = key
+                .as_ref()
+                .map_or_else(|| at.index(index), |key| at.field(key));
             visit(at.path(), *location);
             child.walk(&at, visit);
         }
@@ -248,7 +297,9 @@ impl<'de> Visitor<'de> for Outline {
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some(key) = entries.next_key::<Spanned<Option<String>>>()? {
             match key.value {
-                Some(name) => self.0.push((Some(name), key.referenced, entries.next_value()?)),
+                Some(name) => self
+                    .0
+                    .push((Some(name), key.referenced, entries.next_value()?)),
                 None => drop(entries.next_value::<IgnoredAny>()?),
             }
         }

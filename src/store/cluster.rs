@@ -2,20 +2,28 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
 
 use super::{Edit, Record, injection};
-use crate::cluster::{Cluster, Failure};
+use crate::clock::Time;
+use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::error::Result;
-use crate::json::{self, Fields};
+use crate::json;
 use crate::objects::Address;
 use crate::objects::PatchType;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
+use crate::objects::typed;
 
 const TLS_TYPE: &str = "kubernetes.io/tls";
 
 pub(super) async fn read(cluster: &Cluster, address: &Address) -> Result<Option<Record>> {
-    Ok(cluster.get(address).await?.map(|object| record(address, object)))
+    cluster
+        .get(address)
+        .await?
+        .map(|object| record(address, object))
+        .transpose()
 }
 
 pub(super) async fn write(
@@ -26,7 +34,10 @@ pub(super) async fn write(
 ) -> Result<Option<Record>> {
     let written = match current {
         None => cluster.create(address, &new_object(address, edit)).await,
-        Some(Record { object: Some(object), .. }) => inject(cluster, address, object.clone(), edit).await,
+        Some(Record {
+            object: Some(object),
+            ..
+        }) => inject(cluster, address, object.clone(), edit).await,
         Some(current) => {
             let mut patch = changes(address, edit);
             patch["metadata"]["resourceVersion"] = current.version.as_str().into();
@@ -34,63 +45,88 @@ pub(super) async fn write(
         }
     };
     match written {
-        Ok(object) => Ok(Some(record(address, object))),
+        Ok(object) => Ok(Some(record(address, object)?)),
         // The write that came first may be our own, whose answer was lost.
-        Err(failure) if failure.is_conflict() => Ok(read(cluster, address).await?.filter(|stored| {
-            let mut rest = edit.clone();
-            rest.reduce(Some(stored));
-            rest.is_empty() && edit.applied_to(current).data == stored.data
-        })),
+        Err(failure) if failure.is_conflict() => {
+            Ok(read(cluster, address).await?.filter(|stored| {
+                let mut rest = edit.clone();
+                rest.reduce(Some(stored));
+                rest.is_empty() && edit.applied_to(current).data == stored.data
+            }))
+        }
         Err(failure) if failure.is_not_found() && current.is_some() => Ok(None),
         Err(failure) => Err(failure.into()),
     }
 }
 
-pub(super) async fn delete(cluster: &Cluster, address: &Address, current: &Record) -> Result<bool> {
-    match cluster.delete(address, json!({"resourceVersion": current.version}), false).await {
-        Err(failure) if failure.is_conflict() => Ok(false),
-        outcome => Ok(outcome.map(|_| true)?),
-    }
-}
-
-fn record(address: &Address, object: Value) -> Record {
-    let decoded = |field: &str| {
-        object.strings(field).into_iter().map(|(key, text)| (key, BASE64_STANDARD.decode(text).unwrap_or_default()))
-    };
-    let mut record = Record {
-        version: object.resource_version().to_owned(),
-        labels: object.strings("/metadata/labels"),
-        annotations: object.strings("/metadata/annotations"),
-        immutable: object["immutable"] == true,
-        is_tls: object["type"] == TLS_TYPE,
-        ..Record::default()
-    };
-    if address.kind.is(SECRET) {
-        record.data.extend(decoded("/data"));
-    } else if address.kind.is(CONFIG_MAP) {
+fn record(address: &Address, object: Value) -> Result<Record> {
+    let mut record = Record::default();
+    let metadata: ObjectMeta = if address.kind.is(SECRET) {
+        let secret: Secret = typed(&object)?;
         record.data.extend(
-            decoded("/binaryData")
-                .chain(object.strings("/data").into_iter().map(|(key, text)| (key, text.into_bytes()))),
+            secret
+                .data
+                .into_iter()
+                .flatten()
+                .map(|(key, bytes)| (key, bytes.0)),
         );
+        record.immutable = secret.immutable == Some(true);
+        record.is_tls = secret.type_.as_deref() == Some(TLS_TYPE);
+        secret.metadata
+    } else if address.kind.is(CONFIG_MAP) {
+        let config_map: ConfigMap = typed(&object)?;
+        record.data.extend(
+            config_map
+                .binary_data
+                .into_iter()
+                .flatten()
+                .map(|(key, bytes)| (key, bytes.0)),
+        );
+        record.data.extend(
+            config_map
+                .data
+                .into_iter()
+                .flatten()
+                .map(|(key, text)| (key, text.into_bytes())),
+        );
+        record.immutable = config_map.immutable == Some(true);
+        config_map.metadata
     } else {
-        record.data = injection::bundles(address.kind, &object);
+        let metadata = typed(&object["metadata"])?;
+        record.data = injection::bundles(address.kind, &object)?;
         record.object = Some(object);
-    }
-    record
+        metadata
+    };
+    let by_others = metadata
+        .managed_fields
+        .iter()
+        .flatten()
+        .filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER));
+    let times = by_others
+        .filter_map(|entry| entry.time.as_ref())
+        .chain(&metadata.creation_timestamp);
+    record.touched_at = times.map(Time::from).max();
+    record.version = metadata.resource_version.unwrap_or_default();
+    record.labels = metadata.labels.unwrap_or_default();
+    record.annotations = metadata.annotations.unwrap_or_default();
+    Ok(record)
 }
 
 /// The edit as a JSON merge patch.
 fn changes(address: &Address, edit: &Edit) -> Value {
-    let is_secret = address.kind.is(SECRET);
-    let encode = |bytes: &Vec<u8>| {
-        if is_secret { BASE64_STANDARD.encode(bytes) } else { String::from_utf8_lossy(bytes).into_owned() }
-    };
-    let data: Map<String, Value> =
-        edit.data.iter().map(|(key, bytes)| (key.clone(), bytes.as_ref().map(encode).into())).collect();
-    let mut patch = json!({"metadata": {"labels": edit.labels, "annotations": edit.annotations}, "data": data});
-    if !is_secret {
-        // A ConfigMap can't have one key as both text and binary.
-        patch["binaryData"] = Value::Object(edit.data.keys().map(|key| (key.clone(), Value::Null)).collect());
+    let mut patch = json!({"metadata": {"labels": edit.labels, "annotations": edit.annotations}});
+    for (key, bytes) in &edit.data {
+        let encoded = || json!(bytes.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)));
+        if address.kind.is(SECRET) {
+            patch["data"][key] = encoded();
+            continue;
+        }
+        // A ConfigMap holds a key either as text or as binary, so the other place is cleared.
+        (patch["data"][key], patch["binaryData"][key]) = match bytes.as_deref().map(str::from_utf8)
+        {
+            Some(Ok(text)) => (text.into(), Value::Null),
+            Some(Err(_)) | None => (Value::Null, encoded()),
+        };
     }
     patch
 }
@@ -98,23 +134,73 @@ fn changes(address: &Address, edit: &Edit) -> Value {
 fn new_object(address: &Address, edit: &Edit) -> Value {
     let mut edit = edit.clone();
     edit.reduce(None);
-    let changes = changes(address, &edit);
-    let mut object = json!({"apiVersion": "v1", "kind": address.kind.kind, "metadata": changes["metadata"], "data": changes["data"]});
+    let mut object = changes(address, &edit);
+    for field in ["data", "binaryData"] {
+        if let Some(Value::Object(entries)) = object.get_mut(field) {
+            entries.retain(|_, value| !value.is_null());
+        }
+    }
+    object["apiVersion"] = "v1".into();
+    object["kind"] = address.kind.kind.into();
     object["metadata"]["name"] = address.name.as_str().into();
     if address.kind.is(SECRET) {
-        object["type"] =
-            if ["tls.crt", "tls.key"].iter().all(|key| edit.data.contains_key(*key)) { TLS_TYPE } else { "Opaque" }
-                .into();
+        object["type"] = if ["tls.crt", "tls.key"]
+            .iter()
+            .all(|key| edit.data.contains_key(*key))
+        {
+            TLS_TYPE
+        } else {
+            "Opaque"
+        }
+        .into();
     }
     object
 }
 
-async fn inject(cluster: &Cluster, address: &Address, mut object: Value, edit: &Edit) -> Result<Value, Failure> {
+async fn inject(
+    cluster: &Cluster,
+    address: &Address,
+    mut object: Value,
+    edit: &Edit,
+) -> Result<Value, Failure> {
     for (place, bundle) in &edit.data {
-        injection::set_bundle(address.kind, &mut object, place, bundle.as_deref().unwrap_or_default());
+        injection::set_bundle(
+            address.kind,
+            &mut object,
+            place,
+            bundle.as_deref().unwrap_or_default(),
+        );
     }
     for (key, value) in &edit.annotations {
         json::set(&mut object, &["metadata", "annotations", key], json!(value));
     }
     injection::replace(cluster, address, &object).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Access;
+
+    #[tokio::test]
+    async fn a_config_map_keeps_bytes_that_are_not_text() {
+        let namespace = tokio::task::spawn_blocking(testbed::Namespace::create)
+            .await
+            .unwrap();
+        let access = Access {
+            kubeconfig: Some(namespace.path("kubeconfig")),
+            context: None,
+        };
+        let cluster = Cluster::new(access.config().await.unwrap()).unwrap();
+        let (address, mut current) = (Address::new(CONFIG_MAP, &namespace.name, "a"), None);
+        for bytes in [&b"\x30\x82\xff"[..], "tëxt".as_bytes(), b"\xfe"] {
+            let mut edit = Edit::default();
+            edit.put("key", bytes);
+            write(&cluster, &address, current.as_ref(), &edit)
+                .await
+                .unwrap();
+            current = read(&cluster, &address).await.unwrap();
+            assert_eq!(current.as_ref().unwrap().get("key"), Some(bytes));
+        }
+    }
 }

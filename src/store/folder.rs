@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
-use super::record::{MAX_DATA_BYTES, Record};
+use super::error::StoreError;
+use super::record::{Edit, MAX_DATA_BYTES, Record};
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
 use crate::objects::Address;
@@ -38,28 +39,36 @@ pub(super) fn read(root: &Path, address: &Address) -> Result<Option<Record>> {
         parent.lock_shared()?;
         place.load()
     };
-    locked().map_err(|error| place.failure("read", &error))
+    locked().map_err(|error| place.failure("read", error))
 }
 
 pub(super) fn write(
     root: &Path,
     address: &Address,
     current: Option<&Record>,
-    edited: Record,
+    edit: &Edit,
 ) -> Result<Option<Record>> {
     let place = Place::of(root, address);
+    let is_public =
+        |key: &str| !address.kind.is(SECRET) || key == METADATA_FILE || edit.public.contains(key);
     let outcome = place.if_still(current, || {
-        place.build(current, &edited).inspect_err(|_| drop(fs::remove_dir_all(&place.staging)))?;
+        place
+            .build(current, &edit.applied_to(current), &is_public)
+            .inspect_err(|_| drop(fs::remove_dir_all(&place.staging)))?;
         place.swap()?;
         place.load()
     });
-    Ok(outcome.map_err(|error| place.failure("write", &error))?.flatten())
+    Ok(outcome
+        .map_err(|error| place.failure("write", error))?
+        .flatten())
 }
 
 pub(super) fn delete(root: &Path, address: &Address, current: &Record) -> Result<bool> {
     let place = Place::of(root, address);
     let outcome = place.if_still(Some(current), || fs::rename(&place.folder, &place.staging));
-    Ok(outcome.map_err(|error| place.failure("delete", &error))?.is_some())
+    Ok(outcome
+        .map_err(|error| place.failure("delete", error))?
+        .is_some())
 }
 
 struct Place {
@@ -73,16 +82,33 @@ struct Place {
 impl Place {
     fn of(root: &Path, address: &Address) -> Self {
         // No Secret's name can start with an underscore.
-        let parent = root.join(&address.namespace).join(if address.kind.is(SECRET) { "" } else { "_configmaps" });
-        let hidden = |ending: &str| parent.join(format!(".{}.{ending}", fingerprint([&address.name])));
-        Self { folder: parent.join(&address.name), staging: hidden("new"), backup: hidden("old"), parent }
+        let parent = root
+            .join(&address.namespace)
+            .join(if address.kind.is(SECRET) {
+                ""
+            } else {
+                "_configmaps"
+            });
+        let hidden =
+            |ending: &str| parent.join(format!(".{}.{ending}", fingerprint([&address.name])));
+        Self {
+            folder: parent.join(&address.name),
+            staging: hidden("new"),
+            backup: hidden("old"),
+            parent,
+        }
     }
 
-    fn if_still<T>(&self, current: Option<&Record>, change: impl FnOnce() -> io::Result<T>) -> io::Result<Option<T>> {
+    fn if_still<T>(
+        &self,
+        current: Option<&Record>,
+        change: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
         fs::create_dir_all(&self.parent)?;
         let parent = File::open(&self.parent)?;
         parent.lock()?;
-        if self.load()?.map(|stored| stored.version) != current.map(|record| record.version.clone()) {
+        if self.load()?.map(|stored| stored.version) != current.map(|record| record.version.clone())
+        {
             return Ok(None);
         }
         if !self.folder.exists() && self.backup.exists() {
@@ -102,22 +128,29 @@ impl Place {
     }
 
     fn load(&self) -> io::Result<Option<Record>> {
-        let Some(entries) =
-            missing_as_none(fs::read_dir(&self.folder).or_else(|error| fs::read_dir(&self.backup).map_err(|_| error)))?
+        let Some(entries) = missing_as_none(
+            fs::read_dir(&self.folder)
+                .or_else(|error| fs::read_dir(&self.backup).map_err(|_| error)),
+        )?
         else {
             return Ok(None);
         };
         let mut data = BTreeMap::new();
         for entry in entries {
             let entry = entry?;
-            let is_key =
-                fs::metadata(entry.path()).is_ok_and(|file| file.is_file() && file.len() <= MAX_DATA_BYTES as u64);
+            let is_key = fs::metadata(entry.path())
+                .is_ok_and(|file| file.is_file() && file.len() <= MAX_DATA_BYTES as u64);
             if let (true, Ok(name)) = (is_key, entry.file_name().into_string()) {
                 data.insert(name, fs::read(entry.path())?);
             }
         }
-        let version = fingerprint(data.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
-        let metadata = data.remove(METADATA_FILE).map(|bytes| serde_json::from_slice::<Metadata>(&bytes));
+        let version = fingerprint(
+            data.iter()
+                .flat_map(|(name, bytes)| [name.as_bytes(), bytes]),
+        );
+        let metadata = data
+            .remove(METADATA_FILE)
+            .map(|bytes| serde_json::from_slice::<Metadata>(&bytes));
         let metadata = metadata
             .transpose()
             .map_err(|error| io::Error::other(format!("its {METADATA_FILE} is damaged: {error}")))?
@@ -131,22 +164,35 @@ impl Place {
         }))
     }
 
-    fn build(&self, current: Option<&Record>, edited: &Record) -> io::Result<()> {
-        let unchanged = |key: &str| current.and_then(|record| record.data.get(key)) == edited.data.get(key);
+    fn build(
+        &self,
+        current: Option<&Record>,
+        edited: &Record,
+        is_public: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()> {
+        let unchanged =
+            |key: &str| current.and_then(|record| record.data.get(key)) == edited.data.get(key);
         match current {
-            Some(_) => link_tree(&self.folder, &self.staging, &|name| name != METADATA_FILE && unchanged(name))?,
+            Some(_) => link_tree(&self.folder, &self.staging, &|name| {
+                name != METADATA_FILE && unchanged(name)
+            })?,
             None => fs::create_dir(&self.staging)?,
         }
-        let metadata =
-            serde_json::to_vec(&Metadata { labels: edited.labels.clone(), annotations: edited.annotations.clone() })?;
-        let changed = edited.data.iter().filter(|(key, _)| !unchanged(key)).map(|(key, bytes)| (key.as_str(), bytes));
+        let metadata = serde_json::to_vec(&Metadata {
+            labels: edited.labels.clone(),
+            annotations: edited.annotations.clone(),
+        })?;
+        let changed = edited
+            .data
+            .iter()
+            .filter(|(key, _)| !unchanged(key))
+            .map(|(key, bytes)| (key.as_str(), bytes));
         for (name, bytes) in changed.chain([(METADATA_FILE, &metadata)]) {
-            let is_private = bytes.windows(11).any(|window| window == b"PRIVATE KEY");
             let path = self.staging.join(name);
             let mut file = File::options()
                 .write(true)
                 .create_new(true)
-                .mode(if is_private { 0o600 } else { 0o644 })
+                .mode(if is_public(name) { 0o644 } else { 0o600 })
                 .open(&path)?;
             keep_owner(&self.folder.join(name), &path);
             file.write_all(bytes)?;
@@ -170,8 +216,13 @@ impl Place {
         fs::rename(&self.staging, &self.folder)
     }
 
-    fn failure(&self, verb: &str, error: &io::Error) -> Error {
-        Error::Failed(format!("cannot {verb} {}: {error}", self.folder.display()))
+    fn failure(&self, verb: &'static str, error: io::Error) -> Error {
+        StoreError::Folder {
+            verb,
+            folder: self.folder.clone(),
+            error,
+        }
+        .into()
     }
 }
 
@@ -212,12 +263,30 @@ fn missing_as_none<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Edit;
 
     fn put(root: &Path, current: Option<&Record>, value: &str) -> Option<Record> {
         let mut edit = Edit::default();
         edit.put("key", value);
-        write(root, &Address::new(SECRET, "ns", "a"), current, edit.applied_to(current)).unwrap()
+        write(root, &Address::new(SECRET, "ns", "a"), current, &edit).unwrap()
+    }
+
+    #[test]
+    fn a_secrets_key_is_private_whatever_it_looks_like_unless_it_is_put_as_public() {
+        let (root, mut edit) = (tempfile::tempdir().unwrap(), Edit::default());
+        edit.put("password", "sesame");
+        edit.put("key.der", [0x30, 0x82]);
+        edit.put_public("notice", "this is no PRIVATE KEY");
+        write(root.path(), &Address::new(SECRET, "ns", "a"), None, &edit).unwrap();
+        let mode = |key| {
+            fs::metadata(root.path().join("ns/a").join(key))
+                .unwrap()
+                .mode()
+                & 0o777
+        };
+        assert_eq!(
+            ["password", "key.der", "notice"].map(mode),
+            [0o600, 0o600, 0o644]
+        );
     }
 
     #[test]
@@ -240,7 +309,10 @@ mod tests {
         fs::create_dir(&place.staging).unwrap();
         let found = read(root.path(), &address).unwrap().unwrap();
         assert_eq!(found.get("key"), Some(&b"1"[..]));
-        assert_eq!(put(root.path(), Some(&found), "2").unwrap().get("key"), Some(&b"2"[..]));
+        assert_eq!(
+            put(root.path(), Some(&found), "2").unwrap().get("key"),
+            Some(&b"2"[..])
+        );
         assert_eq!(fs::read_dir(&place.parent).unwrap().count(), 1);
     }
 }

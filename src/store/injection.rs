@@ -4,28 +4,44 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIServiceSpec;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::json::{self, Fields};
-use crate::objects::Address;
 use crate::objects::kind::{API_SERVICE, CRD, Kind};
+use crate::objects::{Address, Malformed, typed};
 
 /// Each bundle that the object has or should have, by the JSON pointer of the map that holds it.
-pub(crate) fn bundles(kind: &Kind, object: &Value) -> BTreeMap<String, Vec<u8>> {
+pub(crate) fn bundles(kind: &Kind, object: &Value) -> Result<BTreeMap<String, Vec<u8>>, Malformed> {
+    let mut bundles = BTreeMap::new();
+    if kind.is(API_SERVICE) {
+        let spec: APIServiceSpec = typed(&object["spec"])?;
+        if spec.service.is_some() {
+            bundles.insert("/spec".to_owned(), spec.ca_bundle.unwrap_or_default().0);
+        }
+        return Ok(bundles);
+    }
     let places: Vec<String> = if kind.is(CRD) {
         vec!["/spec/conversion/webhook/clientConfig".to_owned()]
-    } else if kind.is(API_SERVICE) {
-        object.at("/spec/service").is_object().then(|| "/spec".to_owned()).into_iter().collect()
     } else {
-        (0..object.items("/webhooks").len()).map(|index| format!("/webhooks/{index}/clientConfig")).collect()
+        (0..object.items("/webhooks").len())
+            .map(|index| format!("/webhooks/{index}/clientConfig"))
+            .collect()
     };
-    let bundle = |place: &str| BASE64_STANDARD.decode(object.at(place).text("/caBundle")).unwrap_or_default();
-    places
-        .into_iter()
-        .filter(|place| object.at(place).is_object())
-        .map(|place| (place.clone(), bundle(&place)))
-        .collect()
+    for place in places {
+        if let Some(config) = object.pointer(&place) {
+            bundles.insert(
+                place,
+                typed::<WebhookClientConfig>(config)?
+                    .ca_bundle
+                    .unwrap_or_default()
+                    .0,
+            );
+        }
+    }
+    Ok(bundles)
 }
 
 pub(crate) fn set_bundle(kind: &Kind, object: &mut Value, place: &str, bundle: &[u8]) {
@@ -42,7 +58,11 @@ pub(crate) fn set_bundle(kind: &Kind, object: &mut Value, place: &str, bundle: &
 ///
 /// If someone applies the object server-side, as Helm 4 does, our claim on the fields is then given
 /// up. Else their next apply would fail with a conflict wherever they render an empty `caBundle`.
-pub(crate) async fn replace(cluster: &Cluster, address: &Address, object: &Value) -> Result<Value, Failure> {
+pub(crate) async fn replace(
+    cluster: &Cluster,
+    address: &Address,
+    object: &Value,
+) -> Result<Value, Failure> {
     let written = cluster.replace(address, object).await?;
     let managers = written.items("/metadata/managedFields");
     let others: Vec<Value> = managers

@@ -1,6 +1,7 @@
 //! Where certificates and bundles live: in the cluster, or in a folder. Every write is a compare-and-swap.
 
 mod cluster;
+mod error;
 mod folder;
 pub(crate) mod injection;
 mod record;
@@ -8,10 +9,11 @@ mod record;
 use std::path::PathBuf;
 
 use crate::cluster::Cluster;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::objects::Address;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
 
+use error::StoreError;
 use record::MAX_DATA_BYTES;
 
 pub(crate) use record::{Edit, Record};
@@ -45,16 +47,17 @@ impl Store {
         let edited = edit.applied_to(current);
         let size: usize = edited.data.values().map(Vec::len).sum();
         if size > MAX_DATA_BYTES && edited.object.is_none() {
-            return Err(Error::Failed(format!(
-                "{} would hold {size} bytes, past the limit of 1 MiB; spread its certificates over more Secrets",
-                address.located()
-            )));
+            return Err(StoreError::TooLarge {
+                object: address.clone(),
+                bytes: size,
+            }
+            .into());
         }
         match self {
             Self::Cluster(api) => cluster::write(api, address, current, edit).await,
             Self::Folder(root) => {
                 // Files are written without awaiting anything, and a signal must get its turn in between.
-                let written = folder::write(root, address, current, edited);
+                let written = folder::write(root, address, current, edit);
                 tokio::task::yield_now().await;
                 written
             }
@@ -64,7 +67,7 @@ impl Store {
     /// Deletes the object if it is still `current`. Tells whether it is gone.
     pub(crate) async fn delete(&self, address: &Address, current: &Record) -> Result<bool> {
         match self {
-            Self::Cluster(api) => cluster::delete(api, address, current).await,
+            Self::Cluster(api) => Ok(api.delete_version(address, &current.version).await?),
             Self::Folder(root) => folder::delete(root, address, current),
         }
     }

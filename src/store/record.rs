@@ -1,9 +1,11 @@
 //! A stored object as keys and their bytes, and a change to one. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde_json::Value;
+
+use crate::clock::Time;
 
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
 
@@ -14,6 +16,8 @@ pub(crate) struct Record {
     pub(crate) data: BTreeMap<String, Vec<u8>>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
+    /// When it was created, or last changed by another program than keystrap. A folder doesn't tell.
+    pub(crate) touched_at: Option<Time>,
     pub(crate) immutable: bool,
     /// A Secret of type `kubernetes.io/tls`, which can't be without its two keys.
     pub(crate) is_tls: bool,
@@ -24,7 +28,10 @@ pub(crate) struct Record {
 impl Record {
     /// An empty value counts as absent.
     pub(crate) fn get(&self, key: &str) -> Option<&[u8]> {
-        self.data.get(key).map(Vec::as_slice).filter(|bytes| !bytes.trim_ascii().is_empty())
+        self.data
+            .get(key)
+            .map(Vec::as_slice)
+            .filter(|bytes| !bytes.trim_ascii().is_empty())
     }
 
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
@@ -44,11 +51,18 @@ pub(crate) struct Edit {
     pub(crate) data: BTreeMap<String, Option<Vec<u8>>>,
     pub(crate) labels: BTreeMap<String, Option<String>>,
     pub(crate) annotations: BTreeMap<String, Option<String>>,
+    /// The keys that anyone may read. In a folder, a Secret's other keys are for their owner alone.
+    pub(super) public: BTreeSet<String>,
 }
 
 impl Edit {
     pub(crate) fn put(&mut self, key: &str, bytes: impl Into<Vec<u8>>) {
         self.data.insert(key.to_owned(), Some(bytes.into()));
+    }
+
+    pub(crate) fn put_public(&mut self, key: &str, bytes: impl Into<Vec<u8>>) {
+        self.put(key, bytes);
+        self.public.insert(key.to_owned());
     }
 
     pub(crate) fn annotate(&mut self, key: &str, value: impl Into<String>) {
@@ -61,15 +75,24 @@ impl Edit {
 
     /// Drops whatever `current` has already.
     pub(crate) fn reduce(&mut self, current: Option<&Record>) {
-        self.data.retain(|key, value| current.and_then(|record| record.data.get(key)) != value.as_ref());
-        self.labels.retain(|key, value| current.and_then(|record| record.labels.get(key)) != value.as_ref());
-        self.annotations.retain(|key, value| current.and_then(|record| record.annotations.get(key)) != value.as_ref());
+        self.data
+            .retain(|key, value| current.and_then(|record| record.data.get(key)) != value.as_ref());
+        self.labels.retain(|key, value| {
+            current.and_then(|record| record.labels.get(key)) != value.as_ref()
+        });
+        self.annotations.retain(|key, value| {
+            current.and_then(|record| record.annotations.get(key)) != value.as_ref()
+        });
     }
 
     pub(crate) fn applied_to(&self, current: Option<&Record>) -> Record {
         fn update<T: Clone>(map: &mut BTreeMap<String, T>, changes: &BTreeMap<String, Option<T>>) {
             map.retain(|key, _| !changes.contains_key(key));
-            map.extend(changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+            map.extend(
+                changes
+                    .iter()
+                    .filter_map(|(key, value)| Some((key.clone(), value.clone()?))),
+            );
         }
         let mut record = current.cloned().unwrap_or_default();
         update(&mut record.data, &self.data);

@@ -7,9 +7,14 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use x509_parser::der_parser::asn1_rs::Tag;
-use x509_parser::prelude::{AttributeTypeAndValue, FromDer, GeneralName, ParsedExtension, X509Certificate};
+use x509_parser::prelude::{
+    AttributeTypeAndValue, FromDer, GeneralName, ParsedExtension, X509Certificate,
+};
 
-use super::{AltName, Attribute, Error, Subject, Usage, Usages, der};
+use super::der;
+use super::error::Error;
+use super::names::{AltName, Attribute, Subject};
+use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::{fingerprint, hex};
 
@@ -42,9 +47,17 @@ pub(crate) struct Contents {
 impl Certificate {
     /// Every certificate in a PEM text: at least one.
     pub(crate) fn parse_all(text: &[u8]) -> Result<Vec<Self>, Error> {
-        let blocks = der::blocks(text)?.into_iter().filter(|block| block.tag() == "CERTIFICATE");
-        let found: Vec<Self> = blocks.map(|block| Self::from_der(block.into_contents())).collect::<Result<_, _>>()?;
-        if found.is_empty() { Err(Error::NoCertificate) } else { Ok(found) }
+        let blocks = der::blocks(text)?
+            .into_iter()
+            .filter(|block| block.tag() == "CERTIFICATE");
+        let found: Vec<Self> = blocks
+            .map(|block| Self::from_der(block.into_contents()))
+            .collect::<Result<_, _>>()?;
+        if found.is_empty() {
+            Err(Error::NoCertificate)
+        } else {
+            Ok(found)
+        }
     }
 
     pub(crate) fn from_der(der: Vec<u8>) -> Result<Self, Error> {
@@ -53,7 +66,10 @@ impl Certificate {
         let serial = parsed.raw_serial();
         let mut contents = Contents {
             der: CertificateDer::from(Vec::new()),
-            serial: hex(serial.strip_prefix(&[0]).filter(|rest| !rest.is_empty()).unwrap_or(serial)),
+            serial: hex(serial
+                .strip_prefix(&[0])
+                .filter(|rest| !rest.is_empty())
+                .unwrap_or(serial)),
             subject: Subject::default(),
             raw_subject: parsed.subject().as_raw().to_vec(),
             names: BTreeSet::new(),
@@ -75,13 +91,19 @@ impl Certificate {
                 contents.subject.push(attribute, &text_of(entry));
             }
         }
-        parsed.extensions().iter().for_each(|extension| contents.note(extension.parsed_extension()));
+        parsed
+            .extensions()
+            .iter()
+            .for_each(|extension| contents.note(extension.parsed_extension()));
         contents.der = der.into();
         Ok(Self(Arc::new(contents)))
     }
 
     pub(crate) fn pem<'a>(certificates: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
-        certificates.into_iter().flat_map(|certificate| der::armour("CERTIFICATE", &certificate.der)).collect()
+        certificates
+            .into_iter()
+            .flat_map(|certificate| der::armour("CERTIFICATE", &certificate.der))
+            .collect()
     }
 
     pub(crate) fn may_sign(&self) -> bool {
@@ -91,19 +113,30 @@ impl Certificate {
     /// By its names alone: nobody checks a root's own signature, which may use a retired hash.
     pub(crate) fn is_root(&self) -> bool {
         self.raw_issuer == self.raw_subject
-            && (self.authority_key_identifier.is_none() || self.authority_key_identifier == self.subject_key_identifier)
+            && (self.authority_key_identifier.is_none()
+                || self.authority_key_identifier == self.subject_key_identifier)
+    }
+
+    /// By name and key identifier alone, which is far quicker than the signature.
+    #[cfg(test)]
+    pub(crate) fn names_issuer(&self, issuer: &Self) -> bool {
+        self.raw_issuer == issuer.raw_subject
+            && self.authority_key_identifier == issuer.subject_key_identifier
     }
 
     /// Whether `issuer`'s name and key signed this, whatever the dates.
     pub(crate) fn is_issued_by(&self, issuer: &Self) -> bool {
-        let Some([signed, algorithm, _]) = der::split(&self.der).and_then(|parts| <[Vec<u8>; 3]>::try_from(parts).ok())
+        let Some([signed, algorithm, _]) =
+            der::split(&self.der).and_then(|parts| <[Vec<u8>; 3]>::try_from(parts).ok())
         else {
             return false;
         };
         self.raw_issuer == issuer.raw_subject
             && verification_algorithms().iter().any(|candidate| {
                 algorithm.get(2..) == Some(candidate.signature_alg_id().as_ref())
-                    && candidate.verify_signature(&issuer.public_key, &signed, &self.signature).is_ok()
+                    && candidate
+                        .verify_signature(&issuer.public_key, &signed, &self.signature)
+                        .is_ok()
             })
     }
 
@@ -111,7 +144,9 @@ impl Certificate {
     pub(crate) fn chain_in(&self, pool: &[Self]) -> Vec<Self> {
         let mut chain = vec![self.clone()];
         while let Some(last) = chain.last().filter(|last| !last.is_root())
-            && let Some(issuer) = pool.iter().find(|other| !chain.contains(other) && last.is_issued_by(other))
+            && let Some(issuer) = pool
+                .iter()
+                .find(|other| !chain.contains(other) && last.is_issued_by(other))
         {
             chain.push(issuer.clone());
         }
@@ -122,7 +157,12 @@ impl Certificate {
 impl Contents {
     fn note(&mut self, extension: &ParsedExtension<'_>) {
         let mut allow = |usages: &[(bool, Usage)]| {
-            self.usages.0.extend(usages.iter().filter(|(set, _)| *set).map(|(_, usage)| *usage))
+            self.usages.0.extend(
+                usages
+                    .iter()
+                    .filter(|(set, _)| *set)
+                    .map(|(_, usage)| *usage),
+            )
         };
         match extension {
             ParsedExtension::KeyUsage(bits) => allow(&[
@@ -143,17 +183,19 @@ impl Contents {
                 (purposes.time_stamping, Usage::TimeStamping),
                 (purposes.ocsp_signing, Usage::OcspSigning),
             ]),
-            ParsedExtension::SubjectAlternativeName(list) => {
-                self.names.extend(list.general_names.iter().filter_map(alt_name))
-            }
+            ParsedExtension::SubjectAlternativeName(list) => self
+                .names
+                .extend(list.general_names.iter().filter_map(alt_name)),
             ParsedExtension::BasicConstraints(constraints) => self.is_ca = constraints.ca,
             ParsedExtension::SubjectKeyIdentifier(identifier) => {
                 self.subject_key_identifier = Some(identifier.0.to_vec())
             }
             ParsedExtension::AuthorityKeyIdentifier(authority) => {
                 self.names_issuer_serial = authority.authority_cert_serial.is_some();
-                self.authority_key_identifier =
-                    authority.key_identifier.as_ref().map(|identifier| identifier.0.to_vec());
+                self.authority_key_identifier = authority
+                    .key_identifier
+                    .as_ref()
+                    .map(|identifier| identifier.0.to_vec());
             }
             _ => {}
         }
@@ -173,7 +215,9 @@ fn alt_name(name: &GeneralName<'_>) -> Option<AltName> {
             let address = <[u8; 4]>::try_from(*octets)
                 .map(IpAddr::from)
                 .or_else(|_| <[u8; 16]>::try_from(*octets).map(IpAddr::from));
-            address.ok().map(|address| AltName::Ip(address.to_canonical()))
+            address
+                .ok()
+                .map(|address| AltName::Ip(address.to_canonical()))
         }
         _ => None,
     }
@@ -182,15 +226,24 @@ fn alt_name(name: &GeneralName<'_>) -> Option<AltName> {
 fn text_of(entry: &AttributeTypeAndValue<'_>) -> String {
     let bytes = entry.as_slice();
     if entry.attr_value().tag() == Tag::BmpString {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| u16::from_be_bytes(*pair)).collect();
+        let units: Vec<u16> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|pair| u16::from_be_bytes(*pair))
+            .collect();
         return String::from_utf16_lossy(&units);
     }
     // A TeletexString is Latin-1 in practice.
-    String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| bytes.iter().map(|byte| char::from(*byte)).collect())
+    String::from_utf8(bytes.to_vec())
+        .unwrap_or_else(|_| bytes.iter().map(|byte| char::from(*byte)).collect())
 }
 
-pub(super) fn verification_algorithms() -> &'static [&'static dyn rustls::pki_types::SignatureVerificationAlgorithm] {
-    rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms.all
+pub(super) fn verification_algorithms()
+-> &'static [&'static dyn rustls::pki_types::SignatureVerificationAlgorithm] {
+    rustls::crypto::aws_lc_rs::default_provider()
+        .signature_verification_algorithms
+        .all
 }
 
 impl Deref for Certificate {

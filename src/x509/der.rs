@@ -1,15 +1,22 @@
 //! Taking DER sequences apart and putting them together, and their PEM wrapping.
 
-use super::Error;
+use super::error::Error;
 
 /// The encoded members of a SEQUENCE.
 pub(super) fn split(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
-    yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|member| member.read_der())).ok()
+    yasna::parse_der(sequence, |reader| {
+        reader.collect_sequence_of(|member| member.read_der())
+    })
+    .ok()
 }
 
 pub(super) fn join<M: AsRef<[u8]>>(members: &[M]) -> Vec<u8> {
     yasna::construct_der(|writer| {
-        writer.write_sequence(|sequence| members.iter().for_each(|member| sequence.next().write_der(member.as_ref())));
+        writer.write_sequence(|sequence| {
+            members
+                .iter()
+                .for_each(|member| sequence.next().write_der(member.as_ref()))
+        });
     })
 }
 

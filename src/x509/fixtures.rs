@@ -27,12 +27,21 @@ pub(crate) struct TestCa {
 impl TestCa {
     pub(crate) fn new(name: &str, lifetime: Duration) -> Self {
         let key = key();
-        let certificate =
-            self_sign(&Subject::default().with(Attribute::CommonName, name), &key, lifetime, NOW).unwrap();
+        let certificate = self_sign(
+            &Subject::default().with(Attribute::CommonName, name),
+            &key,
+            lifetime,
+            NOW,
+        )
+        .unwrap();
         Self { certificate, key }
     }
 
     pub(crate) fn signer(&self) -> Signer<'_> {
-        Signer { certificate: &self.certificate, issuers: &[], key: &self.key }
+        Signer {
+            certificate: &self.certificate,
+            issuers: &[],
+            key: &self.key,
+        }
     }
 }

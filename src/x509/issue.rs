@@ -7,14 +7,21 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, IsCa, Issuer, KeyIdMethod, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, IsCa, Issuer, KeyIdMethod,
+    KeyUsagePurpose,
+};
 use rcgen::{PublicKeyData, SanType, SignatureAlgorithm, SigningKey};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use time::OffsetDateTime;
 use yasna::Tag;
 
-use super::certificate::verification_algorithms;
-use super::{AltName, Certificate, Error, Key, Subject, Usage, Usages, der};
+use super::certificate::{Certificate, verification_algorithms};
+use super::der;
+use super::error::Error;
+use super::key::Key;
+use super::names::{AltName, Subject};
+use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::random;
 
@@ -52,17 +59,26 @@ impl Signer<'_> {
         lifetime: Duration,
         now: Time,
     ) -> Result<Certificate, Error> {
-        let end = self.chain().map(|authority| authority.not_after).fold(now + lifetime, Time::min);
+        let end = self
+            .chain()
+            .map(|authority| authority.not_after)
+            .fold(now + lifetime, Time::min);
         let mut params = params(key, now, end)?;
         params.is_ca = IsCa::ExplicitNoCa;
-        params.use_authority_key_identifier_extension = self.certificate.subject_key_identifier.is_some();
+        params.use_authority_key_identifier_extension =
+            self.certificate.subject_key_identifier.is_some();
         (params.key_usages, params.extended_key_usages) = identity.usages.extensions(key.kind);
         params.subject_alt_names = identity.names.iter().map(san).collect::<Result<_, _>>()?;
         if identity.subject.is_empty() {
             // Makes rcgen mark the names critical, as RFC 5280 section 4.2.1.6 then demands.
             params.distinguished_name = DistinguishedName::new();
         }
-        let mut fields = draft(&params, key, self.key, self.certificate.subject_key_identifier.clone())?;
+        let mut fields = draft(
+            &params,
+            key,
+            self.key,
+            self.certificate.subject_key_identifier.clone(),
+        )?;
         fields[ISSUER] = self.certificate.raw_subject.clone();
         fields[SUBJECT] = identity.subject.der();
         let leaf = sign(&fields, self.key)?;
@@ -86,16 +102,31 @@ impl Signer<'_> {
                 other => other.to_string(),
             })
         };
-        let anchor = webpki::anchor_from_trusted_cert(&self.issuers.last().unwrap_or(self.certificate).der)
-            .map_err(unverifiable)?;
-        let intermediates: Vec<CertificateDer<'_>> =
-            self.chain().take(self.issuers.len()).map(|link| link.der.clone()).collect();
-        let moment = self.chain().map(|link| link.not_before).fold(now, Time::max);
+        let anchor =
+            webpki::anchor_from_trusted_cert(&self.issuers.last().unwrap_or(self.certificate).der)
+                .map_err(unverifiable)?;
+        let intermediates: Vec<CertificateDer<'_>> = self
+            .chain()
+            .take(self.issuers.len())
+            .map(|link| link.der.clone())
+            .collect();
+        let moment = self
+            .chain()
+            .map(|link| link.not_before)
+            .fold(now, Time::max);
         let moment = UnixTime::since_unix_epoch(moment.since(Time(0)));
         let parsed = webpki::EndEntityCert::try_from(&leaf.der).map_err(unverifiable)?;
         let purpose = Purpose(&leaf.usages);
         parsed
-            .verify_for_usage(verification_algorithms(), &[anchor], &intermediates, moment, purpose, None, None)
+            .verify_for_usage(
+                verification_algorithms(),
+                &[anchor],
+                &intermediates,
+                moment,
+                purpose,
+                None,
+                None,
+            )
             .map_err(unverifiable)?;
         Ok(())
     }
@@ -109,23 +140,37 @@ struct Purpose<'a>(&'a Usages);
 
 impl webpki::ExtendedKeyUsageValidator for Purpose<'_> {
     fn validate(&self, purposes: webpki::KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
-        let listed: Vec<Vec<usize>> =
-            purposes.map(|purpose| Ok(purpose?.to_decoded_oid())).collect::<Result<_, webpki::Error>>()?;
-        let allows =
-            |oid: &[usize]| listed.is_empty() || listed.iter().any(|other| other == oid || other == &[2, 5, 29, 37, 0]);
+        let listed: Vec<Vec<usize>> = purposes
+            .map(|purpose| Ok(purpose?.to_decoded_oid()))
+            .collect::<Result<_, webpki::Error>>()?;
+        let allows = |oid: &[usize]| {
+            listed.is_empty()
+                || listed
+                    .iter()
+                    .any(|other| other == oid || other == &[2, 5, 29, 37, 0])
+        };
         let needed = [
             (Usage::ServerAuth, webpki::KeyUsage::SERVER_AUTH_REPR),
             (Usage::ClientAuth, webpki::KeyUsage::CLIENT_AUTH_REPR),
         ];
-        match needed.iter().all(|(usage, oid)| !self.0.has(*usage) || allows(oid)) {
-            true => Ok(()),
-            false => Err(PURPOSE_NOT_ALLOWED),
+        if needed
+            .iter()
+            .all(|(usage, oid)| !self.0.has(*usage) || allows(oid))
+        {
+            Ok(())
+        } else {
+            Err(PURPOSE_NOT_ALLOWED)
         }
     }
 }
 
 /// A new root CA.
-pub(crate) fn self_sign(subject: &Subject, key: &Key, lifetime: Duration, now: Time) -> Result<Certificate, Error> {
+pub(crate) fn self_sign(
+    subject: &Subject,
+    key: &Key,
+    lifetime: Duration,
+    now: Time,
+) -> Result<Certificate, Error> {
     let mut fields = authority_draft(key, lifetime, now)?;
     fields[ISSUER] = subject.der();
     fields[SUBJECT] = subject.der();
@@ -144,8 +189,13 @@ pub(crate) fn renew_authority(
     let mut fields = authority_draft(key, lifetime, now)?;
     if keeps_serial {
         // The first integer, since version 1 has no field before it.
-        let old = der::split(&root.der).and_then(|parts| der::split(parts.first()?)).unwrap_or_default();
-        fields[SERIAL] = old.into_iter().find(|field| field.starts_with(&[0x02])).ok_or(Error::DamagedCertificate)?;
+        let old = der::split(&root.der)
+            .and_then(|parts| der::split(parts.first()?))
+            .unwrap_or_default();
+        fields[SERIAL] = old
+            .into_iter()
+            .find(|field| field.starts_with(&[0x02]))
+            .ok_or(Error::DamagedCertificate)?;
     }
     fields[ISSUER] = root.raw_subject.clone();
     fields[SUBJECT] = root.raw_subject.clone();
@@ -159,14 +209,22 @@ pub(crate) fn renew_authority(
 fn lasting_extensions(root: &Certificate) -> Option<Vec<u8>> {
     const AUTHORITY_KEY_IDENTIFIER: [u8; 5] = [0x06, 0x03, 0x55, 0x1d, 0x23];
     let fields = der::split(der::split(&root.der)?.first()?)?;
-    let list = yasna::parse_der(fields.last()?, |reader| reader.read_tagged(Tag::context(3), |inner| inner.read_der()))
-        .ok()?;
+    let list = yasna::parse_der(fields.last()?, |reader| {
+        reader.read_tagged(Tag::context(3), |inner| inner.read_der())
+    })
+    .ok()?;
     let mut extensions = der::split(&list)?;
     extensions.retain(|extension| {
-        der::split(extension).is_some_and(|parts| parts.first().is_some_and(|oid| *oid != AUTHORITY_KEY_IDENTIFIER))
+        der::split(extension).is_some_and(|parts| {
+            parts
+                .first()
+                .is_some_and(|oid| *oid != AUTHORITY_KEY_IDENTIFIER)
+        })
     });
     Some(yasna::construct_der(|writer| {
-        writer.write_tagged(Tag::context(3), |inner| inner.write_der(&der::join(&extensions)))
+        writer.write_tagged(Tag::context(3), |inner| {
+            inner.write_der(&der::join(&extensions))
+        })
     }))
 }
 
@@ -178,8 +236,10 @@ fn authority_draft(key: &Key, lifetime: Duration, now: Time) -> Result<Draft, Er
 }
 
 fn params(key: &Key, now: Time, end: Time) -> Result<CertificateParams, Error> {
-    let date =
-        |time: Time| OffsetDateTime::from_unix_timestamp(time.0).map_err(|error| Error::Signing(error.to_string()));
+    let date = |time: Time| {
+        OffsetDateTime::from_unix_timestamp(time.0)
+            .map_err(|error| Error::Signing(error.to_string()))
+    };
     if end <= now {
         return Err(Error::Signing(format!("the CA expired on {end}")));
     }
@@ -219,13 +279,16 @@ fn draft(
     }
     let unsigned = params.signed_by(&key.pair, &Issuer::new(issuer, Unsigned(issuer_key)))?;
     let fields = der::split(unsigned.der()).and_then(|parts| der::split(parts.first()?));
-    fields.and_then(|fields| fields.try_into().ok()).ok_or(Error::DamagedCertificate)
+    fields
+        .and_then(|fields| fields.try_into().ok())
+        .ok_or(Error::DamagedCertificate)
 }
 
 fn sign(fields: &Draft, key: &Key) -> Result<Certificate, Error> {
     let signed = der::join(fields);
     let signature = key.pair.sign(&signed)?;
-    let signature = yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
+    let signature =
+        yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
     Certificate::from_der(der::join(&[&signed, &fields[2], &signature]))
 }
 
@@ -263,10 +326,19 @@ mod tests {
             let mut identity = server("a.example");
             for _ in 0..random.usize(0..6) {
                 let value: String = (0..random.usize(1..20))
-                    .map(|_| random.choice("aZ9 :+=,*é字".chars().collect::<Vec<_>>()).unwrap())
+                    .map(|_| {
+                        random
+                            .choice("aZ9 :+=,*é字".chars().collect::<Vec<_>>())
+                            .unwrap()
+                    })
                     .collect();
-                identity.subject.add(random.choice(Attribute::ALL).unwrap(), &value).unwrap();
-                identity.names.insert(AltName::Ip(random.u128(..).to_be_bytes().into()));
+                identity
+                    .subject
+                    .add(random.choice(Attribute::ALL).unwrap(), &value)
+                    .unwrap();
+                identity
+                    .names
+                    .insert(AltName::Ip(random.u128(..).to_be_bytes().into()));
             }
             identity.subject.grouped = random.bool();
             let lifetime = random.u32(1..200) * DAY;
@@ -275,12 +347,19 @@ mod tests {
             assert!(
                 Attribute::ALL
                     .iter()
-                    .all(|attribute| leaf.subject.values(*attribute) == identity.subject.values(*attribute))
+                    .all(|attribute| leaf.subject.values(*attribute)
+                        == identity.subject.values(*attribute))
             );
             assert_eq!(leaf.names, identity.names);
             let hash = digest(&SHA256, key.pair.public_key_raw());
-            assert_eq!(leaf.subject_key_identifier.as_deref(), Some(&hash.as_ref()[..20]));
-            assert_eq!((leaf.not_before, leaf.not_after), (NOW - BACKDATE, NOW + lifetime.min(100 * DAY)));
+            assert_eq!(
+                leaf.subject_key_identifier.as_deref(),
+                Some(&hash.as_ref()[..20])
+            );
+            assert_eq!(
+                (leaf.not_before, leaf.not_after),
+                (NOW - BACKDATE, NOW + lifetime.min(100 * DAY))
+            );
             assert!(leaf.is_issued_by(&ca.certificate) && !leaf.may_sign());
         }
     }
@@ -288,13 +367,22 @@ mod tests {
     #[test]
     fn a_key_that_is_not_the_cas_signs_nothing() {
         let ca = TestCa::new("ca", DAY);
-        let signer = Signer { key: &key(), ..ca.signer() };
-        assert!(matches!(signer.issue(&server("a"), &key(), DAY, NOW), Err(Error::Unverifiable(_))));
+        let signer = Signer {
+            key: &key(),
+            ..ca.signer()
+        };
+        assert!(matches!(
+            signer.issue(&server("a"), &key(), DAY, NOW),
+            Err(Error::Unverifiable(_))
+        ));
     }
 
     #[test]
     fn an_expired_ca_signs_nothing() {
-        let error = TestCa::new("ca", DAY).signer().issue(&server("a"), &key(), DAY, NOW + 2 * DAY).unwrap_err();
+        let error = TestCa::new("ca", DAY)
+            .signer()
+            .issue(&server("a"), &key(), DAY, NOW + 2 * DAY)
+            .unwrap_err();
         assert!(error.to_string().contains("the CA expired on"), "{error}");
     }
 
@@ -304,7 +392,10 @@ mod tests {
         let leaf = ca.signer().issue(&server("a"), &key(), DAY, NOW).unwrap();
         let renewed = renew_authority(&ca.certificate, &ca.key, 9 * DAY, false, NOW).unwrap();
         assert!(leaf.is_issued_by(&renewed) && renewed.is_root() && renewed.may_sign());
-        assert_eq!(renewed.subject_key_identifier, ca.certificate.subject_key_identifier);
+        assert_eq!(
+            renewed.subject_key_identifier,
+            ca.certificate.subject_key_identifier
+        );
         assert_ne!(renewed.serial, ca.certificate.serial);
         assert!(!leaf.is_issued_by(&TestCa::new("ca", DAY).certificate));
     }

@@ -6,8 +6,11 @@ use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
 use rustls::pki_types::PrivateKeyDer;
 use yasna::Tag;
 
-use super::{Error, der};
+use super::der;
+use super::error::Error;
 use crate::digest::fingerprint;
+
+pub(crate) type KeyShape = (KeyType, Encoding);
 
 /// A private key together with the PEM text that stores it.
 pub(crate) struct Key {
@@ -29,29 +32,57 @@ impl Key {
             KeyType::Rsa(..=3072) => rsa(RsaKeySize::_3072),
             KeyType::Rsa(_) => rsa(RsaKeySize::_4096),
         }?;
-        let generated = Self { pair, kind, encoding: Encoding::Pkcs8, pem: Vec::new() };
-        Ok(Self { pem: generated.encoded(encoding)?, encoding: encoding.available_for(kind), ..generated })
+        let generated = Self {
+            pair,
+            kind,
+            encoding: Encoding::Pkcs8,
+            pem: Vec::new(),
+        };
+        Ok(Self {
+            pem: generated.encoded(encoding)?,
+            encoding: encoding.available_for(kind),
+            ..generated
+        })
     }
 
     /// Loads the first private key in `text`, past other blocks such as `EC PARAMETERS`.
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Error> {
         let blocks = der::blocks(text)?;
-        let block = blocks.iter().find(|block| block.tag().ends_with("PRIVATE KEY")).ok_or(Error::NoKey)?;
+        let block = blocks
+            .iter()
+            .find(|block| block.tag().ends_with("PRIVATE KEY"))
+            .ok_or(Error::NoKey)?;
         if block.tag().starts_with("ENCRYPTED")
-            || block.headers().get("Proc-Type").is_some_and(|kind| kind.contains("ENCRYPTED"))
+            || block
+                .headers()
+                .get("Proc-Type")
+                .is_some_and(|kind| kind.contains("ENCRYPTED"))
         {
             return Err(Error::EncryptedKey);
         }
         let key = PrivateKeyDer::try_from(block.contents()).map_err(|_| Error::UnsupportedKey)?;
         let pair = KeyPair::try_from(&key).map_err(|_| Error::UnsupportedKey)?;
         let kind = KeyType::of(&pair).ok_or(Error::UnsupportedKey)?;
-        let encoding = if matches!(key, PrivateKeyDer::Pkcs8(_)) { Encoding::Pkcs8 } else { Encoding::Pkcs1 };
-        Ok(Self { pair, kind, encoding, pem: text.to_vec() })
+        let encoding = if matches!(key, PrivateKeyDer::Pkcs8(_)) {
+            Encoding::Pkcs8
+        } else {
+            Encoding::Pkcs1
+        };
+        Ok(Self {
+            pair,
+            kind,
+            encoding,
+            pem: text.to_vec(),
+        })
     }
 
     /// The text as it was loaded or first written, byte for byte.
     pub(crate) fn pem(&self) -> &[u8] {
         &self.pem
+    }
+
+    pub(crate) fn shape(&self) -> KeyShape {
+        (self.kind, self.encoding)
     }
 
     /// Equals the `key_id` of every certificate for this key.
@@ -65,15 +96,21 @@ impl Key {
 
     /// The same key as PEM in the given encoding.
     pub(crate) fn encoded(&self, encoding: Encoding) -> Result<Vec<u8>, Error> {
-        self.try_encode(encoding.available_for(self.kind)).ok_or(Error::UnsupportedKey)
+        self.try_encode(encoding.available_for(self.kind))
+            .ok_or(Error::UnsupportedKey)
     }
 
     fn try_encode(&self, encoding: Encoding) -> Option<Vec<u8>> {
-        let algorithm = der::split(&self.pair.subject_public_key_info())?.into_iter().next()?;
+        let algorithm = der::split(&self.pair.subject_public_key_info())?
+            .into_iter()
+            .next()?;
         let bare = match self.encoding {
             Encoding::Pkcs1 => self.pair.serialize_der(),
             Encoding::Pkcs8 => {
-                yasna::parse_der(der::split(self.pair.serialized_der())?.get(2)?, |reader| reader.read_bytes()).ok()?
+                yasna::parse_der(der::split(self.pair.serialized_der())?.get(2)?, |reader| {
+                    reader.read_bytes()
+                })
+                .ok()?
             }
         };
         Some(match (encoding, self.kind) {
@@ -126,13 +163,19 @@ impl KeySpec {
                 ));
             }
         };
-        Ok(Self { algorithm, size, encoding: None })
+        Ok(Self {
+            algorithm,
+            size,
+            encoding: None,
+        })
     }
 
     /// The type and encoding that a key replacing `stored` must have.
-    pub(crate) fn resolve(&self, stored: Option<&Key>) -> (KeyType, Encoding) {
-        let inherited =
-            stored.map(|key| key.kind).filter(|kind| self.algorithm.is_none_or(|stated| stated == kind.algorithm()));
+    pub(crate) fn resolve(&self, stored: Option<KeyShape>) -> KeyShape {
+        let inherited = stored.map(|(kind, _)| kind).filter(|kind| {
+            self.algorithm
+                .is_none_or(|stated| stated == kind.algorithm())
+        });
         let kind = match (self.algorithm, self.size, inherited) {
             (_, None, Some(kind)) => kind,
             (Some(Algorithm::Rsa), size, _) => KeyType::Rsa(size.unwrap_or(2048)),
@@ -140,7 +183,10 @@ impl KeySpec {
             (_, Some(384), _) => KeyType::P384,
             _ => KeyType::P256,
         };
-        let encoding = self.encoding.or(stored.map(|key| key.encoding)).unwrap_or(Encoding::Pkcs8);
+        let encoding = self
+            .encoding
+            .or(stored.map(|(_, encoding)| encoding))
+            .unwrap_or(Encoding::Pkcs8);
         (kind, encoding.available_for(kind))
     }
 
@@ -149,7 +195,11 @@ impl KeySpec {
         let same_algorithm = self.algorithm.is_none() || self.algorithm == defaults.algorithm;
         Self {
             algorithm: self.algorithm.or(defaults.algorithm),
-            size: self.size.or(defaults.size.filter(|_| same_algorithm)),
+            size: if same_algorithm {
+                self.size.or(defaults.size)
+            } else {
+                self.size
+            },
             encoding: self.encoding.or(defaults.encoding),
         }
     }
@@ -179,7 +229,8 @@ impl KeyType {
         }
         if *algorithm == rcgen::PKCS_RSA_SHA256 {
             let modulus = der::split(pair.der_bytes())?.into_iter().next()?;
-            let (digits, _) = yasna::parse_der(&modulus, |reader| reader.read_bigint_bytes()).ok()?;
+            let (digits, _) =
+                yasna::parse_der(&modulus, |reader| reader.read_bigint_bytes()).ok()?;
             let bytes = digits.iter().skip_while(|digit| **digit == 0).count();
             return u32::try_from(bytes * 8).ok().map(Self::Rsa);
         }
@@ -221,7 +272,11 @@ pub(crate) enum Encoding {
 
 impl Encoding {
     fn available_for(self, kind: KeyType) -> Self {
-        if kind == KeyType::Ed25519 { Self::Pkcs8 } else { self }
+        if kind == KeyType::Ed25519 {
+            Self::Pkcs8
+        } else {
+            self
+        }
     }
 }
 
@@ -231,11 +286,20 @@ mod tests {
 
     #[test]
     fn a_key_stays_the_same_through_both_encodings() {
-        for kind in [KeyType::P256, KeyType::P384, KeyType::P521, KeyType::Rsa(2048), KeyType::Ed25519] {
+        for kind in [
+            KeyType::P256,
+            KeyType::P384,
+            KeyType::P521,
+            KeyType::Rsa(2048),
+            KeyType::Ed25519,
+        ] {
             let key = Key::generate(kind, Encoding::Pkcs8).unwrap();
             let bare = Key::parse(&key.encoded(Encoding::Pkcs1).unwrap()).unwrap();
             let back = Key::parse(&bare.encoded(Encoding::Pkcs8).unwrap()).unwrap();
-            assert_eq!((bare.id(), bare.kind, bare.encoding), (key.id(), kind, Encoding::Pkcs1.available_for(kind)));
+            assert_eq!(
+                (bare.id(), bare.kind, bare.encoding),
+                (key.id(), kind, Encoding::Pkcs1.available_for(kind))
+            );
             assert_eq!((back.id(), back.encoding), (key.id(), Encoding::Pkcs8));
         }
     }
@@ -243,17 +307,49 @@ mod tests {
     #[test]
     fn what_a_spec_leaves_unsaid_comes_from_the_stored_key() {
         let stored = Key::generate(KeyType::P384, Encoding::Pkcs1).unwrap();
-        let spec = |algorithm, size| KeySpec { algorithm, size, encoding: None };
-        assert_eq!(spec(None, None).resolve(None), (KeyType::P256, Encoding::Pkcs8));
-        assert_eq!(spec(None, None).resolve(Some(&stored)), (KeyType::P384, Encoding::Pkcs1));
-        assert_eq!(spec(Some(Algorithm::Ecdsa), None).resolve(Some(&stored)).0, KeyType::P384);
-        assert_eq!(spec(Some(Algorithm::Ecdsa), Some(256)).resolve(Some(&stored)).0, KeyType::P256);
-        assert_eq!(spec(Some(Algorithm::Rsa), None).resolve(Some(&stored)), (KeyType::Rsa(2048), Encoding::Pkcs1));
-        assert_eq!(spec(Some(Algorithm::Ed25519), None).resolve(Some(&stored)), (KeyType::Ed25519, Encoding::Pkcs8));
+        let spec = |algorithm, size| KeySpec {
+            algorithm,
+            size,
+            encoding: None,
+        };
+        assert_eq!(
+            spec(None, None).resolve(None),
+            (KeyType::P256, Encoding::Pkcs8)
+        );
+        assert_eq!(
+            spec(None, None).resolve(Some(stored.shape())),
+            (KeyType::P384, Encoding::Pkcs1)
+        );
+        assert_eq!(
+            spec(Some(Algorithm::Ecdsa), None)
+                .resolve(Some(stored.shape()))
+                .0,
+            KeyType::P384
+        );
+        assert_eq!(
+            spec(Some(Algorithm::Ecdsa), Some(256))
+                .resolve(Some(stored.shape()))
+                .0,
+            KeyType::P256
+        );
+        assert_eq!(
+            spec(Some(Algorithm::Rsa), None).resolve(Some(stored.shape())),
+            (KeyType::Rsa(2048), Encoding::Pkcs1)
+        );
+        assert_eq!(
+            spec(Some(Algorithm::Ed25519), None).resolve(Some(stored.shape())),
+            (KeyType::Ed25519, Encoding::Pkcs8)
+        );
     }
 
     #[test]
     fn debug_output_shows_no_key() {
-        assert_eq!(format!("{:?}", Key::generate(KeyType::P256, Encoding::Pkcs8).unwrap()), "<ECDSA P-256 key>");
+        assert_eq!(
+            format!(
+                "{:?}",
+                Key::generate(KeyType::P256, Encoding::Pkcs8).unwrap()
+            ),
+            "<ECDSA P-256 key>"
+        );
     }
 }

@@ -2,45 +2,18 @@
 
 mod certificate;
 mod der;
+mod error;
 mod issue;
 mod key;
 mod names;
 mod usage;
 
 pub(crate) use certificate::Certificate;
+pub(crate) use error::Error;
 pub(crate) use issue::{BACKDATE, Identity, Signer, renew_authority, self_sign};
-pub(crate) use key::{Algorithm, Encoding, Key, KeySpec, KeyType};
+pub(crate) use key::{Algorithm, Encoding, Key, KeyShape, KeySpec, KeyType};
 pub(crate) use names::{AltName, Attribute, Subject};
 pub(crate) use usage::{Usage, Usages};
-
-/// What is wrong with a key or certificate. No variant carries key bytes.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("it holds no PEM certificate")]
-    NoCertificate,
-    #[error("it holds no PEM private key")]
-    NoKey,
-    #[error("its PEM encoding is damaged")]
-    DamagedPem,
-    #[error("it is not a valid X.509 certificate")]
-    DamagedCertificate,
-    #[error("the key is encrypted; store it decrypted, as `openssl pkey` writes it")]
-    EncryptedKey,
-    #[error(
-        "the key is damaged or unsupported; supported are ECDSA P-256, P-384 and P-521, RSA of 2048 bits or more, and Ed25519"
-    )]
-    UnsupportedKey,
-    #[error("signing failed: {0}")]
-    Signing(String),
-    #[error("it would not verify under its CA: {0}")]
-    Unverifiable(String),
-}
-
-impl From<rcgen::Error> for Error {
-    fn from(error: rcgen::Error) -> Self {
-        Self::Signing(error.to_string())
-    }
-}
 
 #[cfg(test)]
 pub(crate) mod fixtures;

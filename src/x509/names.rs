@@ -18,19 +18,33 @@ pub(crate) enum AltName {
 impl AltName {
     pub(crate) fn dns(text: &str) -> Result<Self, String> {
         if Self::ip(text).is_ok() {
-            return Err(format!("`{text}` is an IP address, not a DNS name: list it under ipAddresses"));
+            return Err(format!(
+                "`{text}` is an IP address, not a DNS name: list it under ipAddresses"
+            ));
         }
         let name = Self::fold_dns(text.trim());
         let is_label = |label: &str| {
             (1..=63).contains(&label.len())
                 && !label.starts_with('-')
                 && !label.ends_with('-')
-                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
-        if name.len() <= 253 && name.strip_prefix("*.").unwrap_or(&name).split('.').all(is_label) {
+        if name.len() <= 253
+            && name
+                .strip_prefix("*.")
+                .unwrap_or(&name)
+                .split('.')
+                .all(is_label)
+        {
             return Ok(Self::Dns(name));
         }
-        let hint = if name.is_ascii() { "" } else { "; write an international name in Punycode (xn--…)" };
+        let hint = if name.is_ascii() {
+            ""
+        } else {
+            "; write an international name in Punycode (xn--…)"
+        };
         Err(format!(
             "`{text}` is not a DNS name: labels hold 1 to 63 letters, digits and hyphens, after an optional `*.`{hint}"
         ))
@@ -50,16 +64,25 @@ impl AltName {
     pub(crate) fn uri(text: &str) -> Result<Self, String> {
         let is_scheme = |scheme: &str| {
             scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-                && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+                && scheme
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
         };
         match text.split_once(':') {
-            Some((scheme, rest)) if is_scheme(scheme) && is_word(rest) => Ok(Self::Uri(text.to_owned())),
-            _ => Err(format!("`{text}` is not an absolute URI, such as spiffe://example.org/api")),
+            Some((scheme, rest)) if is_scheme(scheme) && is_word(rest) => {
+                Ok(Self::Uri(text.to_owned()))
+            }
+            _ => Err(format!(
+                "`{text}` is not an absolute URI, such as spiffe://example.org/api"
+            )),
         }
     }
 
     pub(crate) fn email(text: &str) -> Result<Self, String> {
-        match text.rsplit_once('@').map(|(user, host)| (user, Self::dns(host))) {
+        match text
+            .rsplit_once('@')
+            .map(|(user, host)| (user, Self::dns(host)))
+        {
             Some((user, Ok(host))) if is_word(user) => Ok(Self::Email(format!("{user}@{host}"))),
             _ => Err(format!("`{text}` is not an email address")),
         }
@@ -78,9 +101,9 @@ impl AltName {
     /// Whether a client that asks for `wanted` accepts this name.
     pub(crate) fn covers(&self, wanted: &Self) -> bool {
         match (self, wanted) {
-            (Self::Dns(pattern), Self::Dns(name)) if pattern.starts_with("*.") => {
-                name.find('.').is_some_and(|dot| name[dot..] == pattern[1..])
-            }
+            (Self::Dns(pattern), Self::Dns(name)) if pattern.starts_with("*.") => name
+                .find('.')
+                .is_some_and(|dot| name[dot..] == pattern[1..]),
             _ => self == wanted,
         }
     }
@@ -112,10 +135,14 @@ impl Subject {
     pub(crate) fn add(&mut self, attribute: Attribute, value: &str) -> Result<(), String> {
         let (_, label, longest) = attribute.definition();
         if value.chars().count() > longest {
-            return Err(format!("`{value}` is too long: a certificate's {label} holds at most {longest} characters"));
+            return Err(format!(
+                "`{value}` is too long: a certificate's {label} holds at most {longest} characters"
+            ));
         }
         if value.chars().any(char::is_control) {
-            return Err(format!("a certificate's {label} can't hold control characters"));
+            return Err(format!(
+                "a certificate's {label} can't hold control characters"
+            ));
         }
         self.push(attribute, value);
         Ok(())
@@ -137,8 +164,12 @@ impl Subject {
 
     /// Sorted, so that two subjects compare by meaning.
     pub(crate) fn values(&self, attribute: Attribute) -> Vec<&str> {
-        let mut values: Vec<&str> =
-            self.attributes.iter().filter(|(other, _)| *other == attribute).map(|(_, value)| value.as_str()).collect();
+        let mut values: Vec<&str> = self
+            .attributes
+            .iter()
+            .filter(|(other, _)| *other == attribute)
+            .map(|(_, value)| value.as_str())
+            .collect();
         values.sort_unstable();
         values
     }
@@ -150,9 +181,14 @@ impl Subject {
     pub(super) fn der(&self) -> Vec<u8> {
         yasna::construct_der(|writer| {
             writer.write_sequence(|name| {
-                for group in self.attributes.chunk_by(|left, right| self.grouped && left.0 == right.0) {
+                for group in self
+                    .attributes
+                    .chunk_by(|left, right| self.grouped && left.0 == right.0)
+                {
                     name.next().write_set_of(|set| {
-                        group.iter().for_each(|(attribute, value)| attribute.write(set.next(), value))
+                        group
+                            .iter()
+                            .for_each(|(attribute, value)| attribute.write(set.next(), value))
                     });
                 }
             });
@@ -207,13 +243,23 @@ impl Attribute {
     }
 
     pub(super) fn from_oid(encoded: &[u8]) -> Option<Self> {
-        Self::ALL.into_iter().find(|attribute| encoded == [0x55, 4, attribute.definition().0])
+        Self::ALL
+            .into_iter()
+            .find(|attribute| encoded == [0x55, 4, attribute.definition().0])
     }
 
     fn write(self, writer: DERWriter<'_>, value: &str) {
         writer.write_sequence(|pair| {
-            pair.next().write_oid(&ObjectIdentifier::from_slice(&[2, 5, 4, self.definition().0.into()]));
-            if value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&byte)) {
+            pair.next().write_oid(&ObjectIdentifier::from_slice(&[
+                2,
+                5,
+                4,
+                self.definition().0.into(),
+            ]));
+            if value
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&byte))
+            {
                 pair.next().write_printable_string(value);
             } else {
                 pair.next().write_utf8_string(value);
@@ -228,24 +274,49 @@ mod tests {
 
     #[test]
     fn names_are_folded_to_one_spelling() {
-        assert_eq!(AltName::dns("Etcd.Example."), Ok(AltName::Dns("etcd.example".into())));
+        assert_eq!(
+            AltName::dns("Etcd.Example."),
+            Ok(AltName::Dns("etcd.example".into()))
+        );
         assert_eq!(AltName::ip("[::ffff:10.0.0.1]"), AltName::ip("10.0.0.1"));
-        assert_eq!(AltName::host("Ann@Example.org"), Ok(AltName::Email("Ann@example.org".into())));
-        assert_eq!(AltName::host("spiffe://a/b"), Ok(AltName::Uri("spiffe://a/b".into())));
+        assert_eq!(
+            AltName::host("Ann@Example.org"),
+            Ok(AltName::Email("Ann@example.org".into()))
+        );
+        assert_eq!(
+            AltName::host("spiffe://a/b"),
+            Ok(AltName::Uri("spiffe://a/b".into()))
+        );
     }
 
     #[test]
     fn what_no_client_could_match_is_no_dns_name() {
-        for name in
-            ["", "bad name!", "a..b", "[::1]", "10.0.0.1", "-a", "a.*.b", "*", "bücher.example", &"a".repeat(64)]
-        {
+        for name in [
+            "",
+            "bad name!",
+            "a..b",
+            "[::1]",
+            "10.0.0.1",
+            "-a",
+            "a.*.b",
+            "*",
+            "bücher.example",
+            &"a".repeat(64),
+        ] {
             assert!(AltName::dns(name).is_err(), "{name}");
         }
     }
 
     #[test]
     fn a_wildcard_covers_exactly_one_label() {
-        let covers = |name| AltName::dns("*.a.b").unwrap().covers(&AltName::dns(name).unwrap());
-        assert_eq!([covers("x.a.b"), covers("a.b"), covers("y.x.a.b")], [true, false, false]);
+        let covers = |name| {
+            AltName::dns("*.a.b")
+                .unwrap()
+                .covers(&AltName::dns(name).unwrap())
+        };
+        assert_eq!(
+            [covers("x.a.b"), covers("a.b"), covers("y.x.a.b")],
+            [true, false, false]
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rcgen::{ExtendedKeyUsagePurpose, KeyUsagePurpose};
 
-use super::{Algorithm, KeyType};
+use super::key::{Algorithm, KeyType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Usage {
@@ -46,11 +46,21 @@ const NAMES: [(&str, Usage); 16] = [
 impl Usage {
     /// A usage that a leaf may have.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let allowed = || NAMES.iter().filter(|(_, usage)| !matches!(usage, Self::CertSign | Self::CrlSign));
-        allowed().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(_, usage)| *usage).ok_or_else(|| {
-            let names: Vec<&str> = allowed().map(|(name, _)| *name).collect();
-            format!("`{text}` is not a usage that keystrap gives a leaf; choose from: {}", names.join(", "))
-        })
+        let allowed = || {
+            NAMES
+                .iter()
+                .filter(|(_, usage)| !matches!(usage, Self::CertSign | Self::CrlSign))
+        };
+        allowed()
+            .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()))
+            .map(|(_, usage)| *usage)
+            .ok_or_else(|| {
+                let names: Vec<&str> = allowed().map(|(name, _)| *name).collect();
+                format!(
+                    "`{text}` is not a usage that keystrap gives a leaf; choose from: {}",
+                    names.join(", ")
+                )
+            })
     }
 
     fn is_extended(self) -> bool {
@@ -76,12 +86,15 @@ impl Usages {
         let effective = |usages: &Self| -> Vec<Usage> {
             usages
                 .basic()
-                .filter(|usage| *usage != Usage::KeyEncipherment || key.algorithm() == Algorithm::Rsa)
+                .filter(|usage| {
+                    *usage != Usage::KeyEncipherment || key.algorithm() == Algorithm::Rsa
+                })
                 .collect()
         };
-        let basic_met = match self.has_basic() {
-            true => effective(self) == effective(stored),
-            false => !stored.has_basic() || stored.has(Usage::DigitalSignature),
+        let basic_met = if self.has_basic() {
+            effective(self) == effective(stored)
+        } else {
+            !stored.has_basic() || stored.has(Usage::DigitalSignature)
         };
         basic_met && self.extended().eq(stored.extended())
     }
@@ -109,7 +122,10 @@ impl Usages {
     }
 
     /// The two extensions. Unless key usages are stated, they are what TLS needs of this key.
-    pub(super) fn extensions(&self, key: KeyType) -> (Vec<KeyUsagePurpose>, Vec<ExtendedKeyUsagePurpose>) {
+    pub(super) fn extensions(
+        &self,
+        key: KeyType,
+    ) -> (Vec<KeyUsagePurpose>, Vec<ExtendedKeyUsagePurpose>) {
         let (mut basic, mut extended) = (Vec::new(), Vec::new());
         for usage in &self.0 {
             match usage {
@@ -131,7 +147,9 @@ impl Usages {
         }
         if basic.is_empty() {
             basic.push(KeyUsagePurpose::DigitalSignature);
-            basic.extend((key.algorithm() == Algorithm::Rsa).then_some(KeyUsagePurpose::KeyEncipherment));
+            if key.algorithm() == Algorithm::Rsa {
+                basic.push(KeyUsagePurpose::KeyEncipherment);
+            }
         }
         (basic, extended)
     }

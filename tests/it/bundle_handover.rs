@@ -28,7 +28,11 @@ fn plan(namespace: &Namespace, bundles: &[(&str, &[&str])]) {
 #[track_caller]
 fn assert_alive(namespace: &Namespace, url: &str, uid: &str) {
     let metadata = &namespace.get(url).unwrap()["metadata"];
-    assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"]), (&json!(uid), &json!(null)), "{url}");
+    assert_eq!(
+        (&metadata["uid"], &metadata["deletionTimestamp"]),
+        (&json!(uid), &json!(null)),
+        "{url}"
+    );
 }
 
 #[test]
@@ -38,7 +42,9 @@ fn a_claim_and_a_namespace_keep_their_uid_through_a_move_the_way_back_and_a_rena
     plan(&namespace, &[("a", &[CLAIM, SPACE]), ("b", &[])]);
     namespace.keystrap("deploy").ok();
     let urls = ["persistentvolumeclaims/data", SPACE_URL];
-    eventually("the claim is bound", || namespace.get(urls[0]).unwrap()["status"]["phase"] == "Bound");
+    eventually("the claim is bound", || {
+        namespace.get(urls[0]).unwrap()["status"]["phase"] == "Bound"
+    });
     let uids = urls.map(|url| namespace.uid(url));
     let layouts: [&[(&str, &[&str])]; 3] = [
         &[("a", &[]), ("b", &[CLAIM, SPACE])],
@@ -49,8 +55,13 @@ fn a_claim_and_a_namespace_keep_their_uid_through_a_move_the_way_back_and_a_rena
         plan(&namespace, layout);
         let preview = namespace.keystrap("deploy --dry-run").ok().changes();
         let changes = namespace.keystrap("deploy").ok().changes();
-        assert!(changes == preview && changes.iter().all(|change| change.starts_with("updated")), "{changes:?}");
-        urls.iter().zip(&uids).for_each(|(url, uid)| assert_alive(&namespace, url, uid));
+        assert!(
+            changes == preview && changes.iter().all(|change| change.starts_with("updated")),
+            "{changes:?}"
+        );
+        urls.iter()
+            .zip(&uids)
+            .for_each(|(url, uid)| assert_alive(&namespace, url, uid));
         let account = namespace.least_account(&format!("job-{round}"), "");
         account.keystrap("status").ok();
         account.keystrap("deploy").ok();
@@ -70,13 +81,22 @@ fn a_move_that_stopped_halfway_loses_nothing_and_leaves_nothing_behind() {
         plan(&namespace, &[("a", &[]), ("b", &[moved])]);
         namespace.keystrap("deploy --only a").ok();
         let mut count = 0..;
-        Proxy::start(&namespace, kill_at(move |seen| seen.is_write() && count.next() == Some(writes)))
-            .run(namespace.keystrap("deploy"))
-            .exits(137);
+        Proxy::start(
+            &namespace,
+            kill_at(move |seen| seen.is_write() && count.next() == Some(writes)),
+        )
+        .run(namespace.keystrap("deploy"))
+        .exits(137);
         namespace.keystrap("destroy --only a").ok();
         assert_alive(&namespace, "secrets/moved", &uid);
         plan(&namespace, &[("a", &[]), ("b", &[])]);
-        assert!(namespace.keystrap("deploy").ok().changes().contains(&"deleted secret/moved Pruned".to_owned()));
+        assert!(
+            namespace
+                .keystrap("deploy")
+                .ok()
+                .changes()
+                .contains(&"deleted secret/moved Pruned".to_owned())
+        );
     }
 }
 
@@ -88,16 +108,26 @@ fn a_pruned_namespace_stays_for_what_another_component_has_in_it() {
     namespace.keystrap("deploy").ok();
     let uid = namespace.uid(SPACE_URL);
     plan(&namespace, &[("a", &[]), ("b", &[inner])]);
-    namespace.keystrap("deploy").ok().says("would delete secret/inner");
+    namespace
+        .keystrap("deploy")
+        .ok()
+        .says("would delete secret/inner");
     assert_alive(&namespace, SPACE_URL, &uid);
 }
 
 #[test]
 fn a_plan_of_the_same_name_in_another_namespace_takes_nothing_over() {
     let (first, second) = (Namespace::create(), Namespace::create());
-    let shared = format!("{{apiVersion: v1, kind: Secret, metadata: {{name: shared, namespace: {}}}}}", first.name);
+    let shared = format!(
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: shared, namespace: {}}}}}",
+        first.name
+    );
     plan(&first, &[("a", &[&shared])]);
     first.keystrap("deploy").ok();
     plan(&second, &[("b", &[&shared])]);
-    second.keystrap("deploy").run().exits(3).says("belongs to the bundle");
+    second
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("belongs to the bundle");
 }

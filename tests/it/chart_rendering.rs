@@ -9,25 +9,39 @@ use testbed::{Cmd, documents, items, keystrap, repo, text, tool};
 use crate::fixtures::HELMS;
 
 fn template(helm: &str, chart: &std::path::Path, values: &Value) -> Cmd {
-    tool(helm).line("template app -n home --kube-version 1.34.0 -f -").arg(chart).stdin(values.to_string())
+    tool(helm)
+        .line("template app -n home --kube-version 1.34.0 -f -")
+        .arg(chart)
+        .stdin(values.to_string())
 }
 
 fn render(values: &Value) -> Vec<Value> {
-    documents(&template("helm", &repo("charts/keystrap"), values).ok().stdout)
+    documents(
+        &template("helm", &repo("charts/keystrap"), values)
+            .ok()
+            .stdout,
+    )
 }
 
 /// Each single thing that the roles allow.
 fn grants<'a>(roles: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
-    let rules = roles
-        .flat_map(|role| items(&role["rules"]).iter().map(move |rule| (text(&role["metadata"]["namespace"]), rule)));
+    let rules = roles.flat_map(|role| {
+        items(&role["rules"])
+            .iter()
+            .map(move |rule| (text(&role["metadata"]["namespace"]), rule))
+    });
     let spell = |(namespace, rule): (&str, &Value)| {
-        let names = rule["resourceNames"].as_array().cloned().unwrap_or(vec![json!("*")]);
+        let names = rule["resourceNames"]
+            .as_array()
+            .cloned()
+            .unwrap_or(vec![json!("*")]);
         let on = |name: &Value| {
-            Vec::from_iter(
-                items(&rule["verbs"])
-                    .iter()
-                    .map(|verb| format!("{namespace} {} {} {name} {verb}", rule["apiGroups"], rule["resources"])),
-            )
+            Vec::from_iter(items(&rule["verbs"]).iter().map(|verb| {
+                format!(
+                    "{namespace} {} {} {name} {verb}",
+                    rule["apiGroups"], rule["resources"]
+                )
+            }))
         };
         names.iter().flat_map(on).collect::<Vec<String>>()
     };
@@ -45,28 +59,54 @@ components:
       authority: {secretName: ca, namespace: vault}
       certificates: [{secretName: a, namespace: apps, profile: client, commonName: a}]
       trust: [{object: cm/roots, namespace: apps}, {object: crd/widgets.example.com}, {object: apiservice/v1.example.com}]
-      consumers: [{object: sts/db, gate: db}, {object: ds/agent, namespace: apps}]
+      consumers: [{object: sts/db, gate: db}, {object: ds/agent, namespace: apps}, {object: deploy/plain}, {object: deploy/theirs, restartOn: Never, refresh: true, namespace: other}]
   - {name: outside, pki: {authority: {secretName: corporate, external: true}, certificates: [{secretName: b, profile: client, commonName: b}]}}
   - {name: some, namespace: apps, rollout: {objects: [job/a, widgets.example.com/a, crd/widgets.example.com]}}
   - {name: many, rollout: {selector: a=b}}
   - {name: db, etcd: {endpoints: ['https://db'], clientSecret: root, caSecret: roots}}
   - {name: move, migration: {release: app, hooks: [{version: 1, before: [{delete: {kind: deploy, selector: a=b}}], after: [{wait: {objects: [deploy/a]}}]}]}}
 ";
-    let examples = ["etcd", "kamaji", "webhook", "cockroachdb", "mtls"]
-        .map(|name| fs::read_to_string(repo(&format!("examples/{name}.yaml"))).unwrap());
+    let examples = [
+        "etcd",
+        "kamaji",
+        "webhook",
+        "cockroachdb",
+        "mtls",
+        "nats",
+        "nginx",
+    ]
+    .map(|name| fs::read_to_string(repo(&format!("examples/{name}.yaml"))).unwrap());
     for plan in examples.iter().map(String::as_str).chain([everything]) {
         for (cleans_up, with) in [(false, ""), (true, "--with destroy")] {
-            let printed = keystrap().line("rbac -f - -n home --service-account a").line(with).stdin(plan).ok().stdout;
+            let printed = keystrap()
+                .line("rbac -f - -n home --service-account a")
+                .line(with)
+                .stdin(plan)
+                .ok()
+                .stdout;
             let rendered = render(&json!({"plan": plan, "cleanup": {"enabled": cleans_up}}));
-            let of_hooks =
-                rendered.iter().filter(|object| text(&object["metadata"]["name"]).starts_with("app-keystrap-hook"));
-            assert_eq!(grants(of_hooks), grants(documents(&printed).iter()), "{plan}");
+            let of_hooks = rendered.iter().filter(|object| {
+                text(&object["metadata"]["name"]).starts_with("app-keystrap-hook")
+            });
+            assert_eq!(
+                grants(of_hooks),
+                grants(documents(&printed).iter()),
+                "{plan}"
+            );
         }
     }
-    let printed = keystrap().line("rbac -n home --service-account a -f").arg(repo("manifests/plan.yaml")).ok().stdout;
-    let committed =
-        fs::read_to_string(repo("manifests/rbac.yaml")).unwrap().replace("metadata:", "metadata:\n  namespace: home");
-    assert_eq!(grants(documents(&committed).iter()), grants(documents(&printed).iter()));
+    let printed = keystrap()
+        .line("rbac -n home --service-account a -f")
+        .arg(repo("manifests/plan.yaml"))
+        .ok()
+        .stdout;
+    let committed = fs::read_to_string(repo("manifests/rbac.yaml"))
+        .unwrap()
+        .replace("metadata:", "metadata:\n  namespace: home");
+    assert_eq!(
+        grants(documents(&committed).iter()),
+        grants(documents(&printed).iter())
+    );
 }
 
 #[test]
@@ -75,37 +115,65 @@ fn both_helms_render_the_same_every_time() {
         .concat()
         .into_iter()
         .map(|helm| documents(&template(helm, &repo("charts/etcd"), &json!({})).ok().stdout));
-    let renderings: Vec<BTreeSet<String>> =
-        renderings.map(|objects| objects.iter().map(Value::to_string).collect()).collect();
+    let renderings: Vec<BTreeSet<String>> = renderings
+        .map(|objects| objects.iter().map(Value::to_string).collect())
+        .collect();
     assert!(renderings.iter().all(|other| *other == renderings[0]));
 }
 
 #[test]
 fn by_default_hooks_end_within_helms_time_without_sidecars_or_clean_up() {
-    let rendered = render(&json!({"plan": fs::read_to_string(repo("examples/etcd.yaml")).unwrap()}));
-    let jobs: Vec<&Value> = rendered.iter().filter(|object| object["kind"] == "Job").collect();
+    let rendered =
+        render(&json!({"plan": fs::read_to_string(repo("examples/etcd.yaml")).unwrap()}));
+    let jobs: Vec<&Value> = rendered
+        .iter()
+        .filter(|object| object["kind"] == "Job")
+        .collect();
     assert_eq!(
-        Vec::from_iter(jobs.iter().map(|job| text(&job["metadata"]["annotations"]["helm.sh/hook"]))),
+        Vec::from_iter(
+            jobs.iter()
+                .map(|job| text(&job["metadata"]["annotations"]["helm.sh/hook"]))
+        ),
         ["post-install,post-upgrade", "pre-install,pre-upgrade"]
     );
     for job in jobs {
         assert!(job["spec"]["activeDeadlineSeconds"].as_u64().unwrap() < 300);
-        assert_eq!(job["spec"]["template"]["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
+        assert_eq!(
+            job["spec"]["template"]["metadata"]["labels"]["sidecar.istio.io/inject"],
+            "false"
+        );
     }
     assert!(!rendered.iter().any(|object| object["kind"] == "Secret"));
 }
 
 #[test]
 fn a_plan_may_be_a_map_text_or_json_with_templates_in_it() {
-    let long = format!(r#"{{{{ printf "%s{}" .Release.Name | replace " " "" }}}}"#, " x".repeat(50));
-    let map =
-        json!({"components": [{"name": "c", "pki": {"authority": {"secretName": long, "generation": 1_000_000}}}]});
+    let long = format!(
+        r#"{{{{ printf "%s{}" .Release.Name | replace " " "" }}}}"#,
+        " x".repeat(50)
+    );
+    let map = json!({"components": [{"name": "c", "pki": {"authority": {"secretName": long, "generation": 1_000_000}}}]});
     let yaml = "components: [{name: c, pki: {authority: {secretName: '{{ .Release.Name }}xx'}}}]";
     let json = r#"{"components": [{"name": "c", "pki": {"authority": {"secretName": "{{ .Release.Name }}xx"} } } ] }"#;
-    for plan in [map, json!(yaml), json!(format!("# mine\n---\n{yaml}")), json!(json)] {
+    for plan in [
+        map,
+        json!(yaml),
+        json!(format!("# mine\n---\n{yaml}")),
+        json!(json),
+    ] {
         let rendered = render(&json!({"plan": plan}));
-        let stored = text(&rendered.iter().find(|object| object["kind"] == "ConfigMap").unwrap()["data"]["plan.yaml"]);
-        keystrap().line("deploy -f - --dir out").stdin(stored).ok().says("created secret/appxx").says("app: healthy");
+        let stored = text(
+            &rendered
+                .iter()
+                .find(|object| object["kind"] == "ConfigMap")
+                .unwrap()["data"]["plan.yaml"],
+        );
+        keystrap()
+            .line("deploy -f - --dir out")
+            .stdin(stored)
+            .ok()
+            .says("created secret/appxx")
+            .says("app: healthy");
     }
 }
 
@@ -113,20 +181,34 @@ fn a_plan_may_be_a_map_text_or_json_with_templates_in_it() {
 fn a_chart_with_its_own_keystrap_can_depend_on_etcd_too() {
     let parent = tempfile::tempdir().unwrap();
     fs::create_dir(parent.path().join("charts")).unwrap();
-    fs::write(parent.path().join("Chart.yaml"), "{apiVersion: v2, name: parent, version: 1.0.0}").unwrap();
+    fs::write(
+        parent.path().join("Chart.yaml"),
+        "{apiVersion: v2, name: parent, version: 1.0.0}",
+    )
+    .unwrap();
     for chart in ["etcd", "keystrap"] {
-        std::os::unix::fs::symlink(repo(&format!("charts/{chart}")), parent.path().join("charts").join(chart)).unwrap();
+        std::os::unix::fs::symlink(
+            repo(&format!("charts/{chart}")),
+            parent.path().join("charts").join(chart),
+        )
+        .unwrap();
     }
     let values = json!({"etcd": {"enabled": true}, "keystrap": {"plan": fs::read_to_string(repo("examples/mtls.yaml")).unwrap()}});
     let rendered = documents(&template("helm", parent.path(), &values).ok().stdout);
-    let names =
-        BTreeSet::from_iter(rendered.iter().map(|object| format!("{} {}", object["kind"], object["metadata"]["name"])));
+    let names = BTreeSet::from_iter(
+        rendered
+            .iter()
+            .map(|object| format!("{} {}", object["kind"], object["metadata"]["name"])),
+    );
     assert_eq!(names.len(), rendered.len());
 }
 
 #[test]
 fn a_misspelt_value_is_refused() {
     for chart in ["charts/keystrap", "charts/etcd"] {
-        template("helm", &repo(chart), &json!({"imgae": {}})).run().exits(1).says("imgae");
+        template("helm", &repo(chart), &json!({"imgae": {}}))
+            .run()
+            .exits(1)
+            .says("imgae");
     }
 }

@@ -9,8 +9,16 @@ use crate::fixtures::*;
 fn without_auth() -> Etcd {
     let etcd = Etcd::prepare();
     use_example(&etcd.namespace, "etcd");
-    edit(&etcd.namespace, "plan.yaml", "commonName: etcd\n", "commonName: 'etcd:peer'\n");
-    etcd.namespace.least_account("job", "").keystrap("deploy --hook pre").ok();
+    edit(
+        &etcd.namespace,
+        "plan.yaml",
+        "commonName: etcd\n",
+        "commonName: 'etcd:peer'\n",
+    );
+    etcd.namespace
+        .least_account("job", "")
+        .keystrap("deploy --hook pre")
+        .ok();
     etcd.helm("helm", "install", "--no-hooks").ok();
     etcd
 }
@@ -20,10 +28,16 @@ fn auth_is_completed_from_wherever_a_run_died() {
     let etcd = without_auth();
     let root = |line: &str| etcd.etcdctl(&etcd.root(), line).ok();
     root("put before auth");
-    etcd.keystrap("status").run().exits(1).says("authentication is not as planned");
+    etcd.keystrap("status")
+        .run()
+        .exits(1)
+        .says("authentication is not as planned");
     etcd.edit_plan(|plan| {
         let app = json!({"secretName": "app", "profile": "client", "commonName": "app"});
-        plan["components"][0]["pki"]["certificates"].as_array_mut().unwrap().push(app);
+        plan["components"][0]["pki"]["certificates"]
+            .as_array_mut()
+            .unwrap()
+            .push(app);
         plan["components"][2]["etcd"]["auth"] = json!({
             "enabled": true, "users": [{"name": "app", "roles": ["app"]}],
             "roles": [{"name": "app", "permissions": [{"prefix": "/app/", "access": "readwrite"}]}],
@@ -41,10 +55,20 @@ fn auth_is_completed_from_wherever_a_run_died() {
     for done in 0..=steps.len() {
         steps[..done].iter().for_each(|step| drop(root(step)));
         let report = etcd.keystrap("deploy").ok().json();
-        assert_eq!(testbed::items(&report["components"][2]["changes"]).len(), steps.len() + 1 - done, "{report:#}");
+        assert_eq!(
+            testbed::items(&report["components"][2]["changes"]).len(),
+            steps.len() + 1 - done,
+            "{report:#}"
+        );
         assert_eq!(etcd.keystrap("deploy").ok().changes(), NONE);
         if done < steps.len() {
-            for undo in ["auth disable", "user delete root", "role delete root", "user delete app", "role delete app"] {
+            for undo in [
+                "auth disable",
+                "user delete root",
+                "role delete root",
+                "user delete app",
+                "role delete app",
+            ] {
                 root(undo);
             }
         }
@@ -52,7 +76,10 @@ fn auth_is_completed_from_wherever_a_run_died() {
     etcd.keystrap("destroy").ok();
     let app = etcd.namespace.secret("app");
     etcd.etcdctl(&app, "put /app/key value").ok();
-    etcd.etcdctl(&app, "put /other value").run().exits(1).says("permission denied");
+    etcd.etcdctl(&app, "put /other value")
+        .run()
+        .exits(1)
+        .says("permission denied");
     let log = etcd.node.slot("etcd-0").log;
     assert!(!log.contains("incompatible key usage"), "{log}");
 }
@@ -60,12 +87,22 @@ fn auth_is_completed_from_wherever_a_run_died() {
 #[test]
 fn health_names_a_wrong_member_count_and_an_alarm() {
     let etcd = Etcd::install("--set extraArgs={--quota-backend-bytes=262144}");
-    etcd.keystrap("status -o table").ok().says("leader, etcd 3.");
+    etcd.keystrap("status -o table")
+        .ok()
+        .says("leader, etcd 3.");
     let plan = etcd.namespace.read("plan.yaml");
     etcd.edit_plan(|plan| plan["components"][2]["etcd"]["members"]["replicas"] = 2.into());
-    etcd.keystrap("status").run().exits(1).says("etcd has 3 voting members").says("the plan expects 2");
+    etcd.keystrap("status")
+        .run()
+        .exits(1)
+        .says("etcd has 3 voting members")
+        .says("the plan expects 2");
 
     etcd.namespace.write("plan.yaml", plan);
-    etcd.etcdctl(&etcd.root(), "put large").stdin("x".repeat(300_000)).run().exits(1).says("space exceeded");
+    etcd.etcdctl(&etcd.root(), "put large")
+        .stdin("x".repeat(300_000))
+        .run()
+        .exits(1)
+        .says("space exceeded");
     etcd.keystrap("status").run().exits(1).says("NOSPACE");
 }

@@ -24,14 +24,24 @@ struct Trials<'a> {
 /// Each sets up a namespace of its own, and calls `suffer` for as long as there are more.
 fn matrix(workers: usize, scenario: impl Fn(&mut Trials<'_>) + Sync) {
     let cases = Mutex::new(None);
-    side_by_side(0..if is_full() { workers } else { 1 }, |_| scenario(&mut Trials { cases: &cases, round: 0 }));
+    side_by_side(0..if is_full() { workers } else { 1 }, |_| {
+        scenario(&mut Trials {
+            cases: &cases,
+            round: 0,
+        })
+    });
     assert_eq!(cases.into_inner().unwrap(), Some(Vec::new()));
 }
 
 impl Trials<'_> {
     fn more(&mut self) -> Option<usize> {
         self.round += 1;
-        self.cases.lock().unwrap().as_ref().is_none_or(|cases| !cases.is_empty()).then_some(self.round)
+        self.cases
+            .lock()
+            .unwrap()
+            .as_ref()
+            .is_none_or(|cases| !cases.is_empty())
+            .then_some(self.round)
     }
 
     fn suffer(&self, namespace: &Namespace, command: Cmd) {
@@ -46,7 +56,11 @@ impl Trials<'_> {
             _ => Proxy::start(namespace, move |seen| is_hit(seen).then_some(fault)),
         };
         let run = proxy.run(command.clone());
-        for secret in namespace.secrets().values().filter(|secret| secret.contains_key("tls.crt")) {
+        for secret in namespace
+            .secrets()
+            .values()
+            .filter(|secret| secret.contains_key("tls.crt"))
+        {
             // This refuses a key that is not the certificate's.
             tls::server(pair(secret), None);
         }
@@ -57,21 +71,30 @@ impl Trials<'_> {
     fn learn(&self, namespace: &Namespace, command: Cmd) {
         let proxy = Proxy::start(namespace, |_| None);
         proxy.run(command).exits(0);
-        let requests = proxy.seen().into_iter().filter(|seen| seen.is_ours).enumerate();
+        let requests = proxy
+            .seen()
+            .into_iter()
+            .filter(|seen| seen.is_ours)
+            .enumerate();
         let cases = requests.flat_map(|(index, seen)| {
             Fault::ALL
                 .into_iter()
                 .filter(move |fault| *fault != Fault::ExpireWatch || seen.is_watch())
                 .map(move |fault| (index, fault))
         });
-        self.cases.lock().unwrap().get_or_insert_with(|| sample(cases, 5));
+        self.cases
+            .lock()
+            .unwrap()
+            .get_or_insert_with(|| sample(cases, 5));
     }
 }
 
 #[test]
 fn first_issue() {
     matrix(4, |trials| {
-        let namespace = with_plan(&pki("trust: [{object: configmap/roots}]\n    deletionPolicy: Delete"));
+        let namespace = with_plan(&pki(
+            "trust: [{object: configmap/roots}]\n    deletionPolicy: Delete",
+        ));
         while trials.more().is_some() {
             trials.suffer(&namespace, namespace.keystrap("deploy"));
             assert_one_ca(&namespace);
@@ -90,9 +113,16 @@ fn leaf_rotation_and_status() {
                 let before = namespace.secrets();
                 trials.suffer(&namespace, namespace.keystrap(line));
                 assert_one_ca(&namespace);
-                let changed =
-                    ["ca", "server", "client"].map(|name| namespace.secret(name)["tls.key"] != before[name]["tls.key"]);
-                assert_eq!(changed, [line.contains("authority"), line != "status", line != "status"]);
+                let changed = ["ca", "server", "client"]
+                    .map(|name| namespace.secret(name)["tls.key"] != before[name]["tls.key"]);
+                assert_eq!(
+                    changed,
+                    [
+                        line.contains("authority"),
+                        line != "status",
+                        line != "status"
+                    ]
+                );
             }
         });
     }
@@ -115,9 +145,30 @@ fn ca_rotation() {
             trials.suffer(&namespace, namespace.keystrap("deploy"));
             assert_one_ca(&namespace);
             assert!(namespace.secret("ca")["tls.key"] != before["tls.key"]);
-            assert_eq!(injected_bundle(&namespace), namespace.secret("ca")["tls.crt"]);
+            assert_eq!(
+                injected_bundle(&namespace),
+                namespace.secret("ca")["tls.crt"]
+            );
         }
     });
+}
+
+#[test]
+fn aborted_rotation() {
+    for phase in ["trust", "switch"] {
+        matrix(6, |trials| {
+            let namespace = deployed(&pki("trust: [{object: configmap/roots}]"));
+            let old = namespace.secret("ca");
+            while trials.more().is_some() {
+                namespace
+                    .keystrap(&format!("rotate --authority --until {phase}"))
+                    .ok();
+                trials.suffer(&namespace, namespace.keystrap("rotate --abort"));
+                assert_one_ca(&namespace);
+                assert!(namespace.secret("ca") == old);
+            }
+        });
+    }
 }
 
 #[test]
@@ -139,7 +190,10 @@ fn restarts() {
             namespace.plan(&plan(round));
             trials.suffer(&namespace, namespace.keystrap("deploy"));
             assert_eq!(
-                (node.slot("db-0").pods, &namespace.get("deployments/web").unwrap()["metadata"]["generation"]),
+                (
+                    node.slot("db-0").pods,
+                    &namespace.get("deployments/web").unwrap()["metadata"]["generation"]
+                ),
                 (round + 1, &json!(round + 1))
             );
         }
@@ -164,14 +218,19 @@ fn waiting() {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         while let Some(round) = trials.more() {
-            let pod =
-                json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "busybox", "args": ["1"]}]});
+            let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "busybox", "args": ["1"]}]});
             namespace.post(
                 "jobs",
                 json!({"metadata": {"name": format!("job-{round}")}, "spec": {"template": {"spec": pod}}}),
             );
-            trials.suffer(&namespace, namespace.keystrap(&format!("wait job/job-{round}")));
-            assert_eq!(namespace.get(&format!("jobs/job-{round}")).unwrap()["status"]["succeeded"], 1);
+            trials.suffer(
+                &namespace,
+                namespace.keystrap(&format!("wait job/job-{round}")),
+            );
+            assert_eq!(
+                namespace.get(&format!("jobs/job-{round}")).unwrap()["status"]["succeeded"],
+                1
+            );
         }
     });
 }
@@ -182,10 +241,12 @@ fn etcd_health_and_auth() {
         let etcd = Etcd::install("");
         while let Some(round) = trials.more() {
             etcd.edit_plan(|plan| {
-                plan["components"][2]["etcd"]["auth"]["users"] = json!([{"name": format!("user-{round}")}])
+                plan["components"][2]["etcd"]["auth"]["users"] =
+                    json!([{"name": format!("user-{round}")}])
             });
             trials.suffer(&etcd.namespace, etcd.keystrap("deploy --only db"));
-            etcd.etcdctl(&etcd.root(), &format!("user get user-{round}")).ok();
+            etcd.etcdctl(&etcd.root(), &format!("user get user-{round}"))
+                .ok();
         }
     });
 }
@@ -196,14 +257,25 @@ fn bundle_deploy_prune_and_destroy() {
         matrix(5, |trials| {
             let namespace = with_plan("- {name: base, bundle: {paths: [all.yaml]}}");
             while trials.more().is_some() {
-                namespace.write("all.yaml", config_map("changed", "a: old") + &config_map("pruned", ""));
+                namespace.write(
+                    "all.yaml",
+                    config_map("changed", "a: old") + &config_map("pruned", ""),
+                );
                 namespace.keystrap("deploy").ok();
-                namespace.write("all.yaml", config_map("changed", "a: new") + &config_map("created", ""));
+                namespace.write(
+                    "all.yaml",
+                    config_map("changed", "a: new") + &config_map("created", ""),
+                );
                 trials.suffer(&namespace, namespace.keystrap(line));
-                let left = namespace.names("configmaps?fieldSelector=metadata.name!%3Dkube-root-ca.crt");
+                let left =
+                    namespace.names("configmaps?fieldSelector=metadata.name!%3Dkube-root-ca.crt");
                 assert_eq!(
                     left,
-                    if line == "deploy" { &["changed", "created", "keystrap.test.base"][..] } else { &[] }
+                    if line == "deploy" {
+                        &["changed", "created", "keystrap.test.base"][..]
+                    } else {
+                        &[]
+                    }
                 );
                 assert!(line == "destroy" || namespace.keystrap("status").run().code == 0);
             }
@@ -215,18 +287,36 @@ fn bundle_deploy_prune_and_destroy() {
 fn release_upgrade_with_a_version_hook() {
     matrix(8, |trials| {
         let namespace = Namespace::create();
-        chart(&namespace, "app", "0.0.0", &config_map("state", "version: '{{ .Chart.Version }}'"));
+        chart(
+            &namespace,
+            "app",
+            "0.0.0",
+            &config_map("state", "version: '{{ .Chart.Version }}'"),
+        );
         namespace.tool("helm3", "install app app").ok();
         while let Some(round) = trials.more() {
-            edit(&namespace, "app/Chart.yaml", &format!("{}.0.0", round - 1), &format!("{round}.0.0"));
+            edit(
+                &namespace,
+                "app/Chart.yaml",
+                &format!("{}.0.0", round - 1),
+                &format!("{round}.0.0"),
+            );
             namespace.apply(&config_map(&format!("old-{round}"), "a: b"));
-            let after = format!("[{{patch: {{object: cm/old-{round}, patch: [{{op: remove, path: /data/a}}]}}}}]");
+            let after = format!(
+                "[{{patch: {{object: cm/old-{round}, patch: [{{op: remove, path: /data/a}}]}}}}]"
+            );
             namespace.plan(&format!(
                 "- {{name: app, release: {{chart: ./app, hooks: [{{version: {round}, after: {after}}}]}}}}"
             ));
             trials.suffer(&namespace, with_helm(&namespace, "helm3", "deploy"));
-            assert_eq!(namespace.get("configmaps/state").unwrap()["data"]["version"], format!("{round}.0.0"));
-            assert_eq!(namespace.get(&format!("configmaps/old-{round}")).unwrap()["data"], json!(null));
+            assert_eq!(
+                namespace.get("configmaps/state").unwrap()["data"]["version"],
+                format!("{round}.0.0")
+            );
+            assert_eq!(
+                namespace.get(&format!("configmaps/old-{round}")).unwrap()["data"],
+                json!(null)
+            );
         }
     });
 }
@@ -247,7 +337,10 @@ fn release_install_and_destroy() {
                     "secrets"
                 };
                 assert_eq!(
-                    (namespace.names(records).len(), namespace.get("configmaps/state").is_some()),
+                    (
+                        namespace.names(records).len(),
+                        namespace.get("configmaps/state").is_some()
+                    ),
                     (usize::from(line == "deploy"), line == "deploy")
                 );
             }
@@ -261,11 +354,20 @@ fn migration() {
         let namespace = with_plan(
             "- {name: move, migration: {release: app, hooks: [{version: 2, before: [{delete: {object: cm/old}}]}]}}",
         );
-        chart(&namespace, "app", "1.0.0", &workload("Deployment", "web", "", "replicas: {{ .Release.Revision }}"));
+        chart(
+            &namespace,
+            "app",
+            "1.0.0",
+            &workload("Deployment", "web", "", "replicas: {{ .Release.Revision }}"),
+        );
         namespace.tool("helm3", "install app app").ok();
         edit(&namespace, "app/Chart.yaml", "1.0.0", "2.0.0");
-        let _upgrade = namespace.tool("helm3", "upgrade app app --wait --timeout 1h").spawn();
-        testbed::eventually("the upgrade is under way", || namespace.names("secrets").len() == 2);
+        let _upgrade = namespace
+            .tool("helm3", "upgrade app app --wait --timeout 1h")
+            .spawn();
+        testbed::eventually("the upgrade is under way", || {
+            namespace.names("secrets").len() == 2
+        });
         while trials.more().is_some() {
             namespace.post("configmaps", json!({"metadata": {"name": "old"}}));
             trials.suffer(&namespace, namespace.keystrap("deploy --hook pre"));
@@ -283,14 +385,26 @@ fn certgen() {
             while trials.more().is_some() {
                 let lines = [
                     "create --host a".to_owned(),
-                    format!("patch --patch-mutating=false --webhook-name {}", namespace.name),
+                    format!(
+                        "patch --patch-mutating=false --webhook-name {}",
+                        namespace.name
+                    ),
                 ];
                 for (index, line) in lines.iter().enumerate() {
-                    let command =
-                        namespace.keystrap(&format!("{line} --namespace {} --secret-name admission", namespace.name));
-                    if index == faulty { trials.suffer(&namespace, command) } else { drop(command.ok()) }
+                    let command = namespace.keystrap(&format!(
+                        "{line} --namespace {} --secret-name admission",
+                        namespace.name
+                    ));
+                    if index == faulty {
+                        trials.suffer(&namespace, command)
+                    } else {
+                        drop(command.ok())
+                    }
                 }
-                assert_eq!(injected_bundle(&namespace), namespace.secret("admission")["ca"]);
+                assert_eq!(
+                    injected_bundle(&namespace),
+                    namespace.secret("admission")["ca"]
+                );
                 namespace.delete("secrets/admission");
             }
         });

@@ -3,7 +3,8 @@
 use std::fs;
 
 use serde_json::Value;
-use testbed::{Cmd, Namespace, Secret, eventually, repo, tls, tool};
+use testbed::node::Node;
+use testbed::{Cmd, Namespace, Output, Secret, eventually, repo, tls, tool};
 
 pub(crate) const NONE: [&str; 0] = [];
 pub(crate) const HELMS: [&str; 2] = ["helm3", "helm"];
@@ -36,7 +37,10 @@ pub(crate) fn deployed(components: &str) -> Namespace {
 }
 
 pub(crate) fn use_example(namespace: &Namespace, name: &str) {
-    namespace.write("plan.yaml", fs::read(repo(&format!("examples/{name}.yaml"))).unwrap());
+    namespace.write(
+        "plan.yaml",
+        fs::read(repo(&format!("examples/{name}.yaml"))).unwrap(),
+    );
 }
 
 pub(crate) fn edit(namespace: &Namespace, file: &str, from: &str, to: &str) {
@@ -61,8 +65,11 @@ pub(crate) fn assert_one_ca(namespace: &Namespace) {
 
 /// A workload whose pods sleep, with a Secret mounted if one is named. `more` holds further fields of its spec.
 pub(crate) fn workload(kind: &str, name: &str, secret: &str, more: &str) -> String {
-    let volumes =
-        if secret.is_empty() { String::new() } else { format!("{{name: tls, secret: {{secretName: {secret}}}}}") };
+    let volumes = if secret.is_empty() {
+        String::new()
+    } else {
+        format!("{{name: tls, secret: {{secretName: {secret}}}}}")
+    };
     format!(
         "---
 apiVersion: apps/v1
@@ -79,6 +86,46 @@ spec:
   {more}
 "
     )
+}
+
+/// The StatefulSet `db`, which mounts `server`, running as a consumer. `more` holds further fields of its spec.
+pub(crate) fn running(more: &str) -> (Namespace, Node) {
+    let namespace = Namespace::create();
+    let node = Node::start(&namespace);
+    namespace.plan(&pki("consumers: [{object: sts/db}]"));
+    namespace.keystrap("deploy").ok().says("Pending");
+    namespace.apply(&workload(
+        "StatefulSet",
+        "db",
+        "server",
+        &format!("replicas: 3\n  podManagementPolicy: Parallel\n  {more}"),
+    ));
+    namespace.keystrap("wait sts/db").ok();
+    (namespace, node)
+}
+
+/// How often each pod of `db` has been replaced.
+pub(crate) fn restarts(node: &Node) -> [usize; 3] {
+    ["db-0", "db-1", "db-2"].map(|pod| node.slot(pod).pods - 1)
+}
+
+/// A workload whose container mounts the Secret with these further fields, such as a `subPath`.
+pub(crate) fn mounting(kind: &str, name: &str, secret: &str, mount: &str) -> String {
+    let mounted =
+        format!("args: [infinity], volumeMounts: [{{name: tls, mountPath: /tls, {mount}}}]");
+    workload(kind, name, secret, "").replace("args: [infinity]", &mounted)
+}
+
+/// The `evidence` of each consumer in a report.
+pub(crate) fn evidence(output: &Output) -> Vec<String> {
+    let report = output.json();
+    let rows = testbed::items(&report["components"][0]["objects"]).iter();
+    rows.filter_map(|row| Some(row["evidence"].as_str()?.to_owned()))
+        .collect()
+}
+
+pub(crate) fn phase(output: &Output) -> String {
+    testbed::text(&output.json()["components"][0]["rotation"]["phase"]).to_owned()
 }
 
 pub(crate) fn config_map(name: &str, data: &str) -> String {
@@ -108,19 +155,31 @@ pub(crate) fn define_widgets(namespace: &Namespace) {
 
 /// Writes a chart with one template into the folder of its name.
 pub(crate) fn chart(namespace: &Namespace, name: &str, version: &str, template: &str) {
-    namespace.write(&format!("{name}/Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: {version}\n"));
-    namespace.write(&format!("{name}/templates/all.yaml"), template.replace("$NS", &namespace.name));
+    namespace.write(
+        &format!("{name}/Chart.yaml"),
+        format!("apiVersion: v2\nname: {name}\nversion: {version}\n"),
+    );
+    namespace.write(
+        &format!("{name}/templates/all.yaml"),
+        template.replace("$NS", &namespace.name),
+    );
 }
 
 /// keystrap, with this Helm.
 pub(crate) fn with_helm(namespace: &Namespace, helm: &str, line: &str) -> Cmd {
-    namespace.keystrap(line).env("KEYSTRAP_HELM", testbed::tool_path(helm))
+    namespace
+        .keystrap(line)
+        .env("KEYSTRAP_HELM", testbed::tool_path(helm))
 }
 
 /// Each revision of the release `app`, oldest first, as `chart-version status`.
 pub(crate) fn history(namespace: &Namespace, helm: &str) -> Vec<String> {
     let revisions = namespace.tool(helm, "history app -o json").ok().json();
-    let describe = |revision: &Value| ["chart", "status"].map(|field| testbed::text(&revision[field])).join(" ");
+    let describe = |revision: &Value| {
+        ["chart", "status"]
+            .map(|field| testbed::text(&revision[field]))
+            .join(" ")
+    };
     testbed::items(&revisions).iter().map(describe).collect()
 }
 
@@ -130,28 +189,46 @@ pub(crate) fn openssl(namespace: &Namespace, line: &str) -> String {
 
 /// What `openssl x509` prints of a certificate with these flags.
 pub(crate) fn x509(pem: &str, flags: &str) -> String {
-    tool("openssl").line("x509 -noout").line(flags).stdin(pem).ok().stdout
+    tool("openssl")
+        .line("x509 -noout")
+        .line(flags)
+        .stdin(pem)
+        .ok()
+        .stdout
 }
 
 /// A certificate's start and end, in seconds from now.
 pub(crate) fn validity(pem: &str) -> [i64; 2] {
     let dates = x509(pem, "-dates -dateopt iso_8601");
-    let seconds = |line: &str| line.split_once('=').unwrap().1.parse::<jiff::Timestamp>().unwrap().as_second();
+    let seconds = |line: &str| {
+        line.split_once('=')
+            .unwrap()
+            .1
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_second()
+    };
     let now = jiff::Timestamp::now().as_second();
-    Vec::from_iter(dates.lines().map(|line| seconds(line) - now)).try_into().unwrap()
+    Vec::from_iter(dates.lines().map(|line| seconds(line) - now))
+        .try_into()
+        .unwrap()
 }
 
 /// `openssl verify`, with strict checks.
 pub(crate) fn verify(namespace: &Namespace, bundle: &str, chain: &str, flags: &str) -> Cmd {
     namespace.write("bundle.pem", bundle);
     namespace.write("chain.pem", chain);
-    namespace.tool("openssl", &format!("verify -x509_strict -CAfile bundle.pem -untrusted chain.pem {flags} chain.pem"))
+    namespace.tool(
+        "openssl",
+        &format!("verify -x509_strict -CAfile bundle.pem -untrusted chain.pem {flags} chain.pem"),
+    )
 }
 
 /// OpenSSL's flags for a certificate's start and end, given in hours from now.
 pub(crate) fn date_flags(hours: [i64; 2]) -> String {
-    let [start, end] =
-        hours.map(|hours| (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("%Y%m%d%H%M%SZ"));
+    let [start, end] = hours.map(|hours| {
+        (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("%Y%m%d%H%M%SZ")
+    });
     format!("-not_before {start} -not_after {end}")
 }
 
@@ -160,15 +237,26 @@ pub(crate) fn redate(namespace: &Namespace, secret: &str, authority: &str, hours
     let ca = namespace.secret(authority);
     namespace.write("signer.crt", &ca["tls.crt"]);
     namespace.write("signer.key", &ca["tls.key"]);
-    let signer = if secret == authority { "-key signer.key" } else { "-CA signer.crt -CAkey signer.key" };
+    let signer = if secret == authority {
+        "-key signer.key"
+    } else {
+        "-CA signer.crt -CAkey signer.key"
+    };
     let line = format!("x509 {signer} {}", date_flags(hours));
-    let redated = namespace.tool("openssl", &line).stdin(namespace.secret(secret)["tls.crt"].as_str()).ok().stdout;
+    let redated = namespace
+        .tool("openssl", &line)
+        .stdin(namespace.secret(secret)["tls.crt"].as_str())
+        .ok()
+        .stdout;
     namespace.put_secret(secret, &[("tls.crt", &redated)]);
 }
 
 /// A wrapper that limits data, which unlike the address space leaves the program's own text out.
 pub(crate) fn within_64_mib() -> Cmd {
-    Cmd::new("/bin/bash").arg("-c").arg("ulimit -d 65536 && exec \"$@\"").arg("-")
+    Cmd::new("/bin/bash")
+        .arg("-c")
+        .arg("ulimit -d 65536 && exec \"$@\"")
+        .arg("-")
 }
 
 /// Runs `each` for every case, each on a thread of its own.

@@ -23,36 +23,64 @@ fn run(folder: &Path, line: &str) -> Cmd {
 #[track_caller]
 fn assert_whole(folder: &Path) {
     let read = |path: &str| fs::read_to_string(folder.join("default").join(path)).unwrap();
-    let [server, client] =
-        ["etcd-server", "etcd-root"].map(|name| ["tls.crt", "tls.key"].map(|key| read(&format!("{name}/{key}"))));
-    tls::handshake(&read("etcd-ca/tls.crt"), (&server[0], &server[1]), "localhost", (&client[0], &client[1])).unwrap();
+    let [server, client] = ["etcd-server", "etcd-root"]
+        .map(|name| ["tls.crt", "tls.key"].map(|key| read(&format!("{name}/{key}"))));
+    tls::handshake(
+        &read("etcd-ca/tls.crt"),
+        (&server[0], &server[1]),
+        "localhost",
+        (&client[0], &client[1]),
+    )
+    .unwrap();
 }
 
 #[test]
 fn a_folder_takes_the_place_of_the_cluster() {
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(run(folder.path(), "deploy --dry-run").ok().changes().len(), 4);
+    assert_eq!(
+        run(folder.path(), "deploy --dry-run").ok().changes().len(),
+        4
+    );
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     let first = run(folder.path(), "deploy").ok();
-    assert_eq!([first.condition(0, "Healthy"), first.condition(1, "Healthy")], ["True Valid", "Unknown Skipped"]);
+    assert_eq!(
+        [first.condition(0, "Healthy"), first.condition(1, "Healthy")],
+        ["True Valid", "Unknown Skipped"]
+    );
     for secret in ["etcd-ca", "etcd-root"] {
         assert_eq!(
-            fs::metadata(folder.path().join(format!("default/{secret}/tls.key"))).unwrap().permissions().mode() & 0o777,
+            fs::metadata(folder.path().join(format!("default/{secret}/tls.key")))
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o777,
             0o600
         );
     }
     assert_eq!(run(folder.path(), "deploy").ok().changes(), NONE);
     fs::write(folder.path().join("default/etcd-root/notes"), "mine").unwrap();
-    run(folder.path(), "rotate --authority --overlap 0s").ok().says("Rotated");
+    run(folder.path(), "rotate --authority --overlap 0s")
+        .ok()
+        .says("Rotated");
     assert_whole(folder.path());
-    assert_eq!(fs::read(folder.path().join("default/etcd-root/notes")).unwrap(), b"mine");
+    assert_eq!(
+        fs::read(folder.path().join("default/etcd-root/notes")).unwrap(),
+        b"mine"
+    );
 }
 
 #[test]
 fn eight_runs_at_once_agree_on_one_ca() {
     let folder = tempfile::tempdir().unwrap();
-    let runs: Vec<_> = (0..8).map(|_| run(folder.path(), "deploy").spawn()).collect();
-    assert_eq!(runs.into_iter().flat_map(|run| run.wait().exits(0).changes()).count(), 4);
+    let runs: Vec<_> = (0..8)
+        .map(|_| run(folder.path(), "deploy").spawn())
+        .collect();
+    assert_eq!(
+        runs.into_iter()
+            .flat_map(|run| run.wait().exits(0).changes())
+            .count(),
+        4
+    );
     assert_whole(folder.path());
 }
 
@@ -86,6 +114,8 @@ fn a_full_or_read_only_disk_is_named_and_nothing_is_lost() {
         .run()
         .exits(1)
         .says("Read-only file system");
-    run(folder.path(), "status").sandboxed(&format!("--ro-bind {path} {path}")).ok();
+    run(folder.path(), "status")
+        .sandboxed(&format!("--ro-bind {path} {path}"))
+        .ok();
     assert_whole(folder.path());
 }

@@ -20,26 +20,58 @@ fn installs_upgrades_and_reinstalls(helm: &str) {
             json!([{"secretName": "stranger", "profile": "client", "commonName": "stranger"}])
     });
     etcd.keystrap("deploy --only certs").ok();
-    etcd.etcdctl(&namespace.secret("stranger"), "put precious junk").run().exits(1).says("permission denied");
-    assert!(!namespace.get("pods/etcd-0").unwrap()["spec"].to_string().contains("etcd-ca"));
+    etcd.etcdctl(&namespace.secret("stranger"), "put precious junk")
+        .run()
+        .exits(1)
+        .says("permission denied");
+    assert!(
+        !namespace.get("pods/etcd-0").unwrap()["spec"]
+            .to_string()
+            .contains("etcd-ca")
+    );
     for (secret, opens) in [("etcd-peer", true), ("etcd-root", false)] {
-        namespace.write("pair.pem", [pair(&namespace.secret(secret)).0, pair(&namespace.secret(secret)).1].concat());
+        namespace.write(
+            "pair.pem",
+            [
+                pair(&namespace.secret(secret)).0,
+                pair(&namespace.secret(secret)).1,
+            ]
+            .concat(),
+        );
         let knock = tool("openssl").line(&format!(
             "s_client -quiet -cert pair.pem -connect {}:2380",
             etcd.node.slot("etcd-0").address.unwrap()
         ));
-        let answer = namespace.admin(knock).stdin("GET /version HTTP/1.0\r\n\r\n").run();
+        let answer = namespace
+            .admin(knock)
+            .stdin("GET /version HTTP/1.0\r\n\r\n")
+            .run();
         assert_eq!(answer.stdout.contains("etcdserver"), opens, "{answer}");
     }
 
-    etcd.helm(helm, "upgrade", "--set global.etcd.extraDnsNames={db.example.com}").ok();
-    tls::handshake(&ca["tls.crt"], pair(&namespace.secret("etcd-server")), "db.example.com", pair(&root)).unwrap();
-    namespace.kubectl("create job renew-now --from=cronjob/etcd-keystrap-renew").ok();
+    etcd.helm(
+        helm,
+        "upgrade",
+        "--set global.etcd.extraDnsNames={db.example.com}",
+    )
+    .ok();
+    tls::handshake(
+        &ca["tls.crt"],
+        pair(&namespace.secret("etcd-server")),
+        "db.example.com",
+        pair(&root),
+    )
+    .unwrap();
+    namespace
+        .kubectl("create job renew-now --from=cronjob/etcd-keystrap-renew")
+        .ok();
     namespace.keystrap("wait job/renew-now").ok();
     assert_eq!(etcd.restarts(), [0; 3]);
 
     namespace.tool(helm, "uninstall etcd --wait").ok();
-    namespace.keystrap("wait --deleted pod/etcd-0 pod/etcd-1 pod/etcd-2").ok();
+    namespace
+        .keystrap("wait --deleted pod/etcd-0 pod/etcd-1 pod/etcd-2")
+        .ok();
     etcd.helm(helm, "install", "").ok();
     assert!(namespace.secret("etcd-ca") == ca);
     etcd.etcdctl(&root, "get precious").ok().says("data");
@@ -59,7 +91,12 @@ fn the_etcd_chart_lives_its_life_under_helm_4() {
 fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
     let etcd = Etcd::install("");
     let (writer, old) = (etcd.writer(), etcd.root());
-    etcd.helm("helm", "upgrade", "--reuse-values --set global.etcd.authority.generation=1").ok();
+    etcd.helm(
+        "helm",
+        "upgrade",
+        "--reuse-values --set global.etcd.authority.generation=1",
+    )
+    .ok();
     assert!(etcd.root()["ca.crt"] != old["ca.crt"] && etcd.restarts() == [2; 3]);
     writer.finish_unharmed();
 }
@@ -78,17 +115,27 @@ fn a_hook_that_cannot_succeed_says_why_and_does_not_block_the_next_try() {
         install("--set image.repository=nowhere --set keystrap.hooks.timeoutSeconds=10")
             .exits(1)
             .says("etcd-keystrap-post");
-        let described = etcd.namespace.kubectl("describe pod -l job-name=etcd-keystrap-post").ok();
-        described.says("timed out").says("pod etcd-0").says("ErrImagePull");
+        let described = etcd
+            .namespace
+            .kubectl("describe pod -l job-name=etcd-keystrap-post")
+            .ok();
+        described
+            .says("timed out")
+            .says("pod etcd-0")
+            .says("ErrImagePull");
 
         install("--set keystrap.hooks.retries=3 --set global.etcd.authority.typo=1").exits(1);
         assert_eq!(
-            etcd.namespace.list("pods?labelSelector=job-name%3Detcd-keystrap-pre").len(),
+            etcd.namespace
+                .list("pods?labelSelector=job-name%3Detcd-keystrap-pre")
+                .len(),
             1,
             "exit 2 is not retried"
         );
 
-        etcd.namespace.kubectl("delete sts/etcd --cascade=foreground").ok();
+        etcd.namespace
+            .kubectl("delete sts/etcd --cascade=foreground")
+            .ok();
         install("").exits(0);
     });
 }
@@ -99,18 +146,29 @@ fn the_chart_stands_alone_and_cleans_up_only_when_asked() {
     let namespace = &etcd.namespace;
     namespace.plan(&pki("deletionPolicy: Delete"));
     // As a tool would that takes every hook for a plain object.
-    let rendered =
-        namespace.tool("helm", "template certs --set-file plan=plan.yaml").arg(repo("charts/keystrap")).ok().stdout;
+    let rendered = namespace
+        .tool("helm", "template certs --set-file plan=plan.yaml")
+        .arg(repo("charts/keystrap"))
+        .ok()
+        .stdout;
     let cas = [0; 2].map(|_| {
         namespace.apply(&rendered);
-        namespace.keystrap("wait job/certs-keystrap-pre job/certs-keystrap-post").ok();
-        namespace.kubectl("delete -f -").stdin(rendered.as_str()).ok();
+        namespace
+            .keystrap("wait job/certs-keystrap-pre job/certs-keystrap-post")
+            .ok();
+        namespace
+            .kubectl("delete -f -")
+            .stdin(rendered.as_str())
+            .ok();
         namespace.secret("ca")
     });
     assert!(cas[0] == cas[1]);
 
     namespace
-        .tool("helm", "install certs --set-file plan=plan.yaml --set cleanup.enabled=true")
+        .tool(
+            "helm",
+            "install certs --set-file plan=plan.yaml --set cleanup.enabled=true",
+        )
         .arg(repo("charts/keystrap"))
         .ok();
     assert!(namespace.secret("ca") == cas[0]);
@@ -125,8 +183,11 @@ fn the_manifests_run_to_completion() {
     namespace.kubectl("apply -k").arg(repo("manifests")).ok();
     namespace.keystrap("wait job/keystrap").ok();
     namespace.delete("secrets/app-client");
-    namespace.kubectl("create job renew-now --from=cronjob/keystrap-renew").ok();
+    namespace
+        .kubectl("create job renew-now --from=cronjob/keystrap-renew")
+        .ok();
     namespace.keystrap("wait job/renew-now").ok();
-    let [ca, server, client] = ["app-ca", "app-server", "app-client"].map(|name| namespace.secret(name));
+    let [ca, server, client] =
+        ["app-ca", "app-server", "app-client"].map(|name| namespace.secret(name));
     tls::handshake(&ca["tls.crt"], pair(&server), "app", pair(&client)).unwrap();
 }

@@ -31,7 +31,8 @@ class Load {
 fn mount(namespace: &Namespace, secret: &str) {
     for (key, value) in namespace.secret(secret) {
         let path = namespace.write(&format!("{secret}/{key}"), value);
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+            .unwrap();
     }
 }
 
@@ -58,31 +59,55 @@ fn every_key_type_satisfies_openssl_rustls_and_python() {
             &format!("-purpose sslserver -verify_hostname localhost -attime {earlier}"),
         )
         .ok();
-        verify(&namespace, &ca["tls.crt"], &client["tls.crt"], "-purpose sslclient").ok();
-        verify(&namespace, &ca["tls.crt"], &client["tls.crt"], "-purpose sslserver")
-            .run()
-            .exits(2)
-            .says("unsuitable certificate purpose");
+        verify(
+            &namespace,
+            &ca["tls.crt"],
+            &client["tls.crt"],
+            "-purpose sslclient",
+        )
+        .ok();
+        verify(
+            &namespace,
+            &ca["tls.crt"],
+            &client["tls.crt"],
+            "-purpose sslserver",
+        )
+        .run()
+        .exits(2)
+        .says("unsuitable certificate purpose");
         assert!(tls::handshake(&ca["tls.crt"], pair(&server), "localhost", pair(&server)).is_err());
         for secret in [&ca, &server, &client] {
             let text = x509(&secret["tls.crt"], "-text");
             assert!(
-                text.contains(shown) && text.contains("Subject Key Identifier") && !text.contains("Negative"),
+                text.contains(shown)
+                    && text.contains("Subject Key Identifier")
+                    && !text.contains("Negative"),
                 "{text}"
             );
             assert!(secret == &ca || text.contains("Authority Key Identifier"));
             let serial = x509(&secret["tls.crt"], "-serial");
             assert!(serial.trim().len() == "serial=".len() + 32 && serials.insert(serial));
         }
-        ["server", "client"].iter().for_each(|secret| mount(&namespace, secret));
-        assert_eq!(namespace.tool("python3.13", "-").stdin(PYTHON_HANDSHAKE).ok().stdout, "trusted\n");
+        ["server", "client"]
+            .iter()
+            .for_each(|secret| mount(&namespace, secret));
+        assert_eq!(
+            namespace
+                .tool("python3.13", "-")
+                .stdin(PYTHON_HANDSHAKE)
+                .ok()
+                .stdout,
+            "trusted\n"
+        );
     }
 }
 
 #[test]
 fn no_leaf_outlives_its_ca() {
     let namespace = with_plan(
-        &pki("").replace("overlap: 0s", "duration: 10d").replace("profile: server", "profile: server, duration: 365d"),
+        &pki("")
+            .replace("overlap: 0s", "duration: 10d")
+            .replace("profile: server", "profile: server, duration: 365d"),
     );
     namespace.keystrap("deploy").ok();
     let end = |name: &str| x509(&namespace.secret(name)["tls.crt"], "-enddate");
@@ -92,7 +117,10 @@ fn no_leaf_outlives_its_ca() {
 
 #[test]
 fn java_loads_the_same_key_once_it_is_encoded_as_pkcs8() {
-    for (algorithm, factory, label) in [("ECDSA", "EC", "BEGIN EC PRIVATE"), ("RSA", "RSA", "BEGIN RSA PRIVATE")] {
+    for (algorithm, factory, label) in [
+        ("ECDSA", "EC", "BEGIN EC PRIVATE"),
+        ("RSA", "RSA", "BEGIN RSA PRIVATE"),
+    ] {
         let namespace = with_plan(&pki("").replace(
             "profile: server",
             &format!("profile: server, privateKey: {{algorithm: {algorithm}, encoding: PKCS1}}"),
@@ -101,12 +129,21 @@ fn java_loads_the_same_key_once_it_is_encoded_as_pkcs8() {
         let before = namespace.secret("server");
         assert!(before["tls.key"].contains(label));
         edit(&namespace, "plan.yaml", "PKCS1", "PKCS8");
-        assert_eq!(namespace.keystrap("deploy").ok().changes(), ["updated secret/server SpecChanged"]);
+        assert_eq!(
+            namespace.keystrap("deploy").ok().changes(),
+            ["updated secret/server SpecChanged"]
+        );
         assert_eq!(namespace.secret("server")["tls.crt"], before["tls.crt"]);
         assert_one_ca(&namespace);
         mount(&namespace, "server");
         namespace.write("Load.java", JAVA_KEY_FACTORY);
-        assert_eq!(namespace.tool("java", &format!("Load.java server/tls.key {factory}")).ok().stdout, "PKCS#8");
+        assert_eq!(
+            namespace
+                .tool("java", &format!("Load.java server/tls.key {factory}"))
+                .ok()
+                .stdout,
+            "PKCS#8"
+        );
     }
 }
 
@@ -115,22 +152,36 @@ fn postgresql_accepts_the_examples_client_under_verify_full() {
     let (namespace, port) = (Namespace::create(), free_port());
     use_example(&namespace, "postgresql");
     namespace.keystrap("deploy --only certs").ok();
-    ["postgresql-server", "postgresql-app"].iter().for_each(|secret| mount(&namespace, secret));
+    ["postgresql-server", "postgresql-app"]
+        .iter()
+        .for_each(|secret| mount(&namespace, secret));
     // PostgreSQL won't run as root.
     let passwd = namespace.write("passwd", "app:x:1000:1000::/:/bin/sh\n");
-    let hosts = namespace.write("hosts", format!("127.0.0.1 localhost postgresql.{}.svc elsewhere\n", namespace.name));
+    let hosts = namespace.write(
+        "hosts",
+        format!(
+            "127.0.0.1 localhost postgresql.{}.svc elsewhere\n",
+            namespace.name
+        ),
+    );
     let user = format!(
         "--unshare-user --uid 1000 --ro-bind {} /etc/passwd --ro-bind {} /etc/hosts",
         passwd.display(),
         hosts.display()
     );
-    let run = |program: &str, line: &str| namespace.admin(Cmd::new(tool_path(program)).line(line)).sandboxed(&user);
+    let run = |program: &str, line: &str| {
+        namespace
+            .admin(Cmd::new(tool_path(program)).line(line))
+            .sandboxed(&user)
+    };
     run("initdb", "--no-sync --auth trust -D data").ok();
     namespace.write("data/pg_hba.conf", "hostssl all all all cert\n");
     let files = "-c ssl_cert_file=../postgresql-server/tls.crt -c ssl_key_file=../postgresql-server/tls.key -c ssl_ca_file=../postgresql-server/ca.crt";
-    let mut server =
-        run("postgres", &format!("-D data -h 127.0.0.1 -p {port} -c unix_socket_directories= -c ssl=on {files}"))
-            .spawn();
+    let mut server = run(
+        "postgres",
+        &format!("-D data -h 127.0.0.1 -p {port} -c unix_socket_directories= -c ssl=on {files}"),
+    )
+    .spawn();
     server.wait_for_log("ready to accept connections");
 
     let query = |host: &str, certificate: &str| {
@@ -139,13 +190,22 @@ fn postgresql_accepts_the_examples_client_under_verify_full() {
         );
         run("psql", "-Atc")
             .arg("select client_dn from pg_stat_ssl where pid = pg_backend_pid()")
-            .arg(format!("host={host} port={port} dbname=postgres user=app {tls}"))
+            .arg(format!(
+                "host={host} port={port} dbname=postgres user=app {tls}"
+            ))
             .run()
     };
     let service = format!("postgresql.{}.svc", namespace.name);
-    assert_eq!(query(&service, "postgresql-app/tls.crt").exits(0).stdout, "/CN=app\n");
-    query(&service, "none").exits(2).says("requires a valid client certificate");
-    query("elsewhere", "postgresql-app/tls.crt").exits(2).says("does not match host name");
+    assert_eq!(
+        query(&service, "postgresql-app/tls.crt").exits(0).stdout,
+        "/CN=app\n"
+    );
+    query(&service, "none")
+        .exits(2)
+        .says("requires a valid client certificate");
+    query("elsewhere", "postgresql-app/tls.crt")
+        .exits(2)
+        .says("does not match host name");
     server.terminate_wrapped();
     eventually("PostgreSQL has stopped", || server.code().is_some());
 }

@@ -1,26 +1,37 @@
 //! keystrap as its users meet it: the binary, against a real control plane, Helm, etcd and OpenSSL.
 
+mod aborting;
 mod adoption;
+mod backups;
 mod bundle;
 mod bundle_handover;
+mod bystanders;
 mod certgen;
 mod cfssl;
 mod chart_rendering;
 mod command_line;
+mod dry_run;
 mod etcd;
+mod evictions;
 mod fault_matrix;
 mod fixtures;
 mod folder;
 mod hooks;
 mod issuing;
 mod judges;
+mod monitoring;
+mod namesakes;
+mod probes;
 mod recovery;
 mod release;
 mod release_repair;
 mod released;
 mod restarts;
 mod rotation;
+mod servers;
+mod structure;
 mod surroundings;
+mod turns;
 mod version_hooks;
 mod waiting;
 mod webhook;

@@ -8,16 +8,20 @@ use testbed::{Namespace, documents, eventually, repo, text};
 use crate::fixtures::*;
 
 /// Shows the values that it was given.
-const ECHO: &str =
-    "{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {json: {{ toJson .Values | quote }} } }\n";
+const ECHO: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, data: {json: {{ toJson .Values | quote }} } }\n";
 
 fn values(namespace: &Namespace) -> serde_json::Value {
-    documents(text(&namespace.get("configmaps/values").unwrap()["data"]["json"])).remove(0)
+    documents(text(
+        &namespace.get("configmaps/values").unwrap()["data"]["json"],
+    ))
+    .remove(0)
 }
 
 /// Packs the chart folder `name` into a repository, which `Server::files` can serve from `repository/`.
 pub(crate) fn publish(namespace: &Namespace, name: &str) {
-    namespace.tool("helm", &format!("package {name} -d repository")).ok();
+    namespace
+        .tool("helm", &format!("package {name} -d repository"))
+        .ok();
     namespace.tool("helm", "repo index repository").ok();
 }
 
@@ -27,41 +31,71 @@ fn each_decision_is_made_and_told() {
         let namespace = Namespace::create();
         let deploy = |version: &str, fields: &str| {
             chart(&namespace, "app", version, ECHO);
-            namespace.plan(&format!("- {{name: app, release: {{chart: ./app, {fields}}}}}"));
-            with_helm(&namespace, helm, "deploy").env("HELM_KUBECONTEXT", "elsewhere").run()
+            namespace.plan(&format!(
+                "- {{name: app, release: {{chart: ./app, {fields}}}}}"
+            ));
+            with_helm(&namespace, helm, "deploy")
+                .env("HELM_KUBECONTEXT", "elsewhere")
+                .run()
         };
         for (version, fields, change) in [
             ("1.9.0", "values: {a: 1}", "installed release/app Install"),
             ("1.10.0", "values: {a: 1}", "upgraded release/app Upgrade"),
-            ("1.9.0", "values: {a: 1}", "downgraded release/app Downgrade"),
+            (
+                "1.9.0",
+                "values: {a: 1}",
+                "downgraded release/app Downgrade",
+            ),
             ("1.9.0", "", "upgraded release/app ValuesChanged"),
             ("1.9.0", "force: true", "upgraded release/app Forced"),
         ] {
             assert_eq!(deploy(version, fields).exits(0).changes(), [change]);
         }
         assert_eq!(values(&namespace), json!({}));
-        deploy("1.0.0", "allowDowngrade: false").exits(3).says("would be a downgrade");
+        deploy("1.0.0", "allowDowngrade: false")
+            .exits(3)
+            .says("would be a downgrade");
 
         deploy("v1.9.0+other", "values: {b: {}}").exits(0);
         let account = namespace.least_account("job", "");
         account.grant("[{apiGroups: [''], resources: [configmaps], verbs: [get]}]");
-        let rerun = account.keystrap("deploy").env("KEYSTRAP_HELM", "/no/such/helm").ok();
-        assert_eq!((rerun.condition(0, "Applied"), account.writes()), ("True UpToDate".into(), vec![]));
+        let rerun = account
+            .keystrap("deploy")
+            .env("KEYSTRAP_HELM", "/no/such/helm")
+            .ok();
+        assert_eq!(
+            (rerun.condition(0, "Applied"), account.writes()),
+            ("True UpToDate".into(), vec![])
+        );
 
         namespace.tool(helm, "rollback app 2").ok();
-        assert_eq!(history(&namespace, helm).last().unwrap(), "app-1.10.0 deployed");
-        with_helm(&namespace, helm, "status").run().exits(1).says("downgrade from 1.10.0");
+        assert_eq!(
+            history(&namespace, helm).last().unwrap(),
+            "app-1.10.0 deployed"
+        );
+        with_helm(&namespace, helm, "status")
+            .run()
+            .exits(1)
+            .says("downgrade from 1.10.0");
 
         chart(&namespace, "other", "1.0.0", ECHO);
-        namespace.write("other.yaml", namespace.read("plan.yaml").replace("./app", "./other"));
+        namespace.write(
+            "other.yaml",
+            namespace.read("plan.yaml").replace("./app", "./other"),
+        );
         for command in ["deploy", "destroy"] {
             with_helm(&namespace, helm, &format!("{command} -f other.yaml"))
                 .run()
                 .exits(3)
                 .says("of the chart `app`, not `other`");
         }
-        assert_eq!(with_helm(&namespace, helm, "destroy").ok().changes(), ["uninstalled release/app Destroyed"]);
-        assert!(namespace.names("secrets").is_empty() && namespace.get("configmaps/values").is_none());
+        assert_eq!(
+            with_helm(&namespace, helm, "destroy").ok().changes(),
+            ["uninstalled release/app Destroyed"]
+        );
+        assert!(
+            namespace.names("secrets").is_empty() && namespace.get("configmaps/values").is_none()
+        );
     });
 }
 
@@ -84,18 +118,35 @@ fn overrides_agree_with_set_string() {
     side_by_side(HELMS, |helm| {
         let namespace = Namespace::create();
         chart(&namespace, "app", "1.0.0", ECHO);
-        namespace.write("values.yaml", "list: [p, q, r]\nb: {kept: yes}\nsha: 1234e567\n");
-        let overrides: serde_json::Map<_, _> =
-            table.iter().map(|(key, value)| (key.to_string(), json!(value))).collect();
+        namespace.write(
+            "values.yaml",
+            "list: [p, q, r]\nb: {kept: yes}\nsha: 1234e567\n",
+        );
+        let overrides: serde_json::Map<_, _> = table
+            .iter()
+            .map(|(key, value)| (key.to_string(), json!(value)))
+            .collect();
         namespace.plan(&format!(
             "- {{name: app, release: {{chart: ./app, valuesFiles: [values.yaml], overrides: {}}}}}",
             json!(overrides)
         ));
         with_helm(&namespace, helm, "deploy").ok();
         let ours = values(&namespace);
-        let flags =
-            table.map(|(key, value)| format!("--set-string={key}={}", value.replace('\\', r"\\").replace(',', r"\,")));
-        namespace.tool(helm, &format!("upgrade app app --reset-values -f values.yaml {}", flags.join(" "))).ok();
+        let flags = table.map(|(key, value)| {
+            format!(
+                "--set-string={key}={}",
+                value.replace('\\', r"\\").replace(',', r"\,")
+            )
+        });
+        namespace
+            .tool(
+                helm,
+                &format!(
+                    "upgrade app app --reset-values -f values.yaml {}",
+                    flags.join(" ")
+                ),
+            )
+            .ok();
         assert_eq!(ours, values(&namespace));
         assert_eq!(with_helm(&namespace, helm, "deploy").ok().changes(), NONE);
     });
@@ -122,7 +173,8 @@ fn values_merge_in_order_and_show_nowhere() {
                 testbed::tool_path(helm).display()
             ),
         );
-        std::fs::set_permissions(&spy, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        std::fs::set_permissions(&spy, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
         std::fs::create_dir(namespace.path("tmp")).unwrap();
         let deploy = || {
             namespace
@@ -133,8 +185,16 @@ fn values_merge_in_order_and_show_nowhere() {
                 .run()
         };
         let installed = deploy().exits(0);
-        assert_eq!(values(&namespace), json!({"m": {"a": "file", "b": "object", "c": "inline", "d": "hunter2secret"}}));
-        edit(&namespace, "plan.yaml", "values: {", "values: {fail: true, ");
+        assert_eq!(
+            values(&namespace),
+            json!({"m": {"a": "file", "b": "object", "c": "inline", "d": "hunter2secret"}})
+        );
+        edit(
+            &namespace,
+            "plan.yaml",
+            "values: {",
+            "values: {fail: true, ",
+        );
         let failed = deploy().exits(1).says("[redacted]");
         assert!(!format!("{installed}{failed}{}", namespace.read("calls")).contains("hunter2"));
         assert_eq!(namespace.path("tmp").read_dir().unwrap().count(), 0);
@@ -149,15 +209,29 @@ fn deleting_the_owner_collects_what_it_may_own() {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}}";
-        chart(&namespace, "app", "1.0.0", &(config_map("owned", "a: 'yes'") + others));
+        chart(
+            &namespace,
+            "app",
+            "1.0.0",
+            &(config_map("owned", "a: 'yes'") + others),
+        );
         let deploy = |owner: &str| {
-            namespace.plan(&format!("- {{name: app, release: {{chart: ./app, owner: '{owner}'}}}}"));
+            namespace.plan(&format!(
+                "- {{name: app, release: {{chart: ./app, owner: '{owner}'}}}}"
+            ));
             with_helm(&namespace, helm, "deploy").ok().changes()
         };
         namespace.apply(&config_map("owner", ""));
-        let owners = || namespace.get("configmaps/owned").unwrap()["metadata"]["ownerReferences"].clone();
+        let owners =
+            || namespace.get("configmaps/owned").unwrap()["metadata"]["ownerReferences"].clone();
         deploy("configmap/owner");
-        assert_eq!((deploy(""), owners()), (vec!["upgraded release/app OwnerChanged".to_owned()], json!(null)));
+        assert_eq!(
+            (deploy(""), owners()),
+            (
+                vec!["upgraded release/app OwnerChanged".to_owned()],
+                json!(null)
+            )
+        );
         deploy("configmap/owner");
         assert_eq!(
             (deploy("configmap/owner"), &owners()[0]["uid"]),
@@ -165,8 +239,13 @@ fn deleting_the_owner_collects_what_it_may_own() {
         );
 
         namespace.delete("configmaps/owner");
-        eventually("its objects are collected", || namespace.get("configmaps/owned").is_none());
-        for url in ["configmaps/kept", "/apis/rbac.authorization.k8s.io/v1/clusterroles/$NS"] {
+        eventually("its objects are collected", || {
+            namespace.get("configmaps/owned").is_none()
+        });
+        for url in [
+            "configmaps/kept",
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles/$NS",
+        ] {
             assert!(
                 text(&namespace.get(url).unwrap()["metadata"]["annotations"]["keystrap/owned-by"])
                     .starts_with("ConfigMap/")
@@ -179,7 +258,12 @@ fn deleting_the_owner_collects_what_it_may_own() {
 fn atomic_undoes_a_failed_upgrade() {
     side_by_side(HELMS, |helm| {
         let namespace = Namespace::create();
-        chart(&namespace, "app", "1.0.0", &config_map("state", "version: '1'"));
+        chart(
+            &namespace,
+            "app",
+            "1.0.0",
+            &config_map("state", "version: '1'"),
+        );
         namespace.plan("- {name: app, timeout: 3s, release: {chart: ./app, atomic: true}}");
         with_helm(&namespace, helm, "deploy").ok();
         chart(
@@ -188,8 +272,14 @@ fn atomic_undoes_a_failed_upgrade() {
             "2.0.0",
             &(config_map("state", "version: '2'") + &workload("Deployment", "never", "", "")),
         );
-        with_helm(&namespace, helm, "deploy").run().exits(1).says("rolled back");
-        assert_eq!(namespace.get("configmaps/state").unwrap()["data"]["version"], "1");
+        with_helm(&namespace, helm, "deploy")
+            .run()
+            .exits(1)
+            .says("rolled back");
+        assert_eq!(
+            namespace.get("configmaps/state").unwrap()["data"]["version"],
+            "1"
+        );
     });
 }
 
@@ -211,15 +301,26 @@ fn dependencies_are_built_unless_skipped() {
             ),
         );
         namespace.plan("- {name: app, release: {chart: ./app, skipDependencies: true}}");
-        with_helm(&namespace, helm, "deploy").run().exits(1).says("missing in charts/");
+        with_helm(&namespace, helm, "deploy")
+            .run()
+            .exits(1)
+            .says("missing in charts/");
         edit(&namespace, "plan.yaml", "true", "false");
         with_helm(&namespace, helm, "deploy").ok();
         assert!(namespace.get("configmaps/part").is_some());
 
         // Now there is a lock file, with which Helm wants the repository added first.
         std::fs::remove_dir_all(namespace.path("app/charts")).unwrap();
-        edit(&namespace, "app/Chart.yaml", "version: 1.0.0", "version: 1.1.0");
-        assert_eq!(with_helm(&namespace, helm, "deploy").ok().changes(), ["upgraded release/app Upgrade"]);
+        edit(
+            &namespace,
+            "app/Chart.yaml",
+            "version: 1.0.0",
+            "version: 1.1.0",
+        );
+        assert_eq!(
+            with_helm(&namespace, helm, "deploy").ok().changes(),
+            ["upgraded release/app Upgrade"]
+        );
     });
 }
 
@@ -227,15 +328,48 @@ fn dependencies_are_built_unless_skipped() {
 fn the_example_bootstraps_a_stack_in_order() {
     let namespace = Namespace::create();
     let _node = Node::start(&namespace);
-    let run = |line: &str| namespace.keystrap(line).arg("-f").arg(repo("examples/stack/plan.yaml")).ok();
+    let run = |line: &str| {
+        namespace
+            .keystrap(line)
+            .arg("-f")
+            .arg(repo("examples/stack/plan.yaml"))
+            .ok()
+    };
     assert_eq!(run("deploy --dry-run").changes().len(), 5);
     let changes = run("deploy").changes_in_order();
     assert_eq!(
         changes[2..],
-        ["created secret/shop-ca Missing", "created secret/shop-tls Missing", "installed release/shop Install"]
+        [
+            "created secret/shop-ca Missing",
+            "created secret/shop-tls Missing",
+            "installed release/shop Install"
+        ]
     );
-    assert_eq!(namespace.get("deployments/shop").unwrap()["status"]["readyReplicas"], 2);
+    assert_eq!(
+        namespace.get("deployments/shop").unwrap()["status"]["readyReplicas"],
+        2
+    );
     assert_eq!(run("deploy").changes(), NONE);
     run("destroy");
-    assert!(namespace.names("deployments").is_empty() && namespace.names("secrets") == ["shop-ca", "shop-tls"]);
+    assert!(
+        namespace.names("deployments").is_empty()
+            && namespace.names("secrets") == ["shop-ca", "shop-tls"]
+    );
+}
+
+#[test]
+fn a_password_in_a_repositorys_url_shows_nowhere() {
+    let namespace = Namespace::create();
+    let url = format!("me:sesame-seed@127.0.0.1:{}", testbed::free_port());
+    for release in [
+        format!("chart: app, version: 1.0.0, repo: 'http://{url}'"),
+        format!("chart: 'oci://{url}/app'"),
+    ] {
+        namespace.plan(&format!("- {{name: app, release: {{{release}}}}}"));
+        let run = with_helm(&namespace, "helm3", "deploy -v")
+            .env("KEYSTRAP_TERMINATION_LOG", "ended")
+            .run();
+        let shown = run.to_string() + &namespace.read("ended");
+        assert!(run.code != 0 && !shown.contains("sesame-seed"), "{shown}");
+    }
 }

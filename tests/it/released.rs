@@ -23,7 +23,10 @@ fn restore(stage: &str) -> (Namespace, Value) {
         for object in items(&stored[resource]) {
             namespace.post(resource, object.clone());
             let url = format!("{resource}/{}", text(&object["metadata"]["name"]));
-            namespace.patch(&url, json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}));
+            namespace.patch(
+                &url,
+                json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}),
+            );
         }
     }
     (namespace, stored)
@@ -43,7 +46,10 @@ fn released_account<'a>(namespace: &'a Namespace, stored: &Value) -> Account<'a>
 }
 
 fn stored_key(stored: &Value, key: &str) -> String {
-    let ca = items(&stored["secrets"]).iter().find(|secret| secret["metadata"]["name"] == "ca").unwrap();
+    let ca = items(&stored["secrets"])
+        .iter()
+        .find(|secret| secret["metadata"]["name"] == "ca")
+        .unwrap();
     String::from_utf8(BASE64_STANDARD.decode(text(&ca["data"][key])).unwrap()).unwrap()
 }
 
@@ -56,7 +62,9 @@ fn secrets_at_rest_stay_as_they_are_and_rotate_under_the_released_role() {
     assert_eq!(account.keystrap("deploy").ok().changes(), NONE);
     let writes = account.writes();
     account.keystrap("deploy").ok();
-    assert!(namespace.secrets() == before && account.writes() == writes && node.slot("db-0").pods == 1);
+    assert!(
+        namespace.secrets() == before && account.writes() == writes && node.slot("db-0").pods == 1
+    );
 
     account.keystrap("rotate --authority").ok();
     assert_one_ca(&namespace);
@@ -65,20 +73,34 @@ fn secrets_at_rest_stay_as_they_are_and_rotate_under_the_released_role() {
 
 #[test]
 fn a_held_rotation_goes_on_to_the_same_ca() {
-    side_by_side([("trust", "tls.key.next", 3), ("switch", "tls.key", 2)], |(stage, new_key, pods)| {
-        let (namespace, stored) = restore(stage);
-        let node = start_workloads(&namespace);
-        let account = released_account(&namespace, &stored);
-        let held = account.keystrap("deploy").ok();
-        assert_eq!(held.changes(), NONE);
-        let rotation = &held.json()["components"][0]["rotation"];
-        assert_eq!((&rotation["phase"], &rotation["held"]), (&json!(stage), &json!(true)));
+    side_by_side(
+        [("trust", "tls.key.next", 3), ("switch", "tls.key", 2)],
+        |(stage, new_key, pods)| {
+            let (namespace, stored) = restore(stage);
+            let node = start_workloads(&namespace);
+            let account = released_account(&namespace, &stored);
+            let held = account.keystrap("deploy").ok();
+            assert_eq!(held.changes(), NONE);
+            let rotation = &held.json()["components"][0]["rotation"];
+            assert_eq!(
+                (&rotation["phase"], &rotation["held"]),
+                (&json!(stage), &json!(true))
+            );
 
-        account.keystrap("rotate --authority").ok();
-        assert_one_ca(&namespace);
-        assert!(namespace.secret("ca")["tls.key"] == stored_key(&stored, new_key));
-        assert_eq!(node.slot("db-0").pods, pods);
-    });
+            if stage == "switch" {
+                let refusal = account
+                    .keystrap("rotate --abort")
+                    .run()
+                    .exits(3)
+                    .says("an earlier keystrap switched without keeping it");
+                assert_eq!(refusal.changes(), NONE);
+            }
+            account.keystrap("rotate --authority").ok();
+            assert_one_ca(&namespace);
+            assert!(namespace.secret("ca")["tls.key"] == stored_key(&stored, new_key));
+            assert_eq!(node.slot("db-0").pods, pods);
+        },
+    );
 }
 
 #[test]
@@ -86,18 +108,37 @@ fn the_restarts_that_were_owed_are_made_and_no_others() {
     let (namespace, stored) = restore("owed");
     let node = start_workloads(&namespace);
     // db-0 and the Deployment's pod stand for the pods of that time, and db-1 has been replaced since.
-    let mut state = text(&namespace.get("secrets/ca").unwrap()["metadata"]["annotations"]["keystrap/state"]).to_owned();
+    let mut state =
+        text(&namespace.get("secrets/ca").unwrap()["metadata"]["annotations"]["keystrap/state"])
+            .to_owned();
     let web = &namespace.names("pods?labelSelector=app%3Dweb")[0];
-    for (name, uid) in stored["pods"].as_object().unwrap().iter().filter(|(name, _)| *name != "db-1") {
-        state = state.replace(text(uid), &namespace.uid(&format!("pods/{}", if name == "db-0" { name } else { web })));
+    for (name, uid) in stored["pods"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(name, _)| *name != "db-1")
+    {
+        state = state.replace(
+            text(uid),
+            &namespace.uid(&format!("pods/{}", if name == "db-0" { name } else { web })),
+        );
     }
-    namespace.patch("secrets/ca", json!({"metadata": {"annotations": {"keystrap/state": state}}}));
+    namespace.patch(
+        "secrets/ca",
+        json!({"metadata": {"annotations": {"keystrap/state": state}}}),
+    );
 
     let account = released_account(&namespace, &stored);
-    account.keystrap("status").ok().says("still to restart: db-0");
+    account
+        .keystrap("status")
+        .ok()
+        .says("still to restart: db-0");
     assert_eq!(
         account.keystrap("deploy").ok().changes(),
-        ["restarted deployment/web NewMaterial", "restarted pod/db-0 NewMaterial"]
+        [
+            "restarted deployment/web NewMaterial",
+            "restarted pod/db-0 NewMaterial"
+        ]
     );
     assert_eq!(account.keystrap("deploy").ok().changes(), NONE);
     assert_eq!([node.slot("db-0").pods, node.slot("db-1").pods], [2, 1]);
@@ -105,9 +146,17 @@ fn the_restarts_that_were_owed_are_made_and_no_others() {
 
 #[test]
 fn a_folder_opens_at_rest_and_in_each_phase() {
-    for (stage, new_key) in [("rest", None), ("trust", Some("tls.key.next")), ("switch", Some("tls.key"))] {
+    for (stage, new_key) in [
+        ("rest", None),
+        ("trust", Some("tls.key.next")),
+        ("switch", Some("tls.key")),
+    ] {
         let folder = tempfile::tempdir().unwrap();
-        Cmd::new("/bin/cp").arg("-r").arg(repo(&format!("tests/released/v1/{stage}/."))).arg(folder.path()).ok();
+        Cmd::new("/bin/cp")
+            .arg("-r")
+            .arg(repo(&format!("tests/released/v1/{stage}/.")))
+            .arg(folder.path())
+            .ok();
         let run = |line: &str| {
             keystrap()
                 .line(line)
@@ -117,12 +166,16 @@ fn a_folder_opens_at_rest_and_in_each_phase() {
                 .dir(&folder)
                 .ok()
         };
-        let read = |path: &str| fs::read_to_string(folder.path().join("default").join(path)).unwrap();
+        let read =
+            |path: &str| fs::read_to_string(folder.path().join("default").join(path)).unwrap();
         assert_eq!(run("deploy").changes(), NONE);
         run("rotate --authority").says("Rotated");
-        assert!(new_key.is_none_or(|key| read("ca/tls.key") == kept(&format!("{stage}/default/ca/{key}"))));
-        let [server, client] =
-            ["server", "client"].map(|name| ["crt", "key"].map(|key| read(&format!("{name}/tls.{key}"))));
+        assert!(
+            new_key
+                .is_none_or(|key| read("ca/tls.key") == kept(&format!("{stage}/default/ca/{key}")))
+        );
+        let [server, client] = ["server", "client"]
+            .map(|name| ["crt", "key"].map(|key| read(&format!("{name}/tls.{key}"))));
         tls::handshake(
             &read("_configmaps/roots/ca.crt"),
             (&server[0], &server[1]),
@@ -140,41 +193,84 @@ fn an_inventory_still_prunes_and_a_releases_labels_still_owe_their_hook() {
     assert_eq!(run("deploy --only base").ok().changes(), NONE);
     run("status").run().exits(1).says("HookUnfinished");
 
-    edit(&namespace, "stack.yaml", "- {apiVersion: v1, kind: ConfigMap, metadata: {name: leaves}, data: {a: b}}", "");
+    edit(
+        &namespace,
+        "stack.yaml",
+        "- {apiVersion: v1, kind: ConfigMap, metadata: {name: leaves}, data: {a: b}}",
+        "",
+    );
     namespace.patch("configmaps/target", json!({"data": {"old": "a"}}));
     assert_eq!(
         run("deploy").ok().changes(),
-        ["deleted configmap/leaves Pruned", "updated configmap/target VersionHook"]
+        [
+            "deleted configmap/leaves Pruned",
+            "updated configmap/target VersionHook"
+        ]
     );
-    assert_eq!(history(&namespace, "helm3"), ["app-1.0.0 superseded", "app-2.0.0 deployed"]);
+    assert_eq!(
+        history(&namespace, "helm3"),
+        ["app-1.0.0 superseded", "app-2.0.0 deployed"]
+    );
     run("status").ok();
 }
 
 #[test]
 fn every_flag_report_field_and_metric_is_still_there() {
     let fields = released::report_fields(&released::namespace("v1-report"));
-    for (file, today) in [("flags.txt", released::flags()), ("report-fields.txt", fields)] {
+    for (file, today) in [
+        ("flags.txt", released::flags()),
+        ("report-fields.txt", fields),
+    ] {
         let then: BTreeSet<String> = kept(file).lines().map(str::to_owned).collect();
-        assert!(then.len() > 40 && then.is_subset(&today), "gone: {:?}", Vec::from_iter(then.difference(&today)));
+        assert!(
+            then.len() > 40 && then.is_subset(&today),
+            "gone: {:?}",
+            Vec::from_iter(then.difference(&today))
+        );
     }
 }
 
 #[test]
 fn the_example_plans_run_and_the_chart_values_render() {
     let plans = repo("tests/released/v1/plans");
-    for plan in ["cockroachdb", "etcd", "kamaji", "mtls", "postgresql", "webhook", "stack/plan"] {
+    for plan in [
+        "cockroachdb",
+        "etcd",
+        "kamaji",
+        "mtls",
+        "postgresql",
+        "webhook",
+        "stack/plan",
+    ] {
         let folder = tempfile::tempdir().unwrap();
-        let run =
-            || keystrap().line("deploy -o json --dir . -f").arg(plans.join(format!("{plan}.yaml"))).dir(&folder).ok();
+        let run = || {
+            keystrap()
+                .line("deploy -o json --dir . -f")
+                .arg(plans.join(format!("{plan}.yaml")))
+                .dir(&folder)
+                .ok()
+        };
         run();
         assert_eq!(run().changes(), NONE, "{plan}");
     }
     for helm in HELMS {
         let render = |chart: &str| {
             let values = repo(&format!("tests/released/v1/values/{chart}.yaml"));
-            tool(helm).line("template app").arg(repo(&format!("charts/{chart}"))).arg("--values").arg(values)
+            tool(helm)
+                .line("template app")
+                .arg(repo(&format!("charts/{chart}")))
+                .arg("--values")
+                .arg(values)
         };
-        render("etcd").line("--set global.etcd.replicas=5").ok().says("replicas: 5").says("app-etcd-peer");
-        render("keystrap").line("--set-file plan=etcd.yaml").dir(&plans).ok().says("name: \"app-keystrap-renew\"");
+        render("etcd")
+            .line("--set global.etcd.replicas=5")
+            .ok()
+            .says("replicas: 5")
+            .says("app-etcd-peer");
+        render("keystrap")
+            .line("--set-file plan=etcd.yaml")
+            .dir(&plans)
+            .ok()
+            .says("name: \"app-keystrap-renew\"");
     }
 }

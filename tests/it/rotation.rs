@@ -9,23 +9,45 @@ use crate::fixtures::*;
 
 fn renews_and_rotates(flags: &str) {
     let etcd = Etcd::install(flags);
-    let (writer, old_root, key) = (etcd.writer(), etcd.root(), etcd.namespace.secret("etcd-ca")["tls.key"].clone());
+    let (writer, old_root, key) = (
+        etcd.writer(),
+        etcd.root(),
+        etcd.namespace.secret("etcd-ca")["tls.key"].clone(),
+    );
 
     assert_eq!(etcd.keystrap("rotate").ok().changes().len(), 3);
     eventually("the members serve the new leaves", || {
-        !etcd.keystrap("status").ok().stdout.contains("not the stored certificate")
+        !etcd
+            .keystrap("status")
+            .ok()
+            .stdout
+            .contains("not the stored certificate")
     });
     assert_eq!(etcd.restarts(), [0; 3]);
 
-    redate(&etcd.namespace, "etcd-ca", "etcd-ca", [-24 * 3000, 24 * 400]);
-    etcd.keystrap("deploy").ok().says("renewed, with the same key").says("moved etcd's leadership");
+    redate(
+        &etcd.namespace,
+        "etcd-ca",
+        "etcd-ca",
+        [-24 * 3000, 24 * 400],
+    );
+    etcd.keystrap("deploy")
+        .ok()
+        .says("renewed, with the same key")
+        .says("moved etcd's leadership");
     assert!(etcd.namespace.secret("etcd-ca")["tls.key"] == key);
     assert_eq!(etcd.restarts(), [1; 3]);
     etcd.etcdctl(&old_root, "put old works").ok();
 
     etcd.edit_plan(|plan| plan["components"][0]["pki"]["privateKey"] = json!({"algorithm": "RSA"}));
     let preview = etcd.keystrap("rotate --authority --dry-run").ok().changes();
-    assert_eq!(preview.iter().filter(|change| change.starts_with("restarted")).count(), 6);
+    assert_eq!(
+        preview
+            .iter()
+            .filter(|change| change.starts_with("restarted"))
+            .count(),
+        6
+    );
     etcd.keystrap("rotate --authority").ok();
     assert_eq!(etcd.restarts(), [3; 3]);
     assert!(x509(&etcd.namespace.secret("etcd-ca")["tls.crt"], "-text").contains("rsaEncryption"));
@@ -33,7 +55,9 @@ fn renews_and_rotates(flags: &str) {
 
     let mut stale = old_root;
     stale.insert("ca.crt".into(), etcd.root()["ca.crt"].clone());
-    etcd.etcdctl(&stale, "--command-timeout 2s put old refused").run().exits(1);
+    etcd.etcdctl(&stale, "--command-timeout 2s put old refused")
+        .run()
+        .exits(1);
 }
 
 #[test]
@@ -71,7 +95,10 @@ fn a_ca_rotation_survives_a_kill_after_each_write() {
     let (writer, old) = (etcd.writer(), etcd.root());
     assert!(kill_after_each_write(&etcd, "rotate --authority") > 20);
     assert_eq!(etcd.restarts(), [2; 3]);
-    assert!(etcd.root()["ca.crt"] != old["ca.crt"] && tls::certificates(&etcd.root()["ca.crt"]).len() == 1);
+    assert!(
+        etcd.root()["ca.crt"] != old["ca.crt"]
+            && tls::certificates(&etcd.root()["ca.crt"]).len() == 1
+    );
     writer.finish_unharmed();
 }
 
@@ -81,7 +108,12 @@ fn a_renewal_survives_a_kill_after_each_write() {
     let writer = etcd.writer();
     kill_after_each_write(&etcd, "rotate");
     assert_eq!(etcd.restarts(), [0; 3]);
-    redate(&etcd.namespace, "etcd-ca", "etcd-ca", [-24 * 3000, 24 * 400]);
+    redate(
+        &etcd.namespace,
+        "etcd-ca",
+        "etcd-ca",
+        [-24 * 3000, 24 * 400],
+    );
     assert!(kill_after_each_write(&etcd, "deploy") > 7);
     assert_eq!(etcd.restarts(), [1; 3]);
     writer.finish_unharmed();
@@ -93,7 +125,13 @@ fn two_rotations_at_once_are_one() {
     let writer = etcd.writer();
     let runs = [0; 2].map(|_| etcd.keystrap("rotate --authority").spawn());
     let changes = runs.map(|run| run.wait().exits(0).changes()).concat();
-    assert_eq!(changes.iter().filter(|change| change.ends_with(" Trust")).count(), 1);
+    assert_eq!(
+        changes
+            .iter()
+            .filter(|change| change.ends_with(" Trust"))
+            .count(),
+        1
+    );
     assert_eq!(etcd.restarts(), [2; 3]);
     writer.finish_unharmed();
 }
@@ -105,8 +143,15 @@ fn the_old_ca_stays_until_a_late_volume_has_refreshed() {
     etcd.node.set("etcd-1", |slot| slot.is_late = true);
     let mut rotation = etcd.keystrap("rotate --authority").spawn();
     rotation.wait_for_log("waiting for etcd-1 to serve the new leaf");
-    let status = etcd.keystrap("status").ok().says("pod/etcd-1").says("not the stored certificate");
-    assert_eq!(status.json()["components"][0]["rotation"]["phase"], "switch");
+    let status = etcd
+        .keystrap("status")
+        .ok()
+        .says("pod/etcd-1")
+        .says("not the stored certificate");
+    assert_eq!(
+        status.json()["components"][0]["rotation"]["phase"],
+        "switch"
+    );
     assert_eq!(tls::certificates(&etcd.root()["ca.crt"]).len(), 2);
     etcd.node.set("etcd-1", |slot| slot.is_late = false);
     rotation.wait().exits(0);
@@ -154,13 +199,26 @@ fn nothing_is_evicted_past_a_sick_member_or_a_budget() {
     let etcd = Etcd::install("--set readinessProbe=null");
     let writer = etcd.writer();
     etcd.node.set("etcd-1", |slot| slot.is_down = true);
-    eventually("the member is down", || !etcd.node.slot("etcd-1").is_running);
-    etcd.keystrap("rotate --authority --timeout 5s").run().exits(1).says("nothing was restarted").says("etcd-1");
+    eventually("the member is down", || {
+        !etcd.node.slot("etcd-1").is_running
+    });
+    etcd.keystrap("rotate --authority --timeout 5s")
+        .run()
+        .exits(1)
+        .says("nothing was restarted")
+        .says("etcd-1");
     etcd.node.set("etcd-1", |slot| slot.is_down = false);
     etcd.keystrap("wait").ok();
 
-    etcd.namespace.patch("poddisruptionbudgets/etcd", json!({"spec": {"maxUnavailable": 0}}));
-    etcd.keystrap("rotate --authority --timeout 12s").run().exits(1).says("can't be evicted").says("disruption budget");
+    etcd.namespace.patch(
+        "poddisruptionbudgets/etcd",
+        json!({"spec": {"maxUnavailable": 0}}),
+    );
+    etcd.keystrap("rotate --authority --timeout 12s")
+        .run()
+        .exits(1)
+        .says("can't be evicted")
+        .says("disruption budget");
     assert_eq!(etcd.restarts(), [0; 3]);
     writer.finish_unharmed();
 }

@@ -27,20 +27,35 @@ fn an_api_server_may_be_absent_at_first_and_restart_during_a_wait() {
 
 #[test]
 fn a_role_binding_may_come_late_and_a_token_may_rotate() {
-    let namespace = with_plan(&format!("- {{name: first, rollout: {{objects: [configmap/go]}}}}\n{}", pki("")));
+    let namespace = with_plan(&format!(
+        "- {{name: first, rollout: {{objects: [configmap/go]}}}}\n{}",
+        pki("")
+    ));
     let account = namespace.account("job");
     namespace.put_secret("anchor", &[]);
     account.write_token(json!({"apiVersion": "v1", "kind": "Secret", "name": "anchor"}));
     namespace.write("old.token", namespace.read("job.token"));
     let mut run = account.keystrap("deploy").spawn();
     eventually("it has been turned away", || account.requests().len() > 2);
-    namespace.apply(&namespace.keystrap("rbac -o table --service-account job").ok().stdout);
+    namespace.apply(
+        &namespace
+            .keystrap("rbac -o table --service-account job")
+            .ok()
+            .stdout,
+    );
     run.wait_for_log("configmap/go: ");
 
     account.write_token(json!(null));
     namespace.delete("secrets/anchor");
     eventually("the old token is dead", || {
-        namespace.kubectl(&format!("get --raw /api --token {}", namespace.read("old.token"))).run().code == 1
+        namespace
+            .kubectl(&format!(
+                "get --raw /api --token {}",
+                namespace.read("old.token")
+            ))
+            .run()
+            .code
+            == 1
     });
     namespace.apply(&config_map("go", ""));
     run.wait().exits(0);
@@ -50,12 +65,22 @@ fn a_role_binding_may_come_late_and_a_token_may_rotate() {
 #[test]
 fn a_watch_outlasts_one_fault_after_another() {
     let namespace = Namespace::create();
-    let mut faults =
-        [Fault::Drop, Fault::ExpireWatch, Fault::Throttle, Fault::Status(503), Fault::Status(410), Fault::LoseAnswer]
-            .into_iter();
-    let proxy = Proxy::start(&namespace, move |seen| seen.is_watch().then(|| faults.next()).flatten());
+    let mut faults = [
+        Fault::Drop,
+        Fault::ExpireWatch,
+        Fault::Throttle,
+        Fault::Status(503),
+        Fault::Status(410),
+        Fault::LoseAnswer,
+    ]
+    .into_iter();
+    let proxy = Proxy::start(&namespace, move |seen| {
+        seen.is_watch().then(|| faults.next()).flatten()
+    });
     let waiting = proxy.front(namespace.keystrap("wait configmap/go")).spawn();
-    eventually("it has met every fault", || proxy.seen().iter().filter(|seen| seen.is_watch()).count() == 7);
+    eventually("it has met every fault", || {
+        proxy.seen().iter().filter(|seen| seen.is_watch()).count() == 7
+    });
     namespace.apply(&config_map("go", ""));
     waiting.wait().exits(0);
 }
@@ -66,7 +91,8 @@ fn assert_final(namespace: &Namespace, line: &str, code: i32, cause: &str) {
     let proxy = Proxy::start(namespace, |_| None);
     let failed = proxy.run(namespace.keystrap(line)).exits(code).says(cause);
     assert!(
-        !failed.stderr.contains("not allowed to") && proxy.seen().iter().filter(|seen| seen.is_write()).count() <= 1,
+        !failed.stderr.contains("not allowed to")
+            && proxy.seen().iter().filter(|seen| seen.is_write()).count() <= 1,
         "{failed}"
     );
 }
@@ -77,19 +103,36 @@ fn what_cannot_succeed_is_named_and_not_retried() {
     let refuses = |namespace: &Namespace, cause: &str| {
         let probe = json!({"metadata": {"name": "probe"}});
         eventually("Secrets are refused", || {
-            namespace.plane.api.call("POST", &namespace.url("secrets?dryRun=All"), &probe).1.to_string().contains(cause)
+            namespace
+                .plane
+                .api
+                .call("POST", &namespace.url("secrets?dryRun=All"), &probe)
+                .1
+                .to_string()
+                .contains(cause)
         });
     };
-    assert_final(&prepared(), "deploy -n absent", 1, "the namespace does not exist");
+    assert_final(
+        &prepared(),
+        "deploy -n absent",
+        1,
+        "the namespace does not exist",
+    );
 
     let terminating = prepared();
-    terminating.post("configmaps", json!({"metadata": {"name": "hold", "finalizers": ["example.com/hold"]}}));
+    terminating.post(
+        "configmaps",
+        json!({"metadata": {"name": "hold", "finalizers": ["example.com/hold"]}}),
+    );
     terminating.delete("/api/v1/namespaces/$NS");
     refuses(&terminating, "terminated");
     assert_final(&terminating, "deploy", 1, "the namespace is terminating");
 
     let full = prepared();
-    full.post("resourcequotas", json!({"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}}));
+    full.post(
+        "resourcequotas",
+        json!({"metadata": {"name": "none"}, "spec": {"hard": {"secrets": "0"}}}),
+    );
     refuses(&full, "exceeded quota");
     assert_final(&full, "deploy", 1, "exceeded quota: none");
 
@@ -113,7 +156,12 @@ spec:
     frozen.keystrap("deploy").ok();
     frozen.patch("secrets/server", json!({"immutable": true}));
     frozen.keystrap("deploy").ok();
-    assert_final(&frozen, "rotate --authority", 3, "secret/server in namespace");
+    assert_final(
+        &frozen,
+        "rotate --authority",
+        3,
+        "secret/server in namespace",
+    );
     assert_final(&frozen, "rotate", 3, "is immutable");
 
     let crowded = prepared();
@@ -123,14 +171,24 @@ spec:
 
 #[test]
 fn no_proxy_keeps_the_api_server_away_from_the_proxy() {
-    let (namespace, listener) = (Namespace::create(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (namespace, listener) = (
+        Namespace::create(),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     listener.set_nonblocking(true).unwrap();
     let proxy = format!("http://{}", listener.local_addr().unwrap());
     namespace.plan(&pki(""));
-    namespace.write("by-name", namespace.read("kubeconfig").replace("127.0.0.1", "localhost"));
-    for (kubeconfig, no_proxy) in
-        [("kubeconfig", "a.example,127.0.0.1"), ("kubeconfig", "127.0.0.0/8"), ("by-name", "localhost")]
-    {
+    namespace.write(
+        "by-name",
+        namespace
+            .read("kubeconfig")
+            .replace("127.0.0.1", "localhost"),
+    );
+    for (kubeconfig, no_proxy) in [
+        ("kubeconfig", "a.example,127.0.0.1"),
+        ("kubeconfig", "127.0.0.0/8"),
+        ("by-name", "localhost"),
+    ] {
         namespace
             .keystrap(&format!("deploy --kubeconfig {kubeconfig}"))
             .env("HTTPS_PROXY", &proxy)
@@ -149,13 +207,26 @@ fn no_proxy_keeps_the_api_server_away_from_the_proxy() {
         "--tmpfs /run --ro-bind {} /run/secrets/kubernetes.io/serviceaccount",
         namespace.path("account").display()
     );
-    let in_cluster = keystrap().arg("deploy").arg("-f").arg(namespace.path("plan.yaml")).env("KUBECONFIG", "");
+    let in_cluster = keystrap()
+        .arg("deploy")
+        .arg("-f")
+        .arg(namespace.path("plan.yaml"))
+        .env("KUBECONFIG", "");
     let in_cluster = in_cluster
         .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         .env("KUBERNETES_SERVICE_PORT", namespace.plane.port.to_string());
-    in_cluster.env("HTTPS_PROXY", &proxy).env("NO_PROXY", "127.0.0.0/8").sandboxed(&mount).ok().says("no changes");
+    in_cluster
+        .env("HTTPS_PROXY", &proxy)
+        .env("NO_PROXY", "127.0.0.0/8")
+        .sandboxed(&mount)
+        .ok()
+        .says("no changes");
     assert!(listener.accept().is_err());
 
-    namespace.keystrap("deploy --timeout 1s").env("HTTPS_PROXY", &proxy).run().exits(1);
+    namespace
+        .keystrap("deploy --timeout 1s")
+        .env("HTTPS_PROXY", &proxy)
+        .run()
+        .exits(1);
     assert!(listener.accept().is_ok(), "without NO_PROXY it is used");
 }

@@ -11,7 +11,8 @@ use testbed::{Namespace, eventually, text, tls};
 
 use crate::fixtures::*;
 
-pub(crate) const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/$NS";
+pub(crate) const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/$NS";
 
 /// A configuration named after the namespace, for the labelled ConfigMaps in it. `bundle` is a field or nothing.
 pub(crate) fn configuration(kind: &str, port: u16, bundle: &str) -> String {
@@ -61,7 +62,9 @@ impl Webhook {
                 200,
                 json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": verdict}).to_string(),
             );
-            response.headers_mut().insert("connection", "close".parse().unwrap());
+            response
+                .headers_mut()
+                .insert("connection", "close".parse().unwrap());
             std::future::ready(Some(response))
         });
         Self { server, loaded }
@@ -75,21 +78,37 @@ impl Webhook {
 /// What the API server says to an object that the webhook must review.
 pub(crate) fn call(namespace: &Namespace) -> String {
     let object = json!({"metadata": {"name": "probe", "labels": {"review": namespace.name}}});
-    text(&namespace.plane.api.call("POST", &namespace.url("configmaps?dryRun=All"), &object).1["message"]).to_owned()
+    text(
+        &namespace
+            .plane
+            .api
+            .call("POST", &namespace.url("configmaps?dryRun=All"), &object)
+            .1["message"],
+    )
+    .to_owned()
 }
 
 #[test]
 fn the_api_server_reaches_a_webhook_before_during_and_after_a_rotation() {
     let (namespace, webhook) = (Namespace::create(), Webhook::start());
-    namespace.plan(&pki("trust: [{object: validatingwebhookconfiguration/$NS}]").replace("overlap: 0s", "overlap: 1h"));
+    namespace.plan(
+        &pki("trust: [{object: validatingwebhookconfiguration/$NS}]")
+            .replace("overlap: 0s", "overlap: 1h"),
+    );
     let account = namespace.least_account("job", "");
     account.keystrap("deploy").ok().says("Pending");
     let old = namespace.secret("server");
     webhook.load(pair(&old));
-    namespace.apply(&configuration("Validating", webhook.server.port, "caBundle: Cg=="));
+    namespace.apply(&configuration(
+        "Validating",
+        webhook.server.port,
+        "caBundle: Cg==",
+    ));
     account.keystrap("deploy").ok();
     assert_eq!(injected_bundle(&namespace), old["ca.crt"]);
-    eventually("the webhook is called", || call(&namespace).ends_with("reviewed"));
+    eventually("the webhook is called", || {
+        call(&namespace).ends_with("reviewed")
+    });
 
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -100,7 +119,9 @@ fn the_api_server_reaches_a_webhook_before_during_and_after_a_rotation() {
                 .collect::<Vec<String>>()
         });
         for flags in ["", "--overlap 0s --until switch", "--overlap 0s"] {
-            account.keystrap(&format!("rotate --authority {flags}")).ok();
+            account
+                .keystrap(&format!("rotate --authority {flags}"))
+                .ok();
             // The kubelet hands the pod its Secret well after the API server has the bundle.
             std::thread::sleep(std::time::Duration::from_secs(1));
             webhook.load(pair(&namespace.secret("server")));
@@ -108,11 +129,16 @@ fn the_api_server_reaches_a_webhook_before_during_and_after_a_rotation() {
         }
         is_over.store(true, Ordering::Relaxed);
         let answers = caller.join().unwrap();
-        assert_eq!(answers.iter().find(|answer| !answer.ends_with("reviewed")), None);
+        assert_eq!(
+            answers.iter().find(|answer| !answer.ends_with("reviewed")),
+            None
+        );
         assert!(answers.len() > 3);
     });
     webhook.load(pair(&old));
-    eventually("the old certificate is refused", || call(&namespace).contains("unknown authority"));
+    eventually("the old certificate is refused", || {
+        call(&namespace).contains("unknown authority")
+    });
 }
 
 #[test]
@@ -127,7 +153,13 @@ fn every_kind_of_bundle_follows_a_rotation_and_survives_a_server_side_apply() {
         "---\n{{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {{name: v1.api.$NS.example.com}}, spec: {{group: api.$NS.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {service}}}}}\n"
     );
 
-    let objects = [WIDGETS, &conversion, &api_service, &configuration("Mutating", 1, "")].concat();
+    let objects = [
+        WIDGETS,
+        &conversion,
+        &api_service,
+        &configuration("Mutating", 1, ""),
+    ]
+    .concat();
     namespace.apply(&objects);
     namespace.plan(&pki("trust: [{object: crd/widgets.$NS.example.com}, {object: apiservice/v1.api.$NS.example.com}, {object: mutatingwebhookconfiguration/$NS}]"));
     let account = namespace.least_account("job", "");
@@ -139,8 +171,14 @@ fn every_kind_of_bundle_follows_a_rotation_and_survives_a_server_side_apply() {
                 "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.$NS.example.com",
                 "/spec/conversion/webhook/clientConfig/caBundle",
             ),
-            ("/apis/apiregistration.k8s.io/v1/apiservices/v1.api.$NS.example.com", "/spec/caBundle"),
-            (&VALIDATING.replace("validating", "mutating"), "/webhooks/0/clientConfig/caBundle"),
+            (
+                "/apis/apiregistration.k8s.io/v1/apiservices/v1.api.$NS.example.com",
+                "/spec/caBundle",
+            ),
+            (
+                &VALIDATING.replace("validating", "mutating"),
+                "/webhooks/0/clientConfig/caBundle",
+            ),
         ] {
             assert_eq!(
                 decoded(namespace.get(url).unwrap().pointer(field).unwrap()),
@@ -155,8 +193,15 @@ fn every_kind_of_bundle_follows_a_rotation_and_survives_a_server_side_apply() {
 #[test]
 fn a_chart_under_helm_4_upgrades_over_the_injected_bundle() {
     let namespace = Namespace::create();
-    chart(&namespace, "app", "1.0.0", &configuration("Validating", 1, ""));
-    namespace.plan(&pki("trust: [{object: validatingwebhookconfiguration/$NS}]"));
+    chart(
+        &namespace,
+        "app",
+        "1.0.0",
+        &configuration("Validating", 1, ""),
+    );
+    namespace.plan(&pki(
+        "trust: [{object: validatingwebhookconfiguration/$NS}]",
+    ));
     for _ in 0..2 {
         namespace.tool("helm", "upgrade --install app app").ok();
         namespace.keystrap("deploy").ok();

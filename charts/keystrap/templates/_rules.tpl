@@ -40,24 +40,29 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- include "keystrap.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
 {{- range ternary $leaves (append $leaves $authority) (not (empty $authority.external)) -}}
 {{- include "keystrap.allow" (list $at .namespace "secret" "" "create") -}}
+{{- include "keystrap.allow" (list $at .namespace "pod" "" "list") -}}
 {{- include "keystrap.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
 {{- end -}}
-{{- if not $authority.external }}{{ range $leaves }}{{ include "keystrap.allow" (list $at .namespace "pod" "" "list") }}{{ end }}{{ end -}}
 {{- range $pki.trust | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
 {{- $holdsKeys := has $object.resource (list "secrets" "configmaps") -}}
-{{- if $holdsKeys }}{{ include "keystrap.allow" (list $at .namespace $object.kind "" "create") }}{{ end -}}
+{{- if $holdsKeys }}{{ include "keystrap.allow" (list $at .namespace $object.kind "" "create") }}{{ include "keystrap.allow" (list $at .namespace "pod" "" "list") }}{{ end -}}
 {{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
 {{- end -}}
-{{- range $pki.consumers | default list | compact -}}
+{{- include "keystrap.needs.consumers" (list $at $pki.consumers) -}}
+{{- end -}}
+
+{{- define "keystrap.needs.consumers" -}}
+{{- $at := first . -}}
+{{- range last . | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
-{{- $evicts := eq $object.resource "statefulsets" -}}
-{{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary "get" "get patch" $evicts)) -}}
-{{- include "keystrap.allow" (list $at .namespace "pod" "" "list") -}}
-{{- if $evicts -}}
+{{- $restarts := ne (lower (trim (toString .restartOn))) "never" -}}
+{{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary "get patch" "get" (and $restarts (ne $object.resource "statefulsets")))) -}}
+{{- include "keystrap.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (not (empty .refresh)))) -}}
+{{- if and $restarts (or (ne $object.resource "deployments") (.probes | default list | compact)) -}}
 {{- include "keystrap.allow" (list $at .namespace "eviction" "" "create") -}}
 {{- include "keystrap.allow" (list $at .namespace "lease" "" "create") -}}
-{{- include "keystrap.allow" (list $at .namespace "lease" (printf "keystrap-statefulset-%s" (lower $object.name)) "get update") -}}
+{{- include "keystrap.allow" (list $at .namespace "lease" (printf "keystrap-%s-%s" (trimSuffix "s" $object.resource) (lower $object.name)) "get update") -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

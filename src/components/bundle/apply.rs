@@ -5,11 +5,12 @@ use base64::prelude::BASE64_STANDARD;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
+use super::error::BundleError;
 use crate::cluster::CONCURRENCY;
 use crate::components::rollout::waiting::{self, Target};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::{self, Fields};
-use crate::lifecycle::{Change, Context};
+use crate::lifecycle::{Attempt, Change, Context};
 use crate::objects::kind::{self, CRD, KindRef, SECRET};
 use crate::plan::manifest::Manifest;
 
@@ -42,7 +43,12 @@ pub(super) fn stage(named: &KindRef) -> usize {
         &[ROLE_BINDING, CLUSTER_ROLE_BINDING, SERVICE, CLAIM],
     ];
     // A webhook would block the very objects that serve it. Custom objects follow their controllers, and so are removed before them.
-    let late = [VALIDATING_WEBHOOK, MUTATING_WEBHOOK, API_SERVICE, ADMISSION_BINDING];
+    let late = [
+        VALIDATING_WEBHOOK,
+        MUTATING_WEBHOOK,
+        API_SERVICE,
+        ADMISSION_BINDING,
+    ];
     let is_among = |kinds: &[&Kind]| kinds.iter().any(|kind| named.is(kind));
     let usual = if is_among(&late) {
         5
@@ -51,18 +57,30 @@ pub(super) fn stage(named: &KindRef) -> usize {
     } else {
         4
     };
-    early.iter().position(|kinds| is_among(kinds)).unwrap_or(usual)
+    early
+        .iter()
+        .position(|kinds| is_among(kinds))
+        .unwrap_or(usual)
 }
 
 /// A Secret's `stringData` is moved into `data`, the field that the server keeps track of.
 pub(crate) fn prepared(manifest: &Manifest) -> Manifest {
     let mut manifest = manifest.clone();
     if manifest.object.kind.is(SECRET)
-        && let Some(Value::Object(texts)) = manifest.body.as_object_mut().and_then(|body| body.remove("stringData"))
+        && let Some(Value::Object(texts)) = manifest
+            .body
+            .as_object_mut()
+            .and_then(|body| body.remove("stringData"))
     {
         for (key, value) in texts {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            json::set(&mut manifest.body, &["data", &key], BASE64_STANDARD.encode(text).into());
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            json::set(
+                &mut manifest.body,
+                &["data", &key],
+                BASE64_STANDARD.encode(text).into(),
+            );
         }
     }
     manifest
@@ -70,14 +88,24 @@ pub(crate) fn prepared(manifest: &Manifest) -> Manifest {
 
 pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Result<()> {
     for Manifest { object, body } in orders.iter().map(|order| &order.manifest) {
-        if !object.kind.may_be_custom() && context.cluster()?.resolve(&object.kind).await?.is_none() {
-            let (kind, api_version) = (body.text("/kind"), body.text("/apiVersion"));
-            return Err(Error::Failed(format!("{object}: the API server has no kind `{kind}` in {api_version}")));
+        if !object.kind.may_be_custom() && context.cluster()?.resolve(&object.kind).await?.is_none()
+        {
+            let (kind, api_version) = (
+                body.text("/kind").to_owned(),
+                body.text("/apiVersion").to_owned(),
+            );
+            return Err(BundleError::UnknownKind {
+                object: object.clone(),
+                kind,
+                api_version,
+            }
+            .into());
         }
     }
     orders.sort_by_key(|order| stage(&order.manifest.object.kind));
-    for group in orders.chunk_by(|left, right| stage(&left.manifest.object.kind) == stage(&right.manifest.object.kind))
-    {
+    for group in orders.chunk_by(|left, right| {
+        stage(&left.manifest.object.kind) == stage(&right.manifest.object.kind)
+    }) {
         futures::stream::iter(group)
             .map(|order| one(order, context))
             .buffer_unordered(CONCURRENCY)
@@ -97,7 +125,11 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
 
 async fn one(order: &Order, context: &Context) -> Result<()> {
     let (cluster, object) = (context.cluster()?, &order.manifest.object);
-    let action = if order.live.is_some() { "updated" } else { "created" };
+    let action = if order.live.is_some() {
+        "updated"
+    } else {
+        "created"
+    };
     if context.options.dry_run {
         match cluster.locate(object).await? {
             Some(address) => context.changed(action, &address, order.reason, order.message),
@@ -114,20 +146,28 @@ async fn one(order: &Order, context: &Context) -> Result<()> {
     // Discovery lags an established CRD by a moment.
     let address = context
         .poll(&object.to_string(), async || {
-            Ok(cluster.locate(object).await?.ok_or_else(|| "the API server does not serve its kind".to_owned()))
+            Ok(match cluster.locate(object).await? {
+                Some(address) => Attempt::Done(address),
+                None => Attempt::NotYet("the API server does not serve its kind".to_owned()),
+            })
         })
         .await?;
     let mut body = order.manifest.body.clone();
     match &order.live {
         Some(live) if live.is_terminating() => {
-            waiting::until_gone(vec![(object.clone(), Some(live.uid().to_owned()))], context).await?
+            waiting::until_gone(vec![(object.clone(), Some(live.uid().to_owned()))], context)
+                .await?
         }
         // So that only the object whose owner was checked is changed.
         Some(live) => json::set(&mut body, &["metadata", "uid"], live.uid().into()),
         None => {}
     }
     let applied = cluster.apply(&address, &body).await?;
-    if order.live.as_ref().is_none_or(|live| live.resource_version() != applied.resource_version()) {
+    if order
+        .live
+        .as_ref()
+        .is_none_or(|live| live.resource_version() != applied.resource_version())
+    {
         context.changed(action, &address, order.reason, order.message);
     }
     Ok(())

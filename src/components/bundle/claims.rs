@@ -31,24 +31,36 @@ pub(super) fn bundle_id(namespace: &str, plan: &str, component: &str) -> String 
 
 impl PlanClaims {
     pub(crate) fn of(plan: &Plan, selected: &[String]) -> Self {
-        let mut claims =
-            Self { plan: plan.name.clone(), bundles: Vec::new(), secrets: Vec::new(), release_namespaces: Vec::new() };
+        let mut claims = Self {
+            plan: plan.name.clone(),
+            bundles: Vec::new(),
+            secrets: Vec::new(),
+            release_namespaces: Vec::new(),
+        };
         for component in &plan.components {
             let is_selected = selected.contains(&component.name);
             match &component.body {
                 Body::Bundle(bundle) => claims.bundles.push(BundleClaims {
                     id: bundle_id(&bundle.namespace, &plan.name, &component.name),
                     inventory: inventory::address(&bundle.namespace, &plan.name, &component.name),
-                    objects: bundle.manifests.iter().map(|one| (Entry::of(one), one.object.clone())).collect(),
+                    objects: bundle
+                        .manifests
+                        .iter()
+                        .map(|one| (Entry::of(one), one.object.clone()))
+                        .collect(),
                     is_selected,
                 }),
                 Body::Pki(pki) => {
                     let leaves = pki.leaves.iter().map(|leaf| &leaf.secret);
                     for secret in leaves.chain([&pki.authority.secret]) {
-                        claims.secrets.push((secret.clone(), !pki.delete_on_destroy));
+                        claims
+                            .secrets
+                            .push((secret.clone(), !pki.delete_on_destroy));
                     }
                 }
-                Body::Release(release) => claims.release_namespaces.push((release.namespace.clone(), is_selected)),
+                Body::Release(release) => claims
+                    .release_namespaces
+                    .push((release.namespace.clone(), is_selected)),
                 Body::Rollout(_) | Body::Etcd(_) | Body::Migration(_) => {}
             }
         }
@@ -69,13 +81,20 @@ impl PlanClaims {
         let [namespace, plan, component] = owner.split('/').collect::<Vec<&str>>()[..] else {
             return None;
         };
-        if plan == self.plan && self.bundles.iter().any(|bundle| bundle.inventory.namespace == namespace) {
+        if plan == self.plan
+            && self
+                .bundles
+                .iter()
+                .any(|bundle| bundle.inventory.namespace == namespace)
+        {
             return Some(inventory::address(namespace, plan, component));
         }
         None
     }
 
     pub(super) fn has_inventory(&self, inventory: &Address) -> bool {
-        self.bundles.iter().any(|bundle| bundle.inventory == *inventory)
+        self.bundles
+            .iter()
+            .any(|bundle| bundle.inventory == *inventory)
     }
 }

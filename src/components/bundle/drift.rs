@@ -33,11 +33,18 @@ impl Drift {
 
 pub(super) fn stamp(manifest: &mut Value) {
     let digest = fingerprint([manifest.to_string()]);
-    json::set(manifest, &["metadata", "annotations", DIGEST], digest.into());
+    json::set(
+        manifest,
+        &["metadata", "annotations", DIGEST],
+        digest.into(),
+    );
 }
 
 pub(super) fn of(desired: &Manifest, live: Option<&Value>) -> Option<Drift> {
-    let (stamped, is_custom) = (&desired.body, !matches!(desired.object.kind, KindRef::BuiltIn(_)));
+    let (stamped, is_custom) = (
+        &desired.body,
+        !matches!(desired.object.kind, KindRef::BuiltIn(_)),
+    );
     let Some(live) = live.filter(|live| !live.is_terminating()) else {
         return Some(Drift::Missing);
     };
@@ -52,17 +59,31 @@ pub(super) fn of(desired: &Manifest, live: Option<&Value>) -> Option<Drift> {
     for untracked in ["/apiVersion", "/kind", "/status", "/metadata/name"] {
         tracked.pointer_mut(untracked).map(Value::take);
     }
-    let is_whole = |set: &Value| covers(set, &tracked) && !(is_custom && has_lost_map(set, &tracked, live));
-    (!ours.is_some_and(|entry| is_whole(&entry["fieldsV1"]))).then_some(Drift::Edited)
+    let is_whole =
+        |set: &Value| covers(set, &tracked) && !(is_custom && has_lost_map(set, &tracked, live));
+    if ours.is_some_and(|entry| is_whole(&entry["fieldsV1"])) {
+        None
+    } else {
+        Some(Drift::Edited)
+    }
 }
 
 /// A map with no schema that has lost all our fields looks like a leaf of the set, so there the values must tell.
 fn has_lost_map(set: &Value, value: &Value, live: &Value) -> bool {
     let is_leaf = set.as_object().is_none_or(serde_json::Map::is_empty);
-    value.as_object().into_iter().flatten().any(|(name, inner)| match inner {
-        Value::Object(_) => has_lost_map(&set[format!("f:{name}")], inner, &live[name]),
-        other => is_leaf && !is_blank(other) && !other.is_array() && !crate::plan::values::same(other, &live[name]),
-    })
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .any(|(name, inner)| match inner {
+            Value::Object(_) => has_lost_map(&set[format!("f:{name}")], inner, &live[name]),
+            other => {
+                is_leaf
+                    && !is_blank(other)
+                    && !other.is_array()
+                    && !crate::plan::values::same(other, &live[name])
+            }
+        })
 }
 
 /// In a field set, `f:` names a field, `k:` a list item by its keys and `v:` one by its value. `{}` is a leaf.
@@ -72,11 +93,15 @@ fn covers(set: &Value, value: &Value) -> bool {
     };
     let covers_item = |item: &Value| {
         members.iter().any(|(name, inner)| {
-            match name.split_once(':').and_then(|(form, text)| Some((form, serde_json::from_str::<Value>(text).ok()?)))
+            match name
+                .split_once(':')
+                .and_then(|(form, text)| Some((form, serde_json::from_str::<Value>(text).ok()?)))
             {
                 // A key that the item leaves out, such as a port's protocol, has its default.
                 Some(("k", Value::Object(keys))) => {
-                    keys.iter().all(|(key, wanted)| item[key].is_null() || item[key] == *wanted) && covers(inner, item)
+                    keys.iter()
+                        .all(|(key, wanted)| item[key].is_null() || item[key] == *wanted)
+                        && covers(inner, item)
                 }
                 Some(("v", wanted)) => wanted == *item,
                 _ => false,
@@ -85,7 +110,9 @@ fn covers(set: &Value, value: &Value) -> bool {
     };
     match value {
         _ if members.is_empty() => true,
-        Value::Object(fields) => fields.iter().all(|(name, inner)| covers(&set[format!("f:{name}")], inner)),
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, inner)| covers(&set[format!("f:{name}")], inner)),
         Value::Array(items) => items.iter().all(covers_item),
         _ => true,
     }

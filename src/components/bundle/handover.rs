@@ -28,7 +28,8 @@ pub(super) async fn strike(taken: TakenOver, claims: &PlanClaims, context: &Cont
         let mut inventory = Inventory::read(&address, context).await?;
         let mut rest: BTreeSet<Entry> = inventory.entries.clone();
         rest.retain(|entry| !objects.iter().any(|object| entry.names(object)));
-        let is_obsolete = rest.is_empty() && inventory.kept.is_empty() && !claims.has_inventory(&address);
+        let is_obsolete =
+            rest.is_empty() && inventory.kept.is_empty() && !claims.has_inventory(&address);
         match &inventory.record {
             Some(record) if is_obsolete => context.store.delete(&address, record).await?,
             _ => inventory.write(rest, Vec::new(), context).await?,

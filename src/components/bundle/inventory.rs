@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::components::MANAGED_BY;
-use crate::error::{Error, Result};
+use super::error::BundleError;
+use crate::error::Result;
 use crate::json::Fields;
 use crate::lifecycle::Context;
+use crate::material::MANAGED_BY;
 use crate::objects::kind::{CONFIG_MAP, KindRef};
 use crate::objects::{Address, ObjectRef};
 use crate::plan::manifest::Manifest;
@@ -20,7 +21,11 @@ const KEPT_KEY: &str = "kept.json";
 
 /// Neither a plan's name nor a component's has a dot, so no two bundles share this name.
 pub(super) fn address(namespace: &str, plan: &str, component: &str) -> Address {
-    Address::new(CONFIG_MAP, namespace, &format!("keystrap.{plan}.{component}"))
+    Address::new(
+        CONFIG_MAP,
+        namespace,
+        &format!("keystrap.{plan}.{component}"),
+    )
 }
 
 /// No version is stored, so that an object stays the same when its manifest moves to a newer one.
@@ -34,9 +39,18 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn of(manifest: &Manifest) -> Self {
-        let group = manifest.body.text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
-        let is_cluster_wide = matches!(manifest.object.kind, KindRef::BuiltIn(kind) if !kind.namespaced);
-        let namespace = if is_cluster_wide { String::new() } else { manifest.object.namespace.clone() };
+        let group = manifest
+            .body
+            .text("/apiVersion")
+            .split_once('/')
+            .map_or("", |(group, _)| group);
+        let is_cluster_wide =
+            matches!(manifest.object.kind, KindRef::BuiltIn(kind) if !kind.namespaced);
+        let namespace = if is_cluster_wide {
+            String::new()
+        } else {
+            manifest.object.namespace.clone()
+        };
         Self {
             group: group.to_owned(),
             kind: manifest.body.text("/kind").to_owned(),
@@ -74,12 +88,21 @@ impl<'a> Inventory<'a> {
     pub(super) async fn read(address: &'a Address, context: &Context) -> Result<Self> {
         let record = context.store.read(address).await?;
         let list = |key: &str| {
-            let text = record.as_ref().and_then(|record| record.get(key)).unwrap_or(b"[]");
-            serde_json::from_slice(text).map_err(|error| {
-            Error::Refused(format!("the inventory in {} is damaged ({error}). Restore it, or delete it, which forgets what is left to prune", address.located()))
-        })
+            let text = record
+                .as_ref()
+                .and_then(|record| record.get(key))
+                .unwrap_or(b"[]");
+            serde_json::from_slice(text).map_err(|error| BundleError::DamagedInventory {
+                inventory: address.clone(),
+                error,
+            })
         };
-        Ok(Self { address, entries: list(KEY)?, kept: list(KEPT_KEY)?, record })
+        Ok(Self {
+            address,
+            entries: list(KEY)?,
+            kept: list(KEPT_KEY)?,
+            record,
+        })
     }
 
     /// False if someone else wrote first.
@@ -96,10 +119,17 @@ impl<'a> Inventory<'a> {
         self.kept.extend(spared);
         self.kept.retain(|entry| !entries.contains(entry));
         for (key, list) in [(KEY, &entries), (KEPT_KEY, &self.kept)] {
-            edit.put(key, serde_json::to_vec(list).map_err(|error| Error::Failed(error.to_string()))?);
+            edit.put(
+                key,
+                serde_json::to_vec(list).expect("a list of texts can be written as JSON"),
+            );
         }
-        edit.labels.insert(MANAGED_BY.0.to_owned(), Some(MANAGED_BY.1.to_owned()));
-        self.record = context.store.write(self.address, self.record.as_ref(), &edit).await?;
+        edit.labels
+            .insert(MANAGED_BY.0.to_owned(), Some(MANAGED_BY.1.to_owned()));
+        self.record = context
+            .store
+            .write(self.address, self.record.as_ref(), &edit)
+            .await?;
         self.entries = entries;
         Ok(self.record.is_some())
     }

@@ -3,6 +3,7 @@
 pub(crate) mod apply;
 mod claims;
 mod drift;
+mod error;
 mod handover;
 mod inventory;
 mod owner;
@@ -13,18 +14,20 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use super::rollout::waiting::{self, Target};
 use crate::cluster::CONCURRENCY;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::{self, Fields};
-use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
-use crate::objects::Address;
+use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::NAMESPACE;
+use crate::objects::{Address, typed};
 use crate::plan::manifest::Manifest;
 use crate::prose::first_few;
 use drift::Drift;
+use error::{BundleError, OtherOwner};
 use inventory::{Entry, Inventory};
 use owner::OWNER;
 
@@ -46,22 +49,37 @@ impl Bundle {
         let cluster = context.cluster()?;
         let pair = async |manifest: &Manifest| {
             let mut desired = apply::prepared(manifest);
-            json::set(&mut desired.body, &["metadata", "annotations", OWNER], self.id.as_str().into());
+            json::set(
+                &mut desired.body,
+                &["metadata", "annotations", OWNER],
+                self.id.as_str().into(),
+            );
             drift::stamp(&mut desired.body);
             let live = cluster.find(&manifest.object).await?;
             let drift = match &live {
                 Some((address, object)) if self.borrows(address, object, manifest)? => None,
                 _ => drift::of(&desired, live.as_ref().map(|(_, object)| object)),
             };
-            Ok(Pair { desired, live, drift })
+            Ok(Pair {
+                desired,
+                live,
+                drift,
+            })
         };
-        futures::stream::iter(&self.spec.manifests).map(pair).buffered(CONCURRENCY).try_collect().await
+        futures::stream::iter(&self.spec.manifests)
+            .map(pair)
+            .buffered(CONCURRENCY)
+            .try_collect()
+            .await
     }
 
     fn taken_over(&self, pairs: &[Pair]) -> handover::TakenOver {
         let mut taken = handover::TakenOver::new();
         for (address, live) in pairs.iter().filter_map(|pair| pair.live.as_ref()) {
-            if let Some(inventory) = self.claims.former_inventory(live.annotation(OWNER), address) {
+            if let Some(inventory) = self
+                .claims
+                .former_inventory(live.annotation(OWNER), address)
+            {
                 taken.entry(inventory).or_default().push(address.clone());
             }
         }
@@ -70,31 +88,54 @@ impl Bundle {
 
     /// Whether the object is used as it is, without becoming the bundle's: a namespace that was there first.
     fn borrows(&self, address: &Address, live: &Value, manifest: &Manifest) -> Result<bool> {
-        let controller = live.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
-        let owner = match (
-            live.annotation(OWNER),
+        let mark = live.annotation(OWNER);
+        if self.owns(mark, address) {
+            return Ok(false);
+        }
+        let metadata: ObjectMeta = typed(&live["metadata"])?;
+        let controller = metadata
+            .owner_references
+            .into_iter()
+            .flatten()
+            .find(|owner| owner.controller == Some(true));
+        let (release, plan) = (
             live.annotation("meta.helm.sh/release-name"),
             live.annotation("keystrap/owner"),
-            controller,
-        ) {
-            (bundle, ..) if self.owns(bundle, address) => return Ok(false),
-            ("", "", "", None) if self.spec.adopt => return Ok(false),
-            ("", "", "", None) => "was not created by this bundle. Set `adopt: true` to take it over".to_owned(),
-            ("", "", "", Some(controller)) => {
-                format!("is controlled by the {} {}", controller.text("/kind"), controller.text("/name"))
+        );
+        let owner = if !mark.is_empty() {
+            OtherOwner::Bundle(mark.to_owned())
+        } else if !release.is_empty() {
+            OtherOwner::Release(release.to_owned())
+        } else if !plan.is_empty() {
+            OtherOwner::Plan(plan.to_owned())
+        } else if let Some(controller) = controller {
+            OtherOwner::Controller {
+                kind: controller.kind,
+                name: controller.name,
             }
-            ("", "", plan, _) => format!("holds certificates of the plan `{plan}`"),
-            ("", release, ..) => format!("belongs to the Helm release `{release}`"),
-            (bundle, ..) => format!(
-                "belongs to the bundle {bundle}. Remove its annotation {OWNER} and set `adopt: true` to take it over"
-            ),
+        } else if self.spec.adopt {
+            return Ok(false);
+        } else {
+            OtherOwner::Unknown
         };
-        let has_all =
-            |field: &str| manifest.body.strings(field).iter().all(|(key, value)| live.at(field)[key] == *value);
-        match address.kind.is(NAMESPACE) && has_all("/metadata/labels") && has_all("/metadata/annotations") {
-            true => Ok(true),
-            false => Err(Error::Refused(format!("{} exists already and {owner}", address.located()))),
+        let has_all = |field: &str| {
+            manifest
+                .body
+                .strings(field)
+                .iter()
+                .all(|(key, value)| live.at(field)[key] == *value)
+        };
+        if address.kind.is(NAMESPACE)
+            && has_all("/metadata/labels")
+            && has_all("/metadata/annotations")
+        {
+            return Ok(true);
         }
+        Err(BundleError::NotOurs {
+            object: address.clone(),
+            owner,
+        }
+        .into())
     }
 
     /// False if another run changed the inventory in between.
@@ -109,10 +150,18 @@ impl Bundle {
 
         // The inventory goes ahead of everything but the namespace that it lives in.
         let (home, rest): (Vec<Pair>, Vec<Pair>) = pairs.into_iter().partition(|pair| {
-            pair.desired.object.kind.is(NAMESPACE) && pair.desired.object.name == self.spec.namespace
+            pair.desired.object.kind.is(NAMESPACE)
+                && pair.desired.object.name == self.spec.namespace
         });
         self.apply(home, context).await?;
-        if !inventory.write(inventory.entries.union(&wanted).cloned().collect(), Vec::new(), context).await? {
+        if !inventory
+            .write(
+                inventory.entries.union(&wanted).cloned().collect(),
+                Vec::new(),
+                context,
+            )
+            .await?
+        {
             return Ok(false);
         }
         self.apply(rest, context).await?;
@@ -120,13 +169,24 @@ impl Bundle {
             handover::strike(taken, &self.claims, context).await?;
         }
         let left = remove::prune(self, &departed, &inventory, context).await?;
-        inventory.write(wanted.into_iter().chain(left.moving).collect(), left.spared, context).await
+        inventory
+            .write(
+                wanted.into_iter().chain(left.moving).collect(),
+                left.spared,
+                context,
+            )
+            .await
     }
 
     async fn apply(&self, pairs: Vec<Pair>, context: &Context) -> Result<()> {
         let order = |pair: Pair| {
             let (reason, message) = pair.drift.unwrap_or(Drift::Missing).explain();
-            apply::Order { manifest: pair.desired, live: pair.live.map(|(_, object)| object), reason, message }
+            apply::Order {
+                manifest: pair.desired,
+                live: pair.live.map(|(_, object)| object),
+                reason,
+                message,
+            }
         };
         apply::in_stages(pairs.into_iter().map(order).collect(), context).await
     }
@@ -144,11 +204,10 @@ impl Component for Bundle {
 
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
         let attempt = async || {
-            Ok(if self.converge(context).await? {
-                Ok(())
-            } else {
-                Err("another run is changing the inventory".to_owned())
-            })
+            Ok(Attempt::done_if(
+                self.converge(context).await?,
+                "another run is changing the inventory",
+            ))
         };
         context.poll(&self.inventory.to_string(), attempt).await?;
         Ok(Deployed::Applied)
@@ -162,11 +221,13 @@ impl Component for Bundle {
         waiting::look(&self.targets(), context).await?;
         let wanted: BTreeSet<Entry> = self.spec.manifests.iter().map(Entry::of).collect();
         let inventory = Inventory::read(&self.inventory, context).await?;
-        let drifted = self
-            .compare(context)
-            .await?
-            .into_iter()
-            .filter_map(|pair| Some(format!("{}: {}", pair.desired.object, pair.drift?.explain().1)));
+        let drifted = self.compare(context).await?.into_iter().filter_map(|pair| {
+            Some(format!(
+                "{}: {}",
+                pair.desired.object,
+                pair.drift?.explain().1
+            ))
+        });
         let findings: Vec<String> = drifted
             .chain(
                 inventory
@@ -186,6 +247,16 @@ impl Component for Bundle {
             report.healthy(false, "OutOfDate", message);
         }
         Ok(())
+    }
+
+    async fn status_as_deployed(&self, context: &Context) -> Result<()> {
+        let inventory = Inventory::read(&self.inventory, context).await?;
+        let deployed = self
+            .spec
+            .manifests
+            .iter()
+            .filter(|manifest| inventory.entries.contains(&Entry::of(manifest)));
+        waiting::look(&Vec::from_iter(deployed.map(Target::of)), context).await
     }
 
     async fn destroy(&self, context: &Context) -> Result<()> {

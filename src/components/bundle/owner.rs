@@ -18,7 +18,12 @@ pub(crate) struct Bundle {
 }
 
 impl Bundle {
-    pub(crate) fn new(spec: BundleSpec, plan: &str, component: &str, claims: Rc<PlanClaims>) -> Self {
+    pub(crate) fn new(
+        spec: BundleSpec,
+        plan: &str,
+        component: &str,
+        claims: Rc<PlanClaims>,
+    ) -> Self {
         Self {
             id: claims::bundle_id(&spec.namespace, plan, component),
             inventory: inventory::address(&spec.namespace, plan, component),

@@ -4,17 +4,34 @@ use super::owner::Bundle;
 use crate::components::rollout::permissions_to_explain;
 use crate::json::Fields;
 use crate::lifecycle::Permissions;
-use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, KindRef, NAMESPACE, ROLE, ROLE_BINDING};
+use crate::objects::kind::{
+    CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CRD, KindRef, NAMESPACE, ROLE, ROLE_BINDING,
+};
 use crate::plan::manifest::Manifest;
 
 pub(super) fn to_manage(bundle: &Bundle, permissions: &mut Permissions) {
     to_apply(&bundle.spec.manifests, &["delete"], permissions);
-    bundle.spec.manifests.iter().for_each(|manifest| permissions_to_explain(&manifest.object, permissions));
-    permissions.over(bundle.inventory.kind, &bundle.inventory.namespace, &["create"]);
+    bundle
+        .spec
+        .manifests
+        .iter()
+        .for_each(|manifest| permissions_to_explain(&manifest.object, permissions));
+    permissions.over(
+        bundle.inventory.kind,
+        &bundle.inventory.namespace,
+        &["create"],
+    );
     permissions.on(&bundle.inventory, &["get", "patch", "delete"]);
     // No Role can be put into a namespace that the bundle has yet to create.
-    for manifest in bundle.spec.manifests.iter().filter(|manifest| manifest.object.kind.is(NAMESPACE)) {
-        permissions.created_namespaces.insert(manifest.object.name.clone());
+    for manifest in bundle
+        .spec
+        .manifests
+        .iter()
+        .filter(|manifest| manifest.object.kind.is(NAMESPACE))
+    {
+        permissions
+            .created_namespaces
+            .insert(manifest.object.name.clone());
     }
     permissions.notes.insert(
         "Pruning needs get, list, watch and delete on what has left a bundle: keep the earlier roles until it is gone."
@@ -22,7 +39,11 @@ pub(super) fn to_manage(bundle: &Bundle, permissions: &mut Permissions) {
     );
 }
 
-pub(crate) fn to_apply(manifests: &[Manifest], more_verbs: &[&'static str], permissions: &mut Permissions) {
+pub(crate) fn to_apply(
+    manifests: &[Manifest],
+    more_verbs: &[&'static str],
+    permissions: &mut Permissions,
+) {
     // Server-side apply names its object, so here even `create` can be limited by name.
     let verbs = [&["get", "list", "watch", "create", "patch"], more_verbs].concat();
     for Manifest { object, body } in manifests {
@@ -36,7 +57,11 @@ pub(crate) fn to_apply(manifests: &[Manifest], more_verbs: &[&'static str], perm
         };
         match manifests.iter().find(defines) {
             Some(Manifest { body: crd, .. }) => {
-                let namespace = if crd.text("/spec/scope") == "Cluster" { "" } else { &object.namespace };
+                let namespace = if crd.text("/spec/scope") == "Cluster" {
+                    ""
+                } else {
+                    &object.namespace
+                };
                 permissions.allow(
                     namespace,
                     crd.text("/spec/group"),
@@ -51,9 +76,23 @@ pub(crate) fn to_apply(manifests: &[Manifest], more_verbs: &[&'static str], perm
         if object.kind.is(ROLE) || object.kind.is(CLUSTER_ROLE) {
             permissions.on_named(object, &["escalate"]);
         } else if object.kind.is(ROLE_BINDING) || object.kind.is(CLUSTER_ROLE_BINDING) {
-            let role = if body.text("/roleRef/kind") == ROLE.kind { ROLE } else { CLUSTER_ROLE };
-            let namespace = if object.kind.is(ROLE_BINDING) { object.namespace.as_str() } else { "" };
-            permissions.allow(namespace, role.group, role.plural, Some(body.text("/roleRef/name")), &["bind"]);
+            let role = if body.text("/roleRef/kind") == ROLE.kind {
+                ROLE
+            } else {
+                CLUSTER_ROLE
+            };
+            let namespace = if object.kind.is(ROLE_BINDING) {
+                object.namespace.as_str()
+            } else {
+                ""
+            };
+            permissions.allow(
+                namespace,
+                role.group,
+                role.plural,
+                Some(body.text("/roleRef/name")),
+                &["bind"],
+            );
         }
     }
 }

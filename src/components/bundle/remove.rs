@@ -49,14 +49,22 @@ pub(super) async fn prune(
     if departed.is_empty() {
         return Ok(Left::default());
     }
-    let (doomed, left) = sort_out(bundle, departed, &inventory.kept, Occasion::Prune, context).await?;
+    let (doomed, left) =
+        sort_out(bundle, departed, &inventory.kept, Occasion::Prune, context).await?;
     delete(&doomed, "Pruned", "it has left the bundle", context).await?;
     Ok(left)
 }
 
 pub(super) async fn destroy(bundle: &Bundle, context: &Context) -> Result<()> {
-    delete(&everything(bundle, context).await?, "Destroyed", "it is part of the bundle", context).await?;
-    if let Some(record) = Inventory::read(&bundle.inventory, context).await?.record.filter(|_| !context.options.dry_run)
+    delete(
+        &everything(bundle, context).await?,
+        "Destroyed",
+        "it is part of the bundle",
+        context,
+    )
+    .await?;
+    if !context.options.dry_run
+        && let Some(record) = Inventory::read(&bundle.inventory, context).await?.record
     {
         context.store.delete(&bundle.inventory, &record).await?;
     }
@@ -68,9 +76,19 @@ pub(super) async fn wait_deleted(bundle: &Bundle, context: &Context) -> Result<(
 }
 
 async fn everything(bundle: &Bundle, context: &Context) -> Result<Vec<Doomed>> {
-    let Inventory { mut entries, kept, .. } = Inventory::read(&bundle.inventory, context).await?;
+    let Inventory {
+        mut entries, kept, ..
+    } = Inventory::read(&bundle.inventory, context).await?;
     entries.extend(bundle.spec.manifests.iter().map(Entry::of));
-    Ok(sort_out(bundle, &Vec::from_iter(entries), &kept, Occasion::Destroy, context).await?.0)
+    Ok(sort_out(
+        bundle,
+        &Vec::from_iter(entries),
+        &kept,
+        Occasion::Destroy,
+        context,
+    )
+    .await?
+    .0)
 }
 
 /// Those of the entries that exist, are the bundle's, and may go: in reverse order of their stages.
@@ -84,19 +102,31 @@ async fn sort_out(
     let cluster = context.cluster()?;
     let find = async |entry: &Entry| -> Result<Option<Doomed>> {
         let found = cluster.find(&entry.object()).await?;
-        Ok(found.map(|(address, live)| Doomed { entry: entry.clone(), object: entry.object(), address, live }))
+        Ok(found.map(|(address, live)| Doomed {
+            entry: entry.clone(),
+            object: entry.object(),
+            address,
+            live,
+        }))
     };
-    let found: Vec<Option<Doomed>> =
-        futures::stream::iter(entries).map(find).buffered(CONCURRENCY).try_collect().await?;
+    let found: Vec<Option<Doomed>> = futures::stream::iter(entries)
+        .map(find)
+        .buffered(CONCURRENCY)
+        .try_collect()
+        .await?;
     let mut staying = planned(bundle, occasion, context).await?;
     let (mut doomed, mut left) = (Vec::new(), Left::default());
     for one in found.into_iter().flatten() {
         let is_planned = staying.iter().any(|other| one.entry.names(other));
         let mark = one.live.annotation(OWNER);
-        let is_kept =
-            one.live.annotation("keystrap/keep") == "true" || one.live.annotation("helm.sh/resource-policy") == "keep";
+        let is_kept = one.live.annotation("keystrap/keep") == "true"
+            || one.live.annotation("helm.sh/resource-policy") == "keep";
         if is_planned {
-            let is_still_listed = bundle.spec.manifests.iter().any(|manifest| Entry::of(manifest).names(&one.address));
+            let is_still_listed = bundle
+                .spec
+                .manifests
+                .iter()
+                .any(|manifest| Entry::of(manifest).names(&one.address));
             if mark == bundle.id && !is_still_listed {
                 left.moving.push(one.entry);
             }
@@ -108,13 +138,18 @@ async fn sort_out(
         }
     }
     staying.extend(bystanders(bundle, &doomed, kept, occasion, context).await?);
-    doomed.retain(|one| match dependent(bundle, &one.address, &staying, occasion) {
-        Some(dependent) => {
-            context.warn(format!("{} stays, since deleting it would delete {dependent} too", one.address));
-            false
-        }
-        None => true,
-    });
+    doomed.retain(
+        |one| match dependent(bundle, &one.address, &staying, occasion) {
+            Some(dependent) => {
+                context.warn(format!(
+                    "{} stays, since deleting it would delete {dependent} too",
+                    one.address
+                ));
+                false
+            }
+            None => true,
+        },
+    );
     doomed.sort_by_key(|one| Reverse(stage(&one.object.kind)));
     Ok((doomed, left))
 }
@@ -143,10 +178,17 @@ async fn bystanders(
     context: &Context,
 ) -> Result<Vec<Address>> {
     let cluster = context.cluster()?;
-    if !doomed.iter().any(|one| one.address.kind.is(NAMESPACE) || one.address.kind.is(CRD)) {
+    if !doomed
+        .iter()
+        .any(|one| one.address.kind.is(NAMESPACE) || one.address.kind.is(CRD))
+    {
         return Ok(Vec::new());
     }
-    let secrets = bundle.claims.secrets.iter().filter(|(_, is_retained)| *is_retained || occasion == Occasion::Prune);
+    let secrets = bundle
+        .claims
+        .secrets
+        .iter()
+        .filter(|(_, is_retained)| *is_retained || occasion == Occasion::Prune);
     let mut candidates: Vec<Address> = secrets.map(|(secret, _)| secret.clone()).collect();
     for entry in kept {
         candidates.extend(cluster.locate(&entry.object()).await?);
@@ -165,27 +207,54 @@ async fn bystanders(
 }
 
 /// Something that must stay, and that would go with this namespace or CRD.
-fn dependent(bundle: &Bundle, container: &Address, staying: &[Address], occasion: Occasion) -> Option<String> {
+fn dependent(
+    bundle: &Bundle,
+    container: &Address,
+    staying: &[Address],
+    occasion: Occasion,
+) -> Option<String> {
     if let Some(other) = staying.iter().find(|other| takes_along(container, other)) {
         return Some(other.located());
     }
-    let holds_release = bundle.claims.release_namespaces.iter().any(|(namespace, is_selected)| {
-        container.kind.is(NAMESPACE) && container.name == *namespace && (occasion == Occasion::Prune || !is_selected)
-    });
-    holds_release.then(|| "a release of this plan".to_owned())
+    let holds_release = bundle
+        .claims
+        .release_namespaces
+        .iter()
+        .any(|(namespace, is_selected)| {
+            container.kind.is(NAMESPACE)
+                && container.name == *namespace
+                && (occasion == Occasion::Prune || !is_selected)
+        });
+    if holds_release {
+        Some("a release of this plan".to_owned())
+    } else {
+        None
+    }
 }
 
 fn takes_along(container: &Address, other: &Address) -> bool {
     container.kind.is(NAMESPACE) && other.namespace == container.name
-        || container.kind.is(CRD) && container.name == format!("{}.{}", other.kind.plural, other.kind.group)
+        || container.kind.is(CRD)
+            && container.name == format!("{}.{}", other.kind.plural, other.kind.group)
 }
 
 /// Each stage is gone before the next goes, so that a controller outlives the objects that it finalizes.
-async fn delete(doomed: &[Doomed], reason: &'static str, message: &str, context: &Context) -> Result<()> {
+async fn delete(
+    doomed: &[Doomed],
+    reason: &'static str,
+    message: &str,
+    context: &Context,
+) -> Result<()> {
     let cluster = context.cluster()?;
-    for group in doomed.chunk_by(|left, right| stage(&left.object.kind) == stage(&right.object.kind)) {
+    for group in
+        doomed.chunk_by(|left, right| stage(&left.object.kind) == stage(&right.object.kind))
+    {
         let one = async |one: &Doomed| -> Result<()> {
-            if context.options.dry_run || cluster.delete_exactly(&one.address, one.live.uid(), false).await? {
+            if context.options.dry_run
+                || cluster
+                    .delete_exactly(&one.address, one.live.uid(), false)
+                    .await?
+            {
                 context.changed("deleted", &one.address, reason, message);
             }
             Ok(())
@@ -204,7 +273,10 @@ async fn delete(doomed: &[Doomed], reason: &'static str, message: &str, context:
 
 async fn await_gone(doomed: &[Doomed], context: &Context) -> Result<()> {
     waiting::until_gone(
-        doomed.iter().map(|one| (one.object.clone(), Some(one.live.uid().to_owned()))).collect(),
+        doomed
+            .iter()
+            .map(|one| (one.object.clone(), Some(one.live.uid().to_owned())))
+            .collect(),
         context,
     )
     .await

@@ -8,17 +8,19 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
+use super::error::{CertgenError, Remedy};
 use crate::clock::{DAY, Time};
-use crate::cluster::Failure;
-use crate::components::pki::cert_manager_claim;
-use crate::error::{Error, Result};
+use crate::cluster::{Cluster, Failure};
+use crate::error::Result;
 use crate::json::set;
-use crate::lifecycle::{Component, Context, Deployed};
+use crate::lifecycle::{Attempt, Component, Context, Deployed};
+use crate::material::owner::cert_manager_claim;
 use crate::objects::Address;
 use crate::objects::PatchType;
 use crate::store::Record;
 use crate::x509::{
-    self, AltName, Attribute, Certificate, Encoding, Identity, Key, KeyType, Signer, Subject, Usage, Usages,
+    self, AltName, Attribute, Certificate, Encoding, Identity, Key, KeyType, Signer, Subject,
+    Usage, Usages,
 };
 
 /// Nothing renews these certificates.
@@ -43,10 +45,17 @@ struct Defect {
 impl Component for CreateSecret {
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
         let attempt = async || {
-            Ok(if self.converge(context).await? { Ok(()) } else { Err("another run is writing it".to_owned()) })
+            Ok(Attempt::done_if(
+                self.converge(context).await?,
+                "another run is writing it",
+            ))
         };
         context.poll(&self.secret.to_string(), attempt).await?;
-        context.report().healthy(true, "Valid", format!("{} holds the certificate", self.secret));
+        context.report().healthy(
+            true,
+            "Valid",
+            format!("{} holds the certificate", self.secret),
+        );
         Ok(Deployed::Reported)
     }
 }
@@ -57,36 +66,63 @@ impl CreateSecret {
         let cluster = context.cluster()?;
         let Some(record) = context.store.read(&self.secret).await? else {
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.secret.name}, "type": self.secret_type, "data": self.generate(Vec::new())?});
-            let written =
-                if context.options.dry_run { Ok(secret) } else { cluster.create(&self.secret, &secret).await };
-            return self.note(written, "created", "Missing", "a new CA and certificate", context);
+            let written = if context.options.dry_run {
+                Ok(secret)
+            } else {
+                cluster.create(&self.secret, &secret).await
+            };
+            return self.note(
+                written,
+                "created",
+                "Missing",
+                "a new CA and certificate",
+                context,
+            );
         };
         let Some(defect) = self.inspect(&record, Time::now()) else {
             return Ok(true);
         };
-        let remedy = match (cert_manager_claim(&record), record.annotation("keystrap/owner"), record.immutable) {
-            (Some(_), ..) => {
-                "It belongs to cert-manager: mend its Certificate, or use another --secret-name".to_owned()
-            }
-            (_, Some(plan), _) => format!("It belongs to the plan `{plan}`: mend that, or use another --secret-name"),
-            (.., true) => format!("It is immutable. {}", self.deletion_advice()),
-            _ => match self.repair(&record, context).await? {
-                Err(failure) if failure.is_forbidden() => {
-                    format!("This account may not update it. {}", self.deletion_advice())
+        let remedy = match (
+            cert_manager_claim(&record),
+            record.annotation("keystrap/owner"),
+            record.immutable,
+        ) {
+            (Some(_), ..) => Remedy::CertManager,
+            (_, Some(plan), _) => Remedy::Plan(plan.to_owned()),
+            (.., true) => Remedy::Immutable(self.secret.clone()),
+            _ => match self
+                .repair(
+                    &record,
+                    self.generate(self.still_in_use(&record))?,
+                    context.cluster()?,
+                    context,
+                )
+                .await
+            {
+                Err(failure) if failure.is_forbidden() => Remedy::Forbidden(self.secret.clone()),
+                written => {
+                    return self.note(written, "updated", defect.reason, &defect.message, context);
                 }
-                written => return self.note(written, "updated", defect.reason, &defect.message, context),
             },
         };
-        let finding = format!("{}: {}. {remedy}", self.secret.located(), defect.message);
+        let finding = CertgenError::NotRepaired {
+            secret: self.secret.clone(),
+            defect: defect.message,
+            remedy,
+        };
         if !defect.is_usable {
-            return Err(Error::Failed(finding));
+            return Err(finding.into());
         }
-        context.warn(finding);
+        context.warn(finding.to_string());
         Ok(true)
     }
 
     fn inspect(&self, record: &Record, now: Time) -> Option<Defect> {
-        let unusable = |reason: &'static str, message: String| Defect { reason, message, is_usable: false };
+        let unusable = |reason: &'static str, message: String| Defect {
+            reason,
+            message,
+            is_usable: false,
+        };
         let text = |key: &str| {
             record.get(key).ok_or_else(|| {
                 unusable(
@@ -98,21 +134,33 @@ impl CreateSecret {
                 )
             })
         };
-        let unreadable = |key: &str, error: x509::Error| unusable("Unreadable", format!("{key}: {error}"));
+        let unreadable =
+            |key: &str, error: x509::Error| unusable("Unreadable", format!("{key}: {error}"));
         let check = || -> Result<(), Defect> {
             let [ca_key, cert_key, key_key] = &self.keys;
-            let bundle = Certificate::parse_all(text(ca_key)?).map_err(|error| unreadable(ca_key, error))?;
-            let served = Certificate::parse_all(text(cert_key)?).map_err(|error| unreadable(cert_key, error))?;
+            let bundle =
+                Certificate::parse_all(text(ca_key)?).map_err(|error| unreadable(ca_key, error))?;
+            let served = Certificate::parse_all(text(cert_key)?)
+                .map_err(|error| unreadable(cert_key, error))?;
             let key = Key::parse(text(key_key)?).map_err(|error| unreadable(key_key, error))?;
             let chain = served[0].chain_in(&[bundle.clone(), served.clone()].concat());
             if served[0].key_id != key.id() {
-                return Err(unusable("KeyMismatch", "its key is not its certificate's".to_owned()));
+                return Err(unusable(
+                    "KeyMismatch",
+                    "its key is not its certificate's".to_owned(),
+                ));
             }
             if !chain.iter().any(|link| bundle.contains(link)) {
-                return Err(unusable("OtherIssuer", "its certificate is not signed by its CA".to_owned()));
+                return Err(unusable(
+                    "OtherIssuer",
+                    "its certificate is not signed by its CA".to_owned(),
+                ));
             }
             if let Some(expired) = chain.iter().find(|link| now >= link.not_after) {
-                return Err(unusable("Expired", format!("its certificate or CA expired on {}", expired.not_after)));
+                return Err(unusable(
+                    "Expired",
+                    format!("its certificate or CA expired on {}", expired.not_after),
+                ));
             }
             let lacking: Vec<String> = self
                 .hosts
@@ -132,14 +180,32 @@ impl CreateSecret {
         check().err()
     }
 
-    /// Writes by whichever verb is granted. The old CA stays in the bundle, for pods that still serve its certificate.
-    async fn repair(&self, record: &Record, context: &Context) -> Result<Result<Value, Failure>> {
-        let stored = |key: &str| record.get(key).and_then(|text| Certificate::parse_all(text).ok()).unwrap_or_default();
+    /// The old CA stays in the bundle, for pods that still serve its certificate.
+    fn still_in_use(&self, record: &Record) -> Vec<Certificate> {
+        let stored = |key: &str| {
+            record
+                .get(key)
+                .and_then(|text| Certificate::parse_all(text).ok())
+                .unwrap_or_default()
+        };
         let (served, mut old) = (stored(&self.keys[1]), stored(&self.keys[0]));
-        old.retain(|ca| Time::now() < ca.not_after && served.iter().any(|leaf| leaf.is_issued_by(ca)));
-        let (cluster, data) = (context.cluster()?.optional(), self.generate(old)?);
+        old.retain(|ca| {
+            Time::now() < ca.not_after && served.iter().any(|leaf| leaf.is_issued_by(ca))
+        });
+        old
+    }
+
+    /// Writes by whichever verb is granted.
+    async fn repair(
+        &self,
+        record: &Record,
+        data: Value,
+        cluster: &Cluster,
+        context: &Context,
+    ) -> Result<Value, Failure> {
+        let cluster = cluster.optional();
         if context.options.dry_run {
-            return Ok(Ok(data));
+            return Ok(data);
         }
         match cluster
             .patch(
@@ -150,12 +216,18 @@ impl CreateSecret {
             .await
         {
             Err(failure) if failure.is_forbidden() => {}
-            patched => return Ok(patched),
+            patched => return patched,
         }
         let mut secret = cluster.get(&self.secret).await?.unwrap_or_default();
-        self.keys.iter().for_each(|key| set(&mut secret, &["data", key], data[key].clone()));
-        set(&mut secret, &["metadata", "resourceVersion"], record.version.as_str().into());
-        Ok(cluster.replace(&self.secret, &secret).await)
+        self.keys
+            .iter()
+            .for_each(|key| set(&mut secret, &["data", key], data[key].clone()));
+        set(
+            &mut secret,
+            &["metadata", "resourceVersion"],
+            record.version.as_str().into(),
+        );
+        cluster.replace(&self.secret, &secret).await
     }
 
     /// The Secret's data: P-256 keys, the leaf's in SEC1, as kube-webhook-certgen writes them.
@@ -166,22 +238,33 @@ impl CreateSecret {
                 Key::generate(KeyType::P256, Encoding::Pkcs1)?,
                 Time::now(),
             );
-            let named = |organization: &str| Subject::default().with(Attribute::Organization, organization);
+            let named =
+                |organization: &str| Subject::default().with(Attribute::Organization, organization);
             let ca = x509::self_sign(&named("keystrap webhook CA"), &ca_key, LIFETIME, now)?;
             let identity = Identity {
                 subject: named("keystrap webhook"),
                 names: self.hosts.clone(),
                 usages: Usages::of(&[Usage::ServerAuth]),
             };
-            let leaf = Signer { certificate: &ca, issuers: &[], key: &ca_key }.issue(&identity, &key, LIFETIME, now)?;
+            let leaf = Signer {
+                certificate: &ca,
+                issuers: &[],
+                key: &ca_key,
+            }
+            .issue(&identity, &key, LIFETIME, now)?;
             Ok([
                 Certificate::pem(std::iter::once(&ca).chain(&still_trusted)),
                 Certificate::pem([&leaf]),
                 key.pem().to_vec(),
             ])
         };
-        let texts = make().map_err(|error| Error::Failed(format!("cannot issue the certificate: {error}")))?;
-        Ok(self.keys.iter().zip(texts).map(|(key, text)| (key.clone(), BASE64_STANDARD.encode(text))).collect())
+        let texts = make().map_err(CertgenError::Issuing)?;
+        Ok(self
+            .keys
+            .iter()
+            .zip(texts)
+            .map(|(key, text)| (key.clone(), BASE64_STANDARD.encode(text)))
+            .collect())
     }
 
     fn note(
@@ -198,9 +281,5 @@ impl CreateSecret {
         };
         context.changed(action, &self.secret, reason, message);
         Ok(true)
-    }
-
-    fn deletion_advice(&self) -> String {
-        format!("Run `kubectl delete secret {} -n {}` and then this Job again", self.secret.name, self.secret.namespace)
     }
 }

@@ -2,6 +2,7 @@
 //! Secrets, and `get` and `update` on webhook configurations.
 
 mod create;
+mod error;
 mod patch;
 
 pub(crate) use create::CreateSecret;

@@ -6,25 +6,25 @@
 use prost::Message;
 
 use super::api;
-use super::connection::{CallError, Connection, FAILED_PRECONDITION, PERMISSION_DENIED, UNIMPLEMENTED};
+use super::connection::{
+    CallError, Connection, FAILED_PRECONDITION, PERMISSION_DENIED, UNIMPLEMENTED,
+};
+use super::error::EtcdError;
 use super::tls::Credentials;
-use crate::error::Error;
 use crate::lifecycle::{Change, Context};
 use crate::plan::{Access, AuthSpec, EtcdSpec};
 
 const ROOT: &str = "root";
 
 pub(super) enum Setback {
-    Final(Error),
+    Final(EtcdError),
     Passing(String),
 }
 
 impl From<CallError> for Setback {
     fn from(error: CallError) -> Self {
         match error.code {
-            PERMISSION_DENIED => Self::Final(Error::Failed(format!(
-                "etcd's authentication is on, and the clientSecret's user lacks the root role: {error}"
-            ))),
+            PERMISSION_DENIED => Self::Final(EtcdError::NotRoot(error)),
             _ => Self::Passing(error.message),
         }
     }
@@ -42,7 +42,7 @@ pub(super) async fn converge(
     configures: bool,
 ) -> Result<Vec<String>, Setback> {
     let (auth, user) = (&spec.auth, &credentials.user);
-    let Some(endpoint) = spec.endpoints.first().filter(|_| is_planned(auth)) else {
+    let (Some(endpoint), true) = (spec.endpoints.first(), is_planned(auth)) else {
         return Ok(Vec::new());
     };
     let mut session = Session {
@@ -54,14 +54,22 @@ pub(super) async fn converge(
     let enables = auth.enabled && !session.is_enabled().await?;
     if enables
         && user != ROOT
-        && !auth.users.iter().any(|(name, roles)| name == user && roles.iter().any(|role| role == ROOT))
+        && !auth
+            .users
+            .iter()
+            .any(|(name, roles)| name == user && roles.iter().any(|role| role == ROOT))
     {
-        return Err(Setback::Final(Error::Refused(format!(
-            "enabling authentication would lock this plan out: the common name in {} is `{user}`. Make it `root`, or give that user the role root under auth.users",
-            spec.client_secret.located()
-        ))));
+        return Err(Setback::Final(EtcdError::WouldLockOut {
+            secret: spec.client_secret.clone(),
+            user: user.clone(),
+        }));
     }
-    if auth.enabled || auth.users.iter().any(|(_, roles)| roles.iter().any(|role| role == ROOT)) {
+    if auth.enabled
+        || auth
+            .users
+            .iter()
+            .any(|(_, roles)| roles.iter().any(|role| role == ROOT))
+    {
         session.role(ROOT, &[]).await?;
         session.user(ROOT, &[ROOT.to_owned()]).await?;
     }
@@ -73,7 +81,13 @@ pub(super) async fn converge(
     }
     if enables {
         session
-            .step("Auth/AuthEnable", &api::Empty {}, "enabled", "auth".to_owned(), "authentication is off".to_owned())
+            .step(
+                "Auth/AuthEnable",
+                &api::Empty {},
+                "enabled",
+                "auth".to_owned(),
+                "authentication is off".to_owned(),
+            )
             .await?;
     }
     Ok(session.missing)
@@ -88,11 +102,21 @@ struct Session<'a> {
 
 impl Session<'_> {
     async fn is_enabled(&mut self) -> Result<bool, CallError> {
-        match self.connection.call::<api::AuthStatus>("Auth/AuthStatus", &api::Empty {}).await {
+        match self
+            .connection
+            .call::<api::AuthStatus>("Auth/AuthStatus", &api::Empty {})
+            .await
+        {
             // etcd 3.4 has no such call, but a login as nobody fails in one of two ways.
             Err(error) if error.code == UNIMPLEMENTED => {
-                match self.connection.call::<api::Empty>("Auth/Authenticate", &api::Named::default()).await {
-                    Err(error) if error.message.contains("authentication is not enabled") => Ok(false),
+                match self
+                    .connection
+                    .call::<api::Empty>("Auth/Authenticate", &api::Named::default())
+                    .await
+                {
+                    Err(error) if error.message.contains("authentication is not enabled") => {
+                        Ok(false)
+                    }
                     Err(error) if !error.message.contains("authentication failed") => Err(error),
                     _ => Ok(true),
                 }
@@ -102,11 +126,22 @@ impl Session<'_> {
     }
 
     async fn role(&mut self, name: &str, grants: &[(String, Access)]) -> Result<(), CallError> {
-        let (named, object) = (api::Named { name: name.to_owned() }, format!("role/{name}"));
+        let (named, object) = (
+            api::Named {
+                name: name.to_owned(),
+            },
+            format!("role/{name}"),
+        );
         let found: Option<api::Role> = self.find("Auth/RoleGet", &named).await?;
         if found.is_none() {
-            self.step("Auth/RoleAdd", &named, "created", object.clone(), format!("the role {name} does not exist"))
-                .await?;
+            self.step(
+                "Auth/RoleAdd",
+                &named,
+                "created",
+                object.clone(),
+                format!("the role {name} does not exist"),
+            )
+            .await?;
         }
         for (prefix, access) in grants {
             let permission = api::Permission {
@@ -114,8 +149,14 @@ impl Session<'_> {
                 key: prefix.clone().into_bytes(),
                 range_end: range_end(prefix),
             };
-            if !found.as_ref().is_some_and(|role| role.permissions.contains(&permission)) {
-                let grant = api::RoleGrantPermission { name: name.to_owned(), permission };
+            if !found
+                .as_ref()
+                .is_some_and(|role| role.permissions.contains(&permission))
+            {
+                let grant = api::RoleGrantPermission {
+                    name: name.to_owned(),
+                    permission,
+                };
                 self.step(
                     "Auth/RoleGrantPermission",
                     &grant,
@@ -131,14 +172,36 @@ impl Session<'_> {
 
     async fn user(&mut self, name: &str, roles: &[String]) -> Result<(), CallError> {
         let object = format!("user/{name}");
-        let found: Option<api::User> = self.find("Auth/UserGet", &api::Named { name: name.to_owned() }).await?;
+        let found: Option<api::User> = self
+            .find(
+                "Auth/UserGet",
+                &api::Named {
+                    name: name.to_owned(),
+                },
+            )
+            .await?;
         if found.is_none() {
-            let add = api::UserAdd { name: name.to_owned(), options: api::UserOptions { no_password: true } };
-            self.step("Auth/UserAdd", &add, "created", object.clone(), format!("the user {name} does not exist"))
-                .await?;
+            let add = api::UserAdd {
+                name: name.to_owned(),
+                options: api::UserOptions { no_password: true },
+            };
+            self.step(
+                "Auth/UserAdd",
+                &add,
+                "created",
+                object.clone(),
+                format!("the user {name} does not exist"),
+            )
+            .await?;
         }
-        for role in roles.iter().filter(|role| !found.as_ref().is_some_and(|user| user.roles.contains(role))) {
-            let grant = api::UserGrantRole { user: name.to_owned(), role: role.clone() };
+        for role in roles
+            .iter()
+            .filter(|role| !found.as_ref().is_some_and(|user| user.roles.contains(role)))
+        {
+            let grant = api::UserGrantRole {
+                user: name.to_owned(),
+                role: role.clone(),
+            };
             self.step(
                 "Auth/UserGrantRole",
                 &grant,
@@ -151,9 +214,17 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn find<T: Message + Default>(&mut self, method: &str, named: &api::Named) -> Result<Option<T>, CallError> {
+    async fn find<T: Message + Default>(
+        &mut self,
+        method: &str,
+        named: &api::Named,
+    ) -> Result<Option<T>, CallError> {
         match self.connection.call(method, named).await {
-            Err(error) if error.code == FAILED_PRECONDITION && error.message.contains("not found") => Ok(None),
+            Err(error)
+                if error.code == FAILED_PRECONDITION && error.message.contains("not found") =>
+            {
+                Ok(None)
+            }
             found => found.map(Some),
         }
     }

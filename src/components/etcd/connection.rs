@@ -31,7 +31,10 @@ pub(super) struct CallError {
 
 impl CallError {
     fn unavailable(message: String) -> Self {
-        Self { code: UNAVAILABLE, message }
+        Self {
+            code: UNAVAILABLE,
+            message,
+        }
     }
 }
 
@@ -41,8 +44,13 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(endpoint: &(String, u16), credentials: &Credentials) -> Result<Self, CallError> {
-        let stream = tls::connect(endpoint, credentials.config.clone()).await.map_err(CallError::unavailable)?;
+    pub(super) async fn open(
+        endpoint: &(String, u16),
+        credentials: &Credentials,
+    ) -> Result<Self, CallError> {
+        let stream = tls::connect(endpoint, credentials.config.clone())
+            .await
+            .map_err(CallError::unavailable)?;
         let (sender, driver) = handshake(TokioExecutor::new(), TokioIo::new(stream))
             .await
             .map_err(|error| CallError::unavailable(with_causes(&error)))?;
@@ -50,7 +58,11 @@ impl Connection {
         let (host, port) = endpoint;
         Ok(Self {
             sender,
-            authority: if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") },
+            authority: if host.contains(':') {
+                format!("[{host}]:{port}")
+            } else {
+                format!("{host}:{port}")
+            },
         })
     }
 
@@ -60,32 +72,63 @@ impl Connection {
         method: &str,
         request: &impl Message,
     ) -> Result<Answer, CallError> {
-        let exchanged = timeout(CALL_TIMEOUT, self.exchange(method, &request.encode_to_vec())).await;
-        let exchanged = exchanged
-            .map_err(|_| CallError::unavailable(format!("no answer to {method} within {}s", CALL_TIMEOUT.as_secs())))?;
-        let (status, frame) = exchanged.map_err(|error| CallError::unavailable(with_causes(error.as_ref())))?;
+        let exchanged = timeout(
+            CALL_TIMEOUT,
+            self.exchange(method, &request.encode_to_vec()),
+        )
+        .await;
+        let exchanged = exchanged.map_err(|_| {
+            CallError::unavailable(format!(
+                "no answer to {method} within {}s",
+                CALL_TIMEOUT.as_secs()
+            ))
+        })?;
+        let (status, frame) =
+            exchanged.map_err(|error| CallError::unavailable(with_causes(error.as_ref())))?;
         let field = |name: &str| {
-            status
-                .get(name)
-                .map(|value| percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
+            status.get(name).map(|value| {
+                percent_encoding::percent_decode(value.as_bytes())
+                    .decode_utf8_lossy()
+                    .into_owned()
+            })
         };
         match field("grpc-status").and_then(|code| code.parse().ok()) {
             Some(0) => Answer::decode(frame.get(5..).unwrap_or_default())
                 .map_err(|error| CallError::unavailable(error.to_string())),
-            Some(code) => Err(CallError { code, message: field("grpc-message").unwrap_or_default() }),
+            Some(code) => Err(CallError {
+                code,
+                message: field("grpc-message").unwrap_or_default(),
+            }),
             None => Err(CallError::unavailable("the answer is not gRPC".to_owned())),
         }
     }
 
     /// The status comes in the trailers, or in the headers if there is no body.
-    async fn exchange(&mut self, method: &str, message: &[u8]) -> Result<(http::HeaderMap, Bytes), tower::BoxError> {
+    async fn exchange(
+        &mut self,
+        method: &str,
+        message: &[u8],
+    ) -> Result<(http::HeaderMap, Bytes), tower::BoxError> {
         // A frame is a flag for compression, a length and the message.
-        let frame = [&[0][..], &u32::try_from(message.len())?.to_be_bytes(), message].concat();
-        let request = http::Request::post(format!("https://{}/etcdserverpb.{method}", self.authority))
-            .header("content-type", "application/grpc")
-            .header("te", "trailers");
-        let (head, body) = self.sender.send_request(request.body(Full::from(frame))?).await?.into_parts();
+        let frame = [
+            &[0][..],
+            &u32::try_from(message.len())?.to_be_bytes(),
+            message,
+        ]
+        .concat();
+        let request =
+            http::Request::post(format!("https://{}/etcdserverpb.{method}", self.authority))
+                .header("content-type", "application/grpc")
+                .header("te", "trailers");
+        let (head, body) = self
+            .sender
+            .send_request(request.body(Full::from(frame))?)
+            .await?
+            .into_parts();
         let body = Limited::new(body, LARGEST_ANSWER).collect().await?;
-        Ok((body.trailers().cloned().unwrap_or(head.headers), body.to_bytes()))
+        Ok((
+            body.trailers().cloned().unwrap_or(head.headers),
+            body.to_bytes(),
+        ))
     }
 }

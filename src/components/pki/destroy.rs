@@ -1,99 +1,128 @@
 //! Removing a `pki` component's keys, where its `deletionPolicy` asks for that.
 
-use super::ownership::{self, BUNDLES, OWNER};
-use super::snapshot::{self, Snapshot};
+use super::definition::Definition;
+use super::observed::read_snapshot;
 use super::state::{self, State};
-use crate::components::MANAGED_BY;
-use crate::error::{Error, Result};
-use crate::lifecycle::Context;
+use super::{ownership, places};
+use crate::error::Result;
+use crate::lifecycle::{Attempt, Context};
+use crate::material::owner::{self, OWNER};
+use crate::material::{MANAGED_BY, MOST_LOST_RACES, MaterialError, STATE_ANNOTATION, Snapshot};
 use crate::objects::Address;
-use crate::plan::PkiSpec;
 use crate::store::{Edit, Record};
 
-const MOST_LOST_RACES: usize = 20;
-
-pub(super) async fn destroy(spec: &PkiSpec, context: &Context) -> Result<()> {
+pub(super) async fn destroy(pki: &Definition, context: &Context) -> Result<()> {
+    let spec = &pki.spec;
     if !spec.delete_on_destroy {
-        context.report().applied(true, "Retained", "the Secrets stay, as deletionPolicy is not Delete");
+        context.report().applied(
+            true,
+            "Retained",
+            "the Secrets stay, as deletionPolicy is not Delete",
+        );
         return Ok(());
     }
     'again: for _ in 0..MOST_LOST_RACES {
-        let snapshot = Snapshot::observe(spec, context).await?;
-        for (address, record, edit) in removals(spec, &snapshot, &context.plan)? {
+        let snapshot = read_snapshot(spec, context).await?;
+        for (address, record, edit) in removals(pki, &snapshot)? {
             let rest = edit.applied_to(Some(record));
             let is_ours_alone = record.annotation(OWNER).is_some()
-                || record.labels.get(MANAGED_BY.0).is_some_and(|manager| manager == MANAGED_BY.1);
+                || record
+                    .labels
+                    .get(MANAGED_BY.0)
+                    .is_some_and(|manager| manager == MANAGED_BY.1);
             let deletes = is_ours_alone && rest.data.keys().all(|key| edit.data.contains_key(key));
-            let done = match (context.options.dry_run, deletes) {
-                (true, _) => true,
-                (false, true) => context.store.delete(address, record).await?,
-                (false, false) => context.store.write(address, Some(record), &edit).await?.is_some(),
+            let is_done = if context.options.dry_run {
+                true
+            } else if deletes {
+                context.store.delete(address, record).await?
+            } else {
+                context
+                    .store
+                    .write(address, Some(record), &edit)
+                    .await?
+                    .is_some()
             };
-            match (done, deletes) {
-                (false, _) => continue 'again,
-                (true, true) => context.changed("deleted", address, "Destroyed", "deletionPolicy is Delete"),
-                (true, false) => {
-                    context.changed("updated", address, "Destroyed", "this plan's keys are removed, and the rest stays")
-                }
+            if !is_done {
+                continue 'again;
+            }
+            if deletes {
+                context.changed("deleted", address, "Destroyed", "deletionPolicy is Delete");
+            } else {
+                context.changed(
+                    "updated",
+                    address,
+                    "Destroyed",
+                    "this plan's keys are removed, and the rest stays",
+                );
             }
         }
         return Ok(());
     }
-    Err(Error::Failed("something else keeps changing the Secrets".to_owned()))
+    Err(MaterialError::Contested.into())
 }
 
-pub(super) async fn wait_deleted(spec: &PkiSpec, context: &Context) -> Result<()> {
+pub(super) async fn wait_deleted(pki: &Definition, context: &Context) -> Result<()> {
+    let spec = &pki.spec;
     let look = async || {
-        let snapshot = Snapshot::observe(spec, context).await?;
-        let left = removals(spec, &snapshot, &context.plan)?;
-        Ok(left.first().map_or(Ok(()), |(address, ..)| {
-            Err(format!("{} is still there; see whether a finalizer holds it", address.located()))
+        let snapshot = read_snapshot(spec, context).await?;
+        let left = removals(pki, &snapshot)?;
+        Ok(left.first().map_or(Attempt::Done(()), |(address, ..)| {
+            Attempt::NotYet(format!(
+                "{} is still there; see whether a finalizer holds it",
+                address.located()
+            ))
         }))
     };
-    if spec.delete_on_destroy { context.poll(&spec.authority.secret.to_string(), look).await } else { Ok(()) }
+    if spec.delete_on_destroy {
+        context.poll(&spec.authority.secret.to_string(), look).await
+    } else {
+        Ok(())
+    }
 }
 
 /// The authority comes last, so that no leaf is ever left without it. A webhook keeps its bundle,
 /// since one without would fail every call.
-fn removals<'a>(spec: &'a PkiSpec, snapshot: &'a Snapshot, plan: &str) -> Result<Vec<(&'a Address, &'a Record, Edit)>> {
+fn removals<'a>(
+    pki: &'a Definition,
+    snapshot: &'a Snapshot,
+) -> Result<Vec<(&'a Address, &'a Record, Edit)>> {
+    let (spec, state) = (&pki.spec, State::load(&pki.spec, snapshot)?);
     let mut removals = Vec::new();
-    for address in snapshot::written(spec) {
-        let Some(record) = snapshot.record(address).filter(|record| record.object.is_none()) else {
+    for address in places::written(spec) {
+        let Some(record) = snapshot
+            .record(address)
+            .filter(|record| record.object.is_none())
+        else {
             continue;
         };
-        ownership::check(address, Some(record), plan)?;
         let mut edit = Edit::default();
         let mut keys: Vec<String> = Vec::new();
-        // What was never adopted is not ours to remove.
-        if record.annotation(OWNER).is_some() {
-            let leaves = spec.leaves.iter().filter(|leaf| leaf.secret == *address);
-            keys.extend(
-                leaves
-                    .flat_map(|leaf| [Some(&leaf.cert_key), Some(&leaf.key_key), leaf.bundle_key.as_ref()])
-                    .flatten()
-                    .cloned(),
-            );
-            if *address == spec.authority.secret {
-                keys.extend([
-                    spec.authority.cert_key.clone(),
-                    spec.authority.key_key.clone(),
-                    spec.authority.next_key_key(),
-                ]);
+        for slot in places::slots(spec).filter(|slot| slot.object == address) {
+            if !slot.is_shared {
+                ownership::check_one(slot, pki, snapshot, &state, false)
+                    .map_err(|conflict| MaterialError::NotOurs(vec![conflict]))?;
+            }
+            // What was never adopted is not ours to remove.
+            if ownership::is_ours(slot, pki, snapshot, &state) {
+                keys.extend(places::keys_of(slot, spec));
+                owner::unmark(slot, record, &mut edit);
             }
         }
-        if snapshot::anchor(spec) == Some(address) {
-            edit.annotations.insert(state::ANNOTATION.to_owned(), State::annotation(None, spec, snapshot)?);
+        if let Some(slot) = state::slot(spec).filter(|slot| slot.holder == address) {
+            edit.annotations.insert(
+                STATE_ANNOTATION.to_owned(),
+                slot.annotation(None::<&State>, snapshot)?,
+            );
         }
-        let mut owners = record.annotation(BUNDLES).map(str::to_owned);
-        for target in spec.trust.iter().filter(|target| {
-            target.object == *address && ownership::bundle_owner(Some(record), target).as_deref() == Some(plan)
-        }) {
-            keys.extend(target.key.clone());
-            owners = ownership::with_bundle_owner(owners.as_deref(), target, None);
-        }
-        edit.annotations.insert(BUNDLES.to_owned(), owners);
         let is_required = |key: &str| record.is_tls && ["tls.crt", "tls.key"].contains(&key);
-        edit.data.extend(keys.into_iter().map(|key| (key.clone(), is_required(&key).then(Vec::new))));
+        for key in keys {
+            let left = if is_required(&key) {
+                Some(Vec::new())
+            } else {
+                None
+            };
+            edit.data.insert(key, left);
+        }
         edit.reduce(Some(record));
         if !edit.is_empty() {
             removals.push((address, record, edit));

@@ -1,13 +1,19 @@
 //! The report on a CA, its leaves and its bundles, by the same decisions that `deploy` acts on.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::authority::{Authority, Survivors};
+use super::authority::{Authority, Stored};
+use super::definition::Definition;
+use super::intent::{Goal, Intent};
 use super::leaf::{self, Reason, Standard, StoredLeaf};
-use super::rotation::{self, Next, Request, Step};
-use super::snapshot::Snapshot;
+use super::observed::Observed;
+use super::rotation::{self, Next};
+use super::situation::Situation;
 use super::state::State;
+use super::{places, supply};
 use crate::clock::{Time, brief};
+use crate::consumers::{self, Agenda, bystanders};
 use crate::error::Result;
 use crate::lifecycle::{CertificateRow, Context, ObjectRow, RotationRow};
 use crate::objects::Address;
@@ -16,12 +22,105 @@ use crate::plan::{AuthoritySpec, LeafSpec, Lifetime, PkiSpec};
 use crate::prose::first_few;
 use crate::x509::{Attribute, Certificate, Subject};
 
-/// Fails with what `deploy` would refuse, after reporting as much as can be seen.
-pub(super) fn report(spec: &PkiSpec, snapshot: &Snapshot, context: &Context) -> Result<()> {
-    let (now, state) = (Time::now(), State::load(spec, snapshot)?);
-    let survivors = Survivors::find(spec, &context.plan, snapshot);
-    let decision = rotation::first_step(&spec.authority, snapshot, &state, &survivors, Request::default(), now);
-    let authority = decision.as_ref().ok().and_then(|(_, authority)| authority.as_ref());
+/// Fails if the CA can't be used as it is, after reporting as much as can be seen.
+pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Result<()> {
+    let (spec, now) = (&pki.spec, Time::now());
+    let mut state = State::load(spec, &seen.snapshot)?;
+    let intent = Intent {
+        goal: Goal::Prepare,
+        force: false,
+        ..Intent::new(spec, seen, &context.options)?
+    };
+    let situation = Situation::assess(pki, seen, &intent, now);
+    let authority = situation
+        .as_ref()
+        .ok()
+        .and_then(|situation| situation.authority.as_ref());
+    report_stored(
+        spec,
+        seen,
+        &state,
+        authority,
+        situation.is_ok(),
+        intent.overlap,
+        context,
+    );
+    warn_of_slips(pki, seen, context);
+    if let Some(authority) = authority {
+        let supply = supply::of(pki, seen, authority, &state, now);
+        let agenda = Agenda::new(
+            seen.consumers(pki),
+            &seen.fleet,
+            &supply,
+            intent.may_restart,
+            now,
+        );
+        agenda.open_accounts(&mut state.ledger, false);
+        consumers::report::add(&agenda, &state.ledger, &seen.fleet, &supply, context);
+    }
+    situation?;
+    Ok(())
+}
+
+/// For `status`: lists and probes the pods that the report has something to say about.
+pub(super) async fn look_at_consumers(
+    pki: &Definition,
+    seen: &mut Observed,
+    context: &Context,
+) -> Result<()> {
+    let (now, mut state) = (Time::now(), State::load(&pki.spec, &seen.snapshot)?);
+    let Stored::Usable(authority) = Stored::load(&pki.spec.authority, &seen.snapshot, &state)
+    else {
+        return Ok(());
+    };
+    let supply = supply::of(pki, seen, &authority, &state, now);
+    let agenda = Agenda::new(seen.consumers(pki), &seen.fleet, &supply, true, now);
+    agenda.open_accounts(&mut state.ledger, false);
+    let unseen = agenda.unseen(&state.ledger);
+    seen.fleet
+        .look(&unseen, Some(&supply.expected), context)
+        .await
+}
+
+/// What in the plan would let a restart or a rotation do harm.
+pub(super) fn warn_of_slips(pki: &Definition, seen: &Observed, context: &Context) {
+    let uncovered = bystanders::warnings(
+        &pki.consumers,
+        &pki.layout,
+        &seen.fleet,
+        &pki.spec.namespace,
+    );
+    for warning in uncovered
+        .into_iter()
+        .chain(consumers::report::unpaced(&pki.consumers, &seen.fleet))
+    {
+        context.warn(warning);
+    }
+    for consumer in &pki.spec.consumers {
+        for name in consumer
+            .probes
+            .iter()
+            .flat_map(|probe| &probe.server_name)
+            .filter(|name| !pki.spec.covers(name))
+        {
+            context.warn(format!(
+                "a probe of {} asks for the name {name}, which no certificate of this component has",
+                consumer.object
+            ));
+        }
+    }
+}
+
+fn report_stored(
+    spec: &PkiSpec,
+    seen: &Observed,
+    state: &State,
+    authority: Option<&Authority>,
+    is_usable: bool,
+    overlap: Duration,
+    context: &Context,
+) {
+    let now = Time::now();
     let standard = authority.map(|authority| Standard {
         authority,
         earlier_ends: &state.earlier_ends,
@@ -29,36 +128,72 @@ pub(super) fn report(spec: &PkiSpec, snapshot: &Snapshot, context: &Context) -> 
         now,
     });
 
-    let mut rows = vec![authority_row(&spec.authority, &decision, now)];
-    rows.extend(spec.leaves.iter().map(|leaf| leaf_row(leaf, snapshot, standard.as_ref(), now)));
-    let objects = object_rows(spec, snapshot, authority);
-    authority
-        .into_iter()
-        .flat_map(|authority| warnings(&spec.authority, authority, &state, now))
-        .for_each(|warning| context.warn(warning));
+    let mut rows = vec![authority_row(&spec.authority, authority, is_usable, now)];
+    rows.extend(
+        spec.leaves
+            .iter()
+            .zip(&seen.leaves)
+            .map(|(leaf, stored)| leaf_row(leaf, stored, standard.as_ref(), now)),
+    );
+    let objects = object_rows(spec, seen, authority);
+    if let Some(warning) =
+        authority.and_then(|authority| warnings(&spec.authority, authority, state, now))
+    {
+        context.warn(warning);
+    }
 
-    let findings = rows.iter().map(|row| (row.health, row.state, format!("{}: {}", row.name, row.message)));
+    let findings = rows.iter().map(|row| {
+        (
+            row.health,
+            row.state,
+            format!("{}: {}", row.name, row.message),
+        )
+    });
     let findings: Vec<(Health, &str, String)> = findings
-        .chain(objects.iter().map(|row| (row.health, row.state, row.to_string())))
+        .chain(
+            objects
+                .iter()
+                .map(|row| (row.health, row.state, row.to_string())),
+        )
         .filter(|(health, ..)| *health != Health::Ready)
         .collect();
-    let (faults, notes): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|(health, ..)| *health > Health::Progressing);
-    let messages =
-        |findings: &[(Health, &str, String)]| first_few(findings.iter().map(|(.., message)| message.clone()).collect());
+    let (faults, notes): (Vec<_>, Vec<_>) = findings
+        .into_iter()
+        .partition(|(health, ..)| *health > Health::Progressing);
+    let messages = |findings: &[(Health, &str, String)]| {
+        first_few(
+            findings
+                .iter()
+                .map(|(.., message)| message.clone())
+                .collect(),
+        )
+    };
 
     let mut report = context.report();
-    match (faults.first(), rows.iter().filter_map(|row| row.not_after).min()) {
+    match (
+        faults.first(),
+        rows.iter().filter_map(|row| row.not_after).min(),
+    ) {
         (None, Some(end)) => report.healthy(
             true,
             "Valid",
-            format!("{} certificates are valid; the first expires in {}", rows.len(), brief(end.since(now))),
+            format!(
+                "{} certificates are valid; the first expires in {}",
+                rows.len(),
+                brief(end.since(now))
+            ),
         ),
-        (fault, _) => report.healthy(false, fault.map_or("Missing", |(_, reason, _)| reason), messages(&faults)),
+        (fault, _) => report.healthy(
+            false,
+            fault.map_or("Missing", |(_, reason, _)| reason),
+            messages(&faults),
+        ),
     }
-    let overlap = context.options.rotate.and_then(|rotate| rotate.overlap).unwrap_or(spec.authority.overlap);
+
     match (&state.rotation, notes.first()) {
-        (Some(rotation), _) => report.progressing(true, "Rotating", rotation::describe(rotation, overlap, now)),
+        (Some(rotation), _) => {
+            report.progressing(true, "Rotating", rotation::describe(rotation, overlap, now))
+        }
         (None, _) if spec.authority.generation > state.generation => report.progressing(
             true,
             "Rotating",
@@ -68,40 +203,69 @@ pub(super) fn report(spec: &PkiSpec, snapshot: &Snapshot, context: &Context) -> 
         (None, None) => report.progressing(false, "Settled", "nothing is under way"),
     }
     report.rotation = state.rotation.as_ref().map(|rotation| {
-        let next = rotation::next_phase(rotation, overlap, now);
+        let held = rotation::next_phase(rotation, overlap, now) == Next::Held;
         RotationRow {
             phase: rotation.phase,
-            held: next == Next::Held,
-            next_phase_at: rotation.reached_at.map(|reached| reached + overlap).filter(|_| next != Next::Held),
+            held,
+            aborted: rotation.aborted,
+            since: rotation.since.or(rotation.reached_at),
+            next_phase_at: if held {
+                None
+            } else {
+                rotation.reached_at.map(|reached| reached + overlap)
+            },
         }
     });
     (report.certificates, report.objects) = (rows, objects);
-    decision.map(drop)
+    report.served.clear();
 }
 
-fn authority_row(spec: &AuthoritySpec, decision: &Result<(Step, Option<Authority>)>, now: Time) -> CertificateRow {
-    let authority = decision.as_ref().ok().and_then(|(_, authority)| authority.as_ref());
-    let finding = match (decision, authority) {
-        (Err(_), _) => (Health::Failed, "Unusable", "it can't be used as it is".to_owned()),
-        (_, None) => (Health::Missing, "Missing", "not created yet".to_owned()),
-        (_, Some(authority)) if now >= authority.end() => {
-            (Health::Failed, "Expired", format!("expired on {}", authority.end()))
-        }
-        (_, Some(authority)) if now >= leaf::renew_at(&authority.certificate, &spec.lifetime) => {
-            (Health::Progressing, "Due", format!("due for renewal, as it expires on {}", authority.end()))
-        }
+fn authority_row(
+    spec: &AuthoritySpec,
+    authority: Option<&Authority>,
+    is_usable: bool,
+    now: Time,
+) -> CertificateRow {
+    let finding = match authority {
+        _ if !is_usable => (
+            Health::Failed,
+            "Unusable",
+            "it can't be used as it is".to_owned(),
+        ),
+        None => (Health::Missing, "Missing", "not created yet".to_owned()),
+        Some(authority) if now >= authority.end() => (
+            Health::Failed,
+            "Expired",
+            format!("expired on {}", authority.end()),
+        ),
+        Some(authority) if now >= leaf::renew_at(&authority.certificate, &spec.lifetime) => (
+            Health::Progressing,
+            "Due",
+            format!("due for renewal, as it expires on {}", authority.end()),
+        ),
         _ => (Health::Ready, "Valid", String::new()),
     };
     let certificate = authority.map(|authority| &authority.certificate);
     CertificateRow {
         authority: true,
         not_after: authority.map(Authority::end),
-        ..row(&spec.secret.name, &spec.secret, &spec.cert_key, certificate, &spec.lifetime, finding)
+        ..row(
+            &spec.secret.name,
+            &spec.secret,
+            &spec.cert_key,
+            certificate,
+            &spec.lifetime,
+            finding,
+        )
     }
 }
 
-fn leaf_row(spec: &LeafSpec, snapshot: &Snapshot, standard: Option<&Standard<'_>>, now: Time) -> CertificateRow {
-    let stored = StoredLeaf::load(spec, snapshot);
+fn leaf_row(
+    spec: &LeafSpec,
+    stored: &StoredLeaf,
+    standard: Option<&Standard<'_>>,
+    now: Time,
+) -> CertificateRow {
     let certificate = stored.certificate();
     let reason = match (standard, certificate) {
         (Some(standard), _) => stored.reissue(spec, standard),
@@ -109,22 +273,37 @@ fn leaf_row(spec: &LeafSpec, snapshot: &Snapshot, standard: Option<&Standard<'_>
         (None, None) => Some(Reason::Missing),
     };
     let is_still_trusted = || {
-        standard
-            .zip(certificate)
-            .is_some_and(|(standard, leaf)| standard.authority.bundle.iter().any(|other| leaf.is_issued_by(other)))
+        standard.zip(certificate).is_some_and(|(standard, leaf)| {
+            standard
+                .authority
+                .bundle
+                .iter()
+                .any(|other| leaf.is_issued_by(other))
+        })
     };
     let finding = match (certificate, reason) {
-        (Some(leaf), _) if now >= leaf.not_after => {
-            (Health::Failed, "Expired", format!("expired on {}", leaf.not_after))
-        }
+        (Some(leaf), _) if now >= leaf.not_after => (
+            Health::Failed,
+            "Expired",
+            format!("expired on {}", leaf.not_after),
+        ),
         (_, None) => (Health::Ready, "Valid", String::new()),
-        (_, Some(reason @ Reason::Due { .. })) => (Health::Progressing, reason.name(), reason.to_string()),
+        (_, Some(reason @ Reason::Due { .. })) => {
+            (Health::Progressing, reason.name(), reason.to_string())
+        }
         (_, Some(reason @ Reason::OtherIssuer)) if is_still_trusted() => {
             (Health::Progressing, reason.name(), reason.to_string())
         }
         (_, Some(reason)) => (Health::Unready, reason.name(), reason.to_string()),
     };
-    row(&spec.name, &spec.secret, &spec.cert_key, certificate, &spec.lifetime, finding)
+    row(
+        &spec.name,
+        &spec.secret,
+        &spec.cert_key,
+        certificate,
+        &spec.lifetime,
+        finding,
+    )
 }
 
 fn row(
@@ -152,15 +331,19 @@ fn row(
 }
 
 /// Each trust target, any bundle beside a leaf that isn't current, and whatever doesn't exist yet.
-fn object_rows(spec: &PkiSpec, snapshot: &Snapshot, authority: Option<&Authority>) -> Vec<ObjectRow> {
+fn object_rows(spec: &PkiSpec, seen: &Observed, authority: Option<&Authority>) -> Vec<ObjectRow> {
+    let snapshot = &seen.snapshot;
     let text = authority.map(|authority| Certificate::pem(&authority.bundle));
     let judge = |object: &Address, key: &str| match (snapshot.bytes(object, key), authority) {
         (None, _) => Health::Missing.because("lacks the CA bundle"),
-        (Some(stored), Some(authority)) if Some(stored) == text.as_deref() || authority.is_bundle(stored) => {
+        (Some(stored), Some(authority))
+            if Some(stored) == text.as_deref() || authority.is_bundle(stored) =>
+        {
             Health::Ready.because("has the CA bundle")
         }
         (Some(stored), Some(authority))
-            if Certificate::parse_all(stored).is_ok_and(|bundle| authority.is_trusted_by(&bundle)) =>
+            if Certificate::parse_all(stored)
+                .is_ok_and(|bundle| authority.is_trusted_by(&bundle)) =>
         {
             Health::Progressing.because("its CA bundle is out of date")
         }
@@ -177,20 +360,22 @@ fn object_rows(spec: &PkiSpec, snapshot: &Snapshot, authority: Option<&Authority
         .map(|(object, key)| (object, judge(object, key)))
         .filter(|(_, verdict)| verdict.state != Health::Ready);
     let targets = spec.trust.iter().filter_map(|target| {
-        let worst = snapshot
-            .bundle_keys(target)
+        let worst = places::bundle_keys(target, snapshot)
             .into_iter()
             .map(|key| judge(&target.object, key))
             .max_by_key(|verdict| verdict.state);
         Some((&target.object, worst?))
     });
-    let pending = snapshot.pending(spec).into_iter().map(|object| {
+    let pending = seen.pending(spec).into_iter().map(|object| {
         let why = if snapshot.record(object).is_some() {
             "pending: it has no webhook to take a bundle yet"
         } else {
             "pending: it does not exist yet"
         };
-        ObjectRow { state: "Pending", ..ObjectRow::new(object, &object.namespace, Health::Progressing.because(why)) }
+        ObjectRow {
+            state: "Pending",
+            ..ObjectRow::new(object, &object.namespace, Health::Progressing.because(why))
+        }
     });
     beside_leaves
         .chain(targets)
@@ -199,7 +384,12 @@ fn object_rows(spec: &PkiSpec, snapshot: &Snapshot, authority: Option<&Authority
         .collect()
 }
 
-fn warnings(spec: &AuthoritySpec, authority: &Authority, state: &State, now: Time) -> Option<String> {
+fn warnings(
+    spec: &AuthoritySpec,
+    authority: &Authority,
+    state: &State,
+    now: Time,
+) -> Option<String> {
     let (secret, certificate) = (spec.secret.located(), &authority.certificate);
     if authority.key.is_none() {
         return Some(format!(
@@ -215,13 +405,20 @@ fn warnings(spec: &AuthoritySpec, authority: &Authority, state: &State, now: Tim
             authority.end()
         ));
     }
+    if spec.external {
+        return None;
+    }
     let stated: Subject = spec.subject.clone().with(Attribute::SerialNumber, "");
-    let key = authority.key.as_deref().and_then(|key| {
-        let (kind, _) = spec.key.resolve(Some(key));
-        (kind != key.kind).then(|| format!("its key is {}, not {kind}", key.kind))
-    });
+    let key = match authority
+        .key
+        .as_deref()
+        .map(|key| (key.kind, spec.key.resolve(Some(key.shape())).0))
+    {
+        Some((kind, wanted)) if kind != wanted => Some(format!("its key is {kind}, not {wanted}")),
+        _ => None,
+    };
     let difference = leaf::subject_difference(&stated, &certificate.subject, &[])
         .or(key)
         .or_else(|| leaf::lifetime_difference(certificate, spec.lifetime.duration));
-    difference.filter(|_| !spec.external).map(|difference| format!("the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"))
+    difference.map(|difference| format!("the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"))
 }

@@ -1,15 +1,16 @@
 //! Why a leaf must be reissued, if at all. Pure.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
 use super::authority::Authority;
-use super::snapshot::Snapshot;
 use crate::clock::{HOUR, Time, brief};
+use crate::material::Snapshot;
 use crate::plan::{LeafSpec, Lifetime};
 use crate::prose::first_few;
-use crate::x509::{Attribute, BACKDATE, Certificate, Key, Subject};
+use crate::x509::{Attribute, BACKDATE, Certificate, Key, KeyShape, KeyType, Subject};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Reason {
@@ -49,8 +50,14 @@ impl fmt::Display for Reason {
             Self::KeyMismatch => out.write_str("the key is not the certificate's"),
             Self::OtherIssuer => out.write_str("not signed by the current CA"),
             Self::EncodingChanged => out.write_str("the key is stored in another encoding"),
-            Self::Due { not_after, expired: true } => write!(out, "expired on {not_after}"),
-            Self::Due { not_after, expired: false } => write!(out, "due for renewal, as it expires on {not_after}"),
+            Self::Due {
+                not_after,
+                expired: true,
+            } => write!(out, "expired on {not_after}"),
+            Self::Due {
+                not_after,
+                expired: false,
+            } => write!(out, "due for renewal, as it expires on {not_after}"),
             Self::Requested => out.write_str("reissue was asked for"),
         }
     }
@@ -60,7 +67,10 @@ impl fmt::Display for Reason {
 pub(super) struct StoredLeaf {
     /// The leaf, and the chain after it. Never empty.
     chain: Result<Vec<Certificate>, Reason>,
-    pub(super) key: Result<Key, Reason>,
+    /// The key's id and shape.
+    key: Result<(String, KeyShape), Reason>,
+    /// The CA that has been found to have signed it. Checking a signature is what a rerun spends its time on.
+    issuer: OnceCell<Certificate>,
 }
 
 /// What a leaf is judged against.
@@ -75,47 +85,81 @@ pub(super) struct Standard<'a> {
 impl StoredLeaf {
     pub(super) fn load(spec: &LeafSpec, snapshot: &Snapshot) -> Self {
         let text = |key: &str| snapshot.bytes(&spec.secret, key).ok_or(Reason::Missing);
-        let unreadable = |key: &str, error: crate::x509::Error| Reason::Unreadable(format!("{key}: {error}"));
+        let unreadable =
+            |key: &str, error: crate::x509::Error| Reason::Unreadable(format!("{key}: {error}"));
         Self {
-            chain: text(&spec.cert_key)
-                .and_then(|text| Certificate::parse_all(text).map_err(|error| unreadable(&spec.cert_key, error))),
+            chain: text(&spec.cert_key).and_then(|text| {
+                Certificate::parse_all(text).map_err(|error| unreadable(&spec.cert_key, error))
+            }),
             key: text(&spec.key_key)
-                .and_then(|text| Key::parse(text).map_err(|error| unreadable(&spec.key_key, error))),
+                .and_then(|text| Key::parse(text).map_err(|error| unreadable(&spec.key_key, error)))
+                .map(|key| (key.id(), key.shape())),
+            issuer: OnceCell::new(),
         }
     }
 
     pub(super) fn certificate(&self) -> Option<&Certificate> {
-        self.chain.as_ref().ok()?.first()
+        self.chain().first()
+    }
+
+    pub(super) fn chain(&self) -> &[Certificate] {
+        self.chain.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn key_shape(&self) -> Option<KeyShape> {
+        self.key.as_ref().ok().map(|(_, shape)| *shape)
+    }
+
+    fn is_issued_by(&self, ca: &Certificate) -> bool {
+        if self.issuer.get() == Some(ca) {
+            return true;
+        }
+        let is_issuer = self.certificate().is_some_and(|leaf| leaf.is_issued_by(ca));
+        if is_issuer {
+            self.issuer.get_or_init(|| ca.clone());
+        }
+        is_issuer
     }
 
     /// The first reason that holds is the one that the user is told.
     pub(super) fn reissue(&self, spec: &LeafSpec, standard: &Standard<'_>) -> Option<Reason> {
-        let (chain, key) = match (&self.chain, &self.key) {
-            (Ok(chain), Ok(key)) => (chain, key),
+        let (chain, key_id, (kind, encoding)) = match (&self.chain, &self.key) {
+            (Ok(chain), Ok((id, shape))) => (chain, id, *shape),
             (Err(reason), _) | (_, Err(reason)) => return Some(reason.clone()),
         };
         let (certificate, Standard { authority, now, .. }) = (chain.first()?, standard);
-        if certificate.key_id != key.id() {
+        if certificate.key_id != *key_id {
             return Some(Reason::KeyMismatch);
         }
-        if !certificate.is_issued_by(&authority.certificate) {
+        if !self.is_issued_by(&authority.certificate) {
             return Some(Reason::OtherIssuer);
         }
         // An hour's grace, so that a clock that runs behind reissues nothing.
         if certificate.not_before > *now + HOUR {
-            return Some(Reason::Unreadable(format!("not valid before {}", certificate.not_before)));
+            return Some(Reason::Unreadable(format!(
+                "not valid before {}",
+                certificate.not_before
+            )));
         }
-        if let Some(difference) = difference(spec, chain, key, standard) {
+        let wanted = spec.key.resolve(Some((kind, encoding)));
+        if let Some(difference) = difference(spec, chain, kind, wanted.0, standard) {
             return Some(Reason::SpecChanged(difference));
         }
         // Renewing a leaf that already ends with its CA would gain nothing, on every run.
-        if *now >= renew_at(certificate, &spec.lifetime) && certificate.not_after != authority.end() {
-            return Some(Reason::Due { not_after: certificate.not_after, expired: *now >= certificate.not_after });
+        if *now >= renew_at(certificate, &spec.lifetime) && certificate.not_after != authority.end()
+        {
+            return Some(Reason::Due {
+                not_after: certificate.not_after,
+                expired: *now >= certificate.not_after,
+            });
         }
         if standard.requested.contains(&certificate.serial) {
             return Some(Reason::Requested);
         }
-        (spec.key.resolve(Some(key)).1 != key.encoding).then_some(Reason::EncodingChanged)
+        if wanted.1 != encoding {
+            return Some(Reason::EncodingChanged);
+        }
+        None
     }
 }
 
@@ -123,54 +167,110 @@ pub(super) fn renew_at(certificate: &Certificate, lifetime: &Lifetime) -> Time {
     let actual = certificate.not_after.since(certificate.not_before);
     // The stated duration leaves the backdating out, which matters for lifetimes of minutes.
     certificate.not_after
-        - lifetime.renew_before.unwrap_or(lifetime.duration.map_or(actual, |stated| stated.min(actual)) / 3)
+        - lifetime.renew_before.unwrap_or(
+            lifetime
+                .duration
+                .map_or(actual, |stated| stated.min(actual))
+                / 3,
+        )
 }
 
-fn difference(spec: &LeafSpec, chain: &[Certificate], key: &Key, standard: &Standard<'_>) -> Option<String> {
+fn difference(
+    spec: &LeafSpec,
+    chain: &[Certificate],
+    kind: KeyType,
+    wanted_kind: KeyType,
+    standard: &Standard<'_>,
+) -> Option<String> {
     let (certificate, wanted) = (chain.first()?, &spec.identity);
-    let lacking = wanted.names.difference(&certificate.names).map(|name| format!("lacks the name {name}"));
-    let surplus = certificate.names.difference(&wanted.names).map(|name| format!("has the surplus name {name}"));
+    let lacking = wanted
+        .names
+        .difference(&certificate.names)
+        .map(|name| format!("lacks the name {name}"));
+    let surplus = certificate
+        .names
+        .difference(&wanted.names)
+        .map(|name| format!("has the surplus name {name}"));
     let names: Vec<String> = lacking.chain(surplus).collect();
     if !names.is_empty() {
         return Some(first_few(names));
     }
     // These two are an identity to etcd and to Kubernetes, so they count also when the plan states none.
-    if let Some(difference) =
-        subject_difference(&wanted.subject, &certificate.subject, &[Attribute::CommonName, Attribute::Organization])
-    {
+    if let Some(difference) = subject_difference(
+        &wanted.subject,
+        &certificate.subject,
+        &[Attribute::CommonName, Attribute::Organization],
+    ) {
         return Some(difference);
     }
-    if !wanted.usages.met_by(&certificate.usages, key.kind) {
-        return Some(format!("its usages are [{}], not [{}]", certificate.usages.describe(), wanted.usages.describe()));
+    if !wanted.usages.met_by(&certificate.usages, kind) {
+        return Some(format!(
+            "its usages are [{}], not [{}]",
+            certificate.usages.describe(),
+            wanted.usages.describe()
+        ));
     }
-    let (kind, _) = spec.key.resolve(Some(key));
-    if kind != key.kind {
-        return Some(format!("its key is {}, not {kind}", key.kind));
+    if kind != wanted_kind {
+        return Some(format!("its key is {kind}, not {wanted_kind}"));
     }
-    if !standard.authority.intermediates().all(|link| chain.contains(link)) {
+    if !standard
+        .authority
+        .intermediates()
+        .all(|link| chain.contains(link))
+    {
         return Some("it lacks the CA's current chain".to_owned());
     }
-    let ends_with_a_ca =
-        certificate.not_after == standard.authority.end() || standard.earlier_ends.contains(&certificate.not_after);
-    let was_cut_short =
-        |stated: &Duration| ends_with_a_ca && certificate.not_after.since(certificate.not_before) < *stated + BACKDATE;
-    lifetime_difference(certificate, spec.lifetime.duration.filter(|stated| !was_cut_short(stated)))
+    let ends_with_a_ca = certificate.not_after == standard.authority.end()
+        || standard.earlier_ends.contains(&certificate.not_after);
+    let was_cut_short = |stated: &Duration| {
+        ends_with_a_ca && certificate.not_after.since(certificate.not_before) < *stated + BACKDATE
+    };
+    lifetime_difference(
+        certificate,
+        spec.lifetime
+            .duration
+            .filter(|stated| !was_cut_short(stated)),
+    )
 }
 
 /// Compares the attributes that are stated or that `always` count.
-pub(super) fn subject_difference(stated: &Subject, stored: &Subject, always: &[Attribute]) -> Option<String> {
+pub(super) fn subject_difference(
+    stated: &Subject,
+    stored: &Subject,
+    always: &[Attribute],
+) -> Option<String> {
     Attribute::ALL.into_iter().find_map(|attribute| {
         let (wanted, found) = (stated.values(attribute), stored.values(attribute));
         let counts = always.contains(&attribute) || !wanted.is_empty();
-        (counts && wanted != found)
-            .then(|| format!("its {} is [{}], not [{}]", attribute.label(), found.join(", "), wanted.join(", ")))
+        if !counts || wanted == found {
+            return None;
+        }
+        Some(format!(
+            "its {} is [{}], not [{}]",
+            attribute.label(),
+            found.join(", "),
+            wanted.join(", ")
+        ))
     })
 }
 
 /// Other tools backdate by up to an hour, inside the lifetime or on top of it.
-pub(super) fn lifetime_difference(certificate: &Certificate, stated: Option<Duration>) -> Option<String> {
+pub(super) fn lifetime_difference(
+    certificate: &Certificate,
+    stated: Option<Duration>,
+) -> Option<String> {
     let (stated, actual) = (stated?, certificate.not_after.since(certificate.not_before));
     let tolerance = (stated / 100).clamp(Duration::from_secs(1), HOUR);
-    let is_met = [stated, stated + BACKDATE].iter().any(|expected| expected.abs_diff(actual) <= tolerance);
-    (!is_met).then(|| format!("its lifetime is {}, not {}", brief(actual), brief(stated)))
+    let is_met = [stated, stated + BACKDATE]
+        .iter()
+        .any(|expected| expected.abs_diff(actual) <= tolerance);
+    if is_met {
+        None
+    } else {
+        Some(format!(
+            "its lifetime is {}, not {}",
+            brief(actual),
+            brief(stated)
+        ))
+    }
 }

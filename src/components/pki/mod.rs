@@ -1,93 +1,106 @@
 //! The `pki` component: a CA, its certificates, and the bundles that trust it.
 //!
-//! `snapshot` observes. `authority`, `leaf`, `rotation` and `work` decide, without I/O. `run` acts.
+//! `observed` reads. `planner` decides what happens next, without I/O. `driver` loops, and `perform`
+//! or `simulate` acts.
 
 mod authority;
-mod consumers;
+mod definition;
 mod destroy;
+mod driver;
+mod error;
+mod guards;
 mod health;
+mod intent;
 mod keys;
 mod leaf;
-mod material;
+mod observed;
 mod ownership;
-mod proof;
+mod perform;
+mod places;
+mod planner;
+mod remnants;
 mod rotation;
-mod run;
-mod snapshot;
+mod simulate;
+mod situation;
 mod state;
-mod work;
-mod write;
+mod step;
+mod supply;
+mod writes;
+
+use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use crate::error::{Error, Result};
-use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
+use crate::consumers::Consumer;
+use crate::error::{Class, Result};
+use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::{CONFIG_MAP, POD, SECRET};
 use crate::plan::PkiSpec;
-use crate::restart::Consumer;
-use snapshot::Snapshot;
+use definition::Definition;
+use observed::Observed;
 
-pub(crate) use ownership::cert_manager_claim;
+pub(crate) struct Pki(Rc<Definition>);
 
-pub(crate) struct Pki {
-    pub(crate) spec: PkiSpec,
-    pub(crate) consumers: Vec<Consumer>,
+impl Pki {
+    pub(crate) fn new(plan: &str, spec: PkiSpec, consumers: Vec<Consumer>) -> Self {
+        Self(Rc::new(Definition::new(plan, spec, consumers)))
+    }
 }
 
 #[async_trait(?Send)]
 impl Component for Pki {
     fn permissions(&self, needs: Needs, permissions: &mut Permissions) {
-        for address in snapshot::written(&self.spec) {
+        let spec = &self.0.spec;
+        for address in places::written(spec) {
             if address.kind.is(SECRET) || address.kind.is(CONFIG_MAP) {
                 permissions.over(address.kind, &address.namespace, &["create"]);
-                permissions.on(
-                    address,
-                    if needs.destroy && self.spec.delete_on_destroy {
-                        &["get", "patch", "delete"]
-                    } else {
-                        &["get", "patch"]
-                    },
-                );
+                permissions.on(address, &["get", "patch"]);
+                if needs.destroy && spec.delete_on_destroy {
+                    permissions.on(address, &["delete"]);
+                }
+                // To see who reads the material, and to refuse a second CA while pods still run on the first.
+                permissions.over(POD, &address.namespace, &["list"]);
             } else {
                 permissions.on(address, &["get", "update"]);
             }
         }
-        permissions.on(&self.spec.authority.secret, &["get"]);
-        if !self.spec.authority.external {
-            // To refuse a second CA while pods still run on the first.
-            self.spec.leaves.iter().for_each(|leaf| permissions.over(POD, &leaf.secret.namespace, &["list"]));
+        permissions.on(&spec.authority.secret, &["get"]);
+        for consumer in &self.0.consumers {
+            consumer.permissions(needs, permissions);
         }
-        self.consumers.iter().for_each(|consumer| consumer.permissions(needs, permissions));
     }
 
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
-        run::deploy(self, context).await
+        driver::deploy(&self.0, context).await
     }
 
     async fn wait(&self, context: &Context) -> Result<()> {
         let look = async || {
-            match health::report(&self.spec, &Snapshot::observe(&self.spec, context).await?, context) {
-                Err(Error::Refused(why)) => return Ok(Err(why)),
+            let seen = Observed::read(&self.0, context).await?;
+            match health::report(&self.0, &seen, context) {
+                Err(refusal) if refusal.class == Class::Refused => {
+                    return Ok(Attempt::NotYet(refusal.to_string()));
+                }
                 reported => reported?,
             }
             let report = context.report();
-            Ok(if report.is_healthy() { Ok(()) } else { Err(report.summary()) })
+            Ok(Attempt::done_if(report.is_healthy(), &report.summary()))
         };
-        context.poll(&self.spec.authority.secret.to_string(), look).await
+        context
+            .poll(&self.0.spec.authority.secret.to_string(), look)
+            .await
     }
 
     async fn status(&self, context: &Context) -> Result<()> {
-        let snapshot = Snapshot::observe(&self.spec, context).await?;
-        health::report(&self.spec, &snapshot, context)?;
-        consumers::report(self, &snapshot, context).await
+        driver::status(&self.0, context).await
     }
 
     async fn destroy(&self, context: &Context) -> Result<()> {
-        destroy::destroy(&self.spec, context).await
+        destroy::destroy(&self.0, context).await
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {
-        destroy::wait_deleted(&self.spec, context).await
+        destroy::wait_deleted(&self.0, context).await
     }
 }
 

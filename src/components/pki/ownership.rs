@@ -1,71 +1,106 @@
-//! Whose a Secret or a bundle is.
+//! Which of the keys that the plan names are its own to write. Pure.
 
-use std::collections::BTreeMap;
+use super::definition::Definition;
+use super::places;
+use super::state::State;
+use crate::material::owner::{Claim, Conflict, Slot};
+use crate::material::{MaterialError, Snapshot};
+use crate::x509::Certificate;
 
-use crate::error::{Error, Result};
-use crate::objects::Address;
-use crate::plan::TrustSpec;
-use crate::store::Record;
-
-/// On a Secret that holds a CA or leaves: the plan's name.
-pub(super) const OWNER: &str = "keystrap/owner";
-/// On a trust target: a JSON map from each key to its plan, since several plans may share the object.
-pub(super) const BUNDLES: &str = "keystrap/bundles";
-
-const CERT_MANAGER_MARKS: [&str; 4] = [
-    "cert-manager.io/certificate-name",
-    "cert-manager.io/inject-ca-from",
-    "cert-manager.io/inject-ca-from-secret",
-    "cert-manager.io/inject-apiserver-ca",
-];
-
-/// The annotation by which cert-manager claims this object.
-pub(crate) fn cert_manager_claim(record: &Record) -> Option<&'static str> {
-    CERT_MANAGER_MARKS.into_iter().find(|mark| record.annotation(mark).is_some())
-}
-
-/// Refuses an object that cert-manager or another plan would write to as well.
-pub(super) fn check(address: &Address, record: Option<&Record>, plan: &str) -> Result<()> {
-    if let Some(mark) = record.and_then(cert_manager_claim) {
-        return Err(Error::Refused(format!(
-            "{} belongs to cert-manager. To take it over, stop cert-manager from managing it and remove its annotation {mark}",
-            address.located()
-        )));
+/// Refuses, all at once, the objects that cert-manager or another plan would write to as well.
+/// With `replaces_all`, a key that has the plan's name and no home is taken whatever it holds.
+pub(super) fn check(
+    pki: &Definition,
+    snapshot: &Snapshot,
+    state: &State,
+    replaces_all: bool,
+) -> Result<(), MaterialError> {
+    let mut conflicts: Vec<Conflict> = Vec::new();
+    for slot in places::slots(&pki.spec) {
+        if let Err(conflict) = check_one(slot, pki, snapshot, state, replaces_all)
+            && !conflicts.contains(&conflict)
+        {
+            conflicts.push(conflict);
+        }
     }
-    refuse_other(address, record.and_then(|record| record.annotation(OWNER)), plan, OWNER)
-}
-
-pub(super) fn check_bundle(target: &TrustSpec, record: Option<&Record>, plan: &str) -> Result<()> {
-    check(&target.object, record, plan)?;
-    refuse_other(&target.object, bundle_owner(record, target).as_deref(), plan, BUNDLES)
-}
-
-pub(super) fn bundle_owner(record: Option<&Record>, target: &TrustSpec) -> Option<String> {
-    owners(record.and_then(|record| record.annotation(BUNDLES))).remove(slot(target))
-}
-
-/// The `BUNDLES` annotation with this target's entry set or removed.
-pub(super) fn with_bundle_owner(annotation: Option<&str>, target: &TrustSpec, plan: Option<&str>) -> Option<String> {
-    let mut owners = owners(annotation);
-    owners.remove(slot(target));
-    owners.extend(plan.map(|plan| (slot(target).to_owned(), plan.to_owned())));
-    serde_json::to_string(&owners).ok().filter(|_| !owners.is_empty())
-}
-
-fn owners(annotation: Option<&str>) -> BTreeMap<String, String> {
-    annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
-fn slot(target: &TrustSpec) -> &str {
-    target.key.as_deref().unwrap_or("caBundle")
-}
-
-fn refuse_other(address: &Address, owner: Option<&str>, plan: &str, annotation: &str) -> Result<()> {
-    match owner.filter(|owner| *owner != plan && !owner.is_empty()) {
-        Some(owner) => Err(Error::Refused(format!(
-            "{} belongs to the plan `{owner}`. Use another name for it, or remove its annotation {annotation} to hand it to `{plan}`",
-            address.located()
-        ))),
-        None => Ok(()),
+    if conflicts.is_empty() {
+        Ok(())
+    } else {
+        Err(MaterialError::NotOurs(conflicts))
     }
+}
+
+pub(super) fn check_one(
+    slot: Slot<'_>,
+    pki: &Definition,
+    snapshot: &Snapshot,
+    state: &State,
+    replaces_all: bool,
+) -> Result<(), Conflict> {
+    match pki.owner().claim(slot, snapshot.record(slot.object)) {
+        Claim::Taken(conflict) => Err(conflict),
+        Claim::Namesake(conflict) if !replaces_all && !is_familiar(slot, pki, snapshot, state) => {
+            Err(conflict)
+        }
+        Claim::Namesake(_) | Claim::Free | Claim::Ours => Ok(()),
+    }
+}
+
+/// Whether this plan has written the key.
+pub(super) fn is_ours(
+    slot: Slot<'_>,
+    pki: &Definition,
+    snapshot: &Snapshot,
+    state: &State,
+) -> bool {
+    match pki.owner().claim(slot, snapshot.record(slot.object)) {
+        Claim::Ours => true,
+        Claim::Namesake(_) => is_familiar(slot, pki, snapshot, state),
+        Claim::Free | Claim::Taken(_) => false,
+    }
+}
+
+/// Whether the key is empty, or has to do with a CA that the plan's own Secrets know.
+fn is_familiar(slot: Slot<'_>, pki: &Definition, snapshot: &Snapshot, state: &State) -> bool {
+    let (spec, parse) = (&pki.spec, |text: &[u8]| {
+        Certificate::parse_all(text).unwrap_or_default()
+    });
+    let found: Vec<Certificate> = match snapshot.record(slot.object) {
+        Some(record) if record.object.is_some() => {
+            record.data.values().flat_map(|text| parse(text)).collect()
+        }
+        _ => snapshot
+            .bytes(slot.object, slot.key)
+            .map(parse)
+            .unwrap_or_default(),
+    };
+    let is_signer = |certificate: &Certificate| {
+        certificate.key_id == state.signer
+            || state
+                .rotation
+                .as_ref()
+                .is_some_and(|rotation| rotation.retiring.contains_key(&certificate.key_id))
+    };
+    if found.is_empty() || found.iter().any(is_signer) {
+        return true;
+    }
+    let at_home = spec
+        .leaves
+        .iter()
+        .filter(|leaf| leaf.secret.namespace == pki.owner().home);
+    let of_leaves = at_home.flat_map(|leaf| {
+        leaf.bundle_key
+            .iter()
+            .chain([&leaf.cert_key])
+            .map(|key| (&leaf.secret, key))
+    });
+    let own = std::iter::once((&spec.authority.secret, &spec.authority.cert_key)).chain(of_leaves);
+    let mut known = own
+        .filter_map(|(secret, key)| snapshot.bytes(secret, key))
+        .flat_map(parse);
+    known.any(|known| {
+        found.iter().any(|one| {
+            one.key_id == known.key_id || one.is_issued_by(&known) || known.is_issued_by(one)
+        })
+    })
 }

@@ -5,17 +5,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::snapshot::{self, Snapshot};
+use super::places;
 use crate::clock::Time;
-use crate::error::{Error, Result};
+use crate::consumers::ledger::Ledger;
 use crate::lifecycle::Phase;
+use crate::material::{MaterialError, Snapshot, StateSlot};
+use crate::objects::Address;
 use crate::plan::PkiSpec;
-use crate::restart::ledger::Account;
-
-/// A JSON map with an entry for each authority, since several may share a Secret.
-pub(super) const ANNOTATION: &str = "keystrap/state";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,15 +29,18 @@ pub(super) struct State {
     /// When the CA's earlier certificates ended. A leaf that ends then was cut short, not misconfigured.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) earlier_ends: Vec<Time>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) consumers: BTreeMap<String, Account>,
+    /// How many rotations have been aborted. A run that asked for one can tell that it was overruled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) aborts: Option<u32>,
+    #[serde(flatten)]
+    pub(super) ledger: Ledger,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Rotation {
     pub(super) phase: Phase,
-    /// The key id of the new CA.
+    /// The key id of the CA that is to remain: the new one, or after an abort the old.
     pub(super) next: String,
     /// The CAs that are on their way out: the digest of each one's subject, by its key id.
     pub(super) retiring: BTreeMap<String, String>,
@@ -49,38 +49,47 @@ pub(super) struct Rotation {
     /// When this phase had reached every consumer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) reached_at: Option<Time>,
+    /// When this phase began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) since: Option<Time>,
+    /// Whether it is on its way back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) aborted: bool,
+    /// After an abort: when the CA that is now leaving had begun to sign.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) signed_from: Option<Time>,
+}
+
+impl Rotation {
+    /// The CA that is on its way out, as a message calls it.
+    pub(super) fn leaving(&self) -> &'static str {
+        if self.aborted {
+            "the abandoned CA"
+        } else {
+            "the old CA"
+        }
+    }
 }
 
 impl State {
     /// At first issue and adoption there is none, and the plan's generation is taken as met.
-    pub(super) fn load(spec: &PkiSpec, snapshot: &Snapshot) -> Result<Self> {
-        // With an external CA, a leaf that joins the plan may become the anchor in place of another.
-        let at_earlier_anchor = || {
-            let stored = spec
-                .leaves
-                .iter()
-                .filter(|_| spec.authority.external)
-                .filter_map(|leaf| snapshot.record(&leaf.secret)?.annotation(ANNOTATION));
-            stored
-                .filter_map(|text| serde_json::from_str::<Map<String, Value>>(text).ok())
-                .find_map(|mut entries| entries.remove(&entry_name(spec)))
-        };
-        match entries(spec, snapshot)?.remove(&entry_name(spec)).or_else(at_earlier_anchor) {
-            Some(entry) => serde_json::from_value(entry).map_err(|error| damaged(spec, &error)),
-            None => Ok(Self { generation: spec.authority.generation, ..Self::default() }),
+    pub(super) fn load(spec: &PkiSpec, snapshot: &Snapshot) -> Result<Self, MaterialError> {
+        if let Some(slot) = slot(spec)
+            && let Some(state) = slot.load(snapshot)?
+        {
+            return Ok(state);
         }
-    }
-
-    /// The annotation's new value. None, for a state of None, if no other authority's is in it.
-    pub(super) fn annotation(state: Option<&Self>, spec: &PkiSpec, snapshot: &Snapshot) -> Result<Option<String>> {
-        let mut entries = entries(spec, snapshot)?;
-        match state {
-            Some(state) => {
-                entries.insert(entry_name(spec), serde_json::to_value(state).map_err(|error| damaged(spec, &error))?)
+        // With an external CA, a leaf that joins the plan may become the holder in place of another.
+        if spec.authority.external {
+            let mut earlier = spec.leaves.iter().map(|leaf| slot_in(&leaf.secret, spec));
+            if let Some(state) = earlier.find_map(|slot| slot.load(snapshot).ok()?) {
+                return Ok(state);
             }
-            None => entries.remove(&entry_name(spec)),
-        };
-        Ok(Some(entries).filter(|entries| !entries.is_empty()).map(|entries| Value::Object(entries).to_string()))
+        }
+        Ok(Self {
+            generation: spec.authority.generation,
+            ..Self::default()
+        })
     }
 
     pub(super) fn phase(&self) -> Option<Phase> {
@@ -88,18 +97,19 @@ impl State {
     }
 }
 
-fn entries(spec: &PkiSpec, snapshot: &Snapshot) -> Result<Map<String, Value>> {
-    let stored = snapshot::anchor(spec).and_then(|anchor| snapshot.record(anchor)?.annotation(ANNOTATION));
-    serde_json::from_str(stored.unwrap_or("{}")).map_err(|error| damaged(spec, &error))
+/// None for an external CA without leaves, which has nothing to remember.
+pub(super) fn slot(spec: &PkiSpec) -> Option<StateSlot<'_>> {
+    Some(slot_in(places::state_holder(spec)?, spec))
 }
 
-fn entry_name(spec: &PkiSpec) -> String {
-    if spec.authority.external { spec.authority.secret.id() } else { spec.authority.key_key.clone() }
-}
-
-fn damaged(spec: &PkiSpec, error: &serde_json::Error) -> Error {
-    let holder = snapshot::anchor(spec).unwrap_or(&spec.authority.secret).located();
-    Error::Refused(format!(
-        "the annotation {ANNOTATION} of {holder} is damaged ({error}). Restore it, or remove it to adopt the CA afresh, which forgets any rotation under way and any restart that is owed"
-    ))
+fn slot_in<'a>(holder: &'a Address, spec: &PkiSpec) -> StateSlot<'a> {
+    let authority = &spec.authority;
+    StateSlot {
+        holder,
+        entry: if authority.external {
+            authority.secret.id()
+        } else {
+            authority.key_key.clone()
+        },
+    }
 }

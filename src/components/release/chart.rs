@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
+use super::error::ReleaseError;
 use super::helm::Helm;
 use super::identity::Identity;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::yaml::Source;
 use crate::plan::{ChartRef, Version, text};
 
@@ -41,16 +42,24 @@ pub(super) struct Charts<'a> {
 
 impl<'a> Charts<'a> {
     pub(super) fn new(helm: &'a Helm<'a>) -> Self {
-        Self { helm, fetched: RefCell::default() }
+        Self {
+            helm,
+            fetched: RefCell::default(),
+        }
     }
 
     /// Starts Helm only for a remote chart whose version is a range or left out.
     pub(super) async fn identify(&self, chart: &ChartRef) -> Result<Identity> {
         match chart {
             ChartRef::Local(path) => identity(path),
-            ChartRef::Remote { version, .. } => match (remote_name(chart), version.as_deref().and_then(Version::exact))
-            {
-                (Some(name), Some(version)) => Ok(Identity { name: name.to_owned(), version }),
+            ChartRef::Remote { version, .. } => match (
+                remote_name(chart),
+                version.as_deref().and_then(Version::exact),
+            ) {
+                (Some(name), Some(version)) => Ok(Identity {
+                    name: name.to_owned(),
+                    version,
+                }),
                 _ => identity(&self.fetch(chart).await?),
             },
         }
@@ -68,18 +77,34 @@ impl<'a> Charts<'a> {
         let path = self.fetch(chart).await?;
         let found = identity(&path)?;
         if found.name != expected.name || found.version != expected.version {
-            return Err(Error::Invalid(format!("{chart} holds {found}, where {expected} is needed")));
+            return Err(ReleaseError::OtherChart {
+                chart: chart.to_string(),
+                found,
+                expected: expected.clone(),
+            }
+            .into());
         }
         Ok(path)
     }
 
     async fn fetch(&self, chart: &ChartRef) -> Result<PathBuf> {
-        if let Some((_, path)) = self.fetched.borrow().iter().find(|(known, _)| known == chart) {
+        if let Some((_, path)) = self
+            .fetched
+            .borrow()
+            .iter()
+            .find(|(known, _)| known == chart)
+        {
             return Ok(path.clone());
         }
         let path = match chart {
-            ChartRef::Remote { reference, repo, version } => {
-                self.helm.pull(reference, repo.as_deref(), version.as_deref()).await?
+            ChartRef::Remote {
+                reference,
+                repo,
+                version,
+            } => {
+                self.helm
+                    .pull(reference, repo.as_deref(), version.as_deref())
+                    .await?
             }
             ChartRef::Local(path) => {
                 let dependencies = if path.is_dir() && !self.helm.spec.skip_dependencies {
@@ -87,17 +112,24 @@ impl<'a> Charts<'a> {
                 } else {
                     Vec::new()
                 };
-                if !dependencies.iter().all(|dependency| is_vendored(dependency, path)) {
+                if !dependencies
+                    .iter()
+                    .all(|dependency| is_vendored(dependency, path))
+                {
                     let repositories = dependencies
                         .iter()
                         .filter_map(|dependency| dependency.repository.as_deref())
                         .filter(|url| url.starts_with("http"));
-                    self.helm.build_dependencies(path, repositories.collect()).await?;
+                    self.helm
+                        .build_dependencies(path, repositories.collect())
+                        .await?;
                 }
                 path.clone()
             }
         };
-        self.fetched.borrow_mut().push((chart.clone(), path.clone()));
+        self.fetched
+            .borrow_mut()
+            .push((chart.clone(), path.clone()));
         Ok(path)
     }
 }
@@ -105,42 +137,71 @@ impl<'a> Charts<'a> {
 /// None for a reference that ends in a tag or digest.
 fn remote_name(chart: &ChartRef) -> Option<&str> {
     match chart {
-        ChartRef::Remote { reference, .. } => reference.rsplit('/').next().filter(|name| !name.contains([':', '@'])),
+        ChartRef::Remote { reference, .. } => reference
+            .rsplit('/')
+            .next()
+            .filter(|name| !name.contains([':', '@'])),
         ChartRef::Local(_) => None,
     }
 }
 
 fn is_vendored(dependency: &Dependency, chart: &Path) -> bool {
-    let entries = chart.join("charts").read_dir().into_iter().flatten().flatten();
-    entries.filter_map(|entry| identity(&entry.path()).ok()).any(|found| {
-        found.name == dependency.name
-            && dependency.version.as_deref().is_none_or(|wanted| found.version.may_satisfy(wanted))
-    })
+    let entries = chart
+        .join("charts")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| identity(&entry.path()).ok())
+        .any(|found| {
+            found.name == dependency.name
+                && dependency
+                    .version
+                    .as_deref()
+                    .is_none_or(|wanted| found.version.may_satisfy(wanted))
+        })
 }
 
 fn identity(path: &Path) -> Result<Identity> {
     let file = read(path)?;
     let version = match &file.version {
         serde_json::Value::String(text) => text.clone(),
-        other => other.as_f64().map(|number| number.to_string()).unwrap_or_default(),
+        other => other
+            .as_f64()
+            .map(|number| number.to_string())
+            .unwrap_or_default(),
     };
     Ok(Identity {
         name: file.name,
-        version: Version::parse(&version).map_err(|why| Error::Invalid(format!("{}: {why}", path.display())))?,
+        version: Version::parse(&version)
+            .map_err(|why| ReleaseError::UnreadableChart(format!("{}: {why}", path.display())))?,
     })
 }
 
 fn read(path: &Path) -> Result<ChartFile> {
-    let source = if path.is_dir() { Source::read(&path.join("Chart.yaml")) } else { from_archive(path) };
-    source.and_then(|source| source.last_key_wins().one()).map_err(Error::Invalid)
+    let source = if path.is_dir() {
+        Source::read(&path.join("Chart.yaml"))
+    } else {
+        from_archive(path)
+    };
+    Ok(source
+        .and_then(|source| source.last_key_wins().one())
+        .map_err(ReleaseError::UnreadableChart)?)
 }
 
 fn from_archive(path: &Path) -> Result<Source, String> {
-    let unreadable = |error: std::io::Error| format!("{} is not a chart archive: {error}", path.display());
-    let mut archive = tar::Archive::new(GzDecoder::new(File::open(path).map_err(unreadable)?).take(LARGEST_CHART));
+    let unreadable =
+        |error: std::io::Error| format!("{} is not a chart archive: {error}", path.display());
+    let mut archive = tar::Archive::new(
+        GzDecoder::new(File::open(path).map_err(unreadable)?).take(LARGEST_CHART),
+    );
     for entry in archive.entries().map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
-        if entry.path().is_ok_and(|inner| inner.components().count() == 2 && inner.ends_with("Chart.yaml")) {
+        if entry
+            .path()
+            .is_ok_and(|inner| inner.components().count() == 2 && inner.ends_with("Chart.yaml"))
+        {
             let name = format!("Chart.yaml in {}", path.display());
             return Ok(Source::new(&name, text::read_from(entry, &name)?));
         }

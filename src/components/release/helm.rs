@@ -18,10 +18,11 @@ use tokio::process::{Child, Command};
 use tokio::time::Instant;
 
 use super::decision::Wanted;
+use super::error::HelmError;
 use super::history::{History, Revision};
 use super::owner::{self, Brief};
 use crate::cluster::Access;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::plan::ReleaseSpec;
 use crate::redact::redact;
@@ -38,7 +39,12 @@ pub(super) struct Helm<'a> {
 
 impl<'a> Helm<'a> {
     pub(super) fn new(spec: &'a ReleaseSpec, access: &'a Access, context: &'a Context) -> Self {
-        Self { spec, access, context, scratch: OnceCell::new() }
+        Self {
+            spec,
+            access,
+            context,
+            scratch: OnceCell::new(),
+        }
     }
 
     /// Installs the chart if no revision is in place, and else upgrades to it.
@@ -52,21 +58,47 @@ impl<'a> Helm<'a> {
         let (is_upgrade, is_four) = (history.installed.is_some(), self.is_version_four().await?);
         // On an install, undoing means uninstalling, which nothing that was ever good may suffer.
         let is_atomic = self.spec.atomic && (is_upgrade || !history.ever_good);
-        let mut command =
-            self.on_release(if is_upgrade { "upgrade" } else { "install" }, if is_atomic { 2 } else { 1 });
-        // Without --reset-values, an upgrade with no values would keep the old ones.
-        command.args([if is_upgrade { "--reset-values" } else { "--replace" }, "--values=-"]);
-        command.arg(flag("labels", Revision::next_labels(history.latest.as_ref(), wanted.owner.is_some(), after_owed)));
-        command.args(is_atomic.then_some(if is_four { "--rollback-on-failure" } else { "--atomic" }));
-        // Helm 3 overwrites a field that someone else has changed, and Helm 4 only if it is told to.
-        command.args(
-            (is_four && history.latest.as_ref().is_none_or(|latest| latest.is_server_side))
-                .then_some("--force-conflicts"),
+        let mut command = self.on_release(
+            if is_upgrade { "upgrade" } else { "install" },
+            if is_atomic { 2 } else { 1 },
         );
+        // Without --reset-values, an upgrade with no values would keep the old ones.
+        command.args([
+            if is_upgrade {
+                "--reset-values"
+            } else {
+                "--replace"
+            },
+            "--values=-",
+        ]);
+        command.arg(flag(
+            "labels",
+            Revision::next_labels(history.latest.as_ref(), wanted.owner.is_some(), after_owed),
+        ));
+        if is_atomic {
+            command.arg(if is_four {
+                "--rollback-on-failure"
+            } else {
+                "--atomic"
+            });
+        }
+        // Helm 3 overwrites a field that someone else has changed, and Helm 4 only if it is told to.
+        if is_four
+            && history
+                .latest
+                .as_ref()
+                .is_none_or(|latest| latest.is_server_side)
+        {
+            command.arg("--force-conflicts");
+        }
         if let Some(owner) = &wanted.owner {
             self.post_render(
                 &mut command,
-                &Brief { owner: owner.clone(), namespace: self.spec.namespace.clone(), access: self.access.clone() },
+                &Brief {
+                    owner: owner.clone(),
+                    namespace: self.spec.namespace.clone(),
+                    access: self.access.clone(),
+                },
                 is_four,
             )?;
         }
@@ -81,8 +113,15 @@ impl<'a> Helm<'a> {
         self.run(command, None).await.map(drop)
     }
 
-    pub(super) async fn pull(&self, reference: &str, repo: Option<&str>, version: Option<&str>) -> Result<PathBuf> {
-        let folder = tempfile::tempdir_in(self.scratch()?).map_err(no_scratch)?.keep();
+    pub(super) async fn pull(
+        &self,
+        reference: &str,
+        repo: Option<&str>,
+        version: Option<&str>,
+    ) -> Result<PathBuf> {
+        let folder = tempfile::tempdir_in(self.scratch()?)
+            .map_err(HelmError::NoScratch)?
+            .keep();
         let mut command = helm("pull");
         command
             .arg(flag("destination", &folder))
@@ -90,12 +129,22 @@ impl<'a> Helm<'a> {
             .args(version.map(|version| flag("version", version)))
             .args(["--", reference]);
         self.run(command, None).await?;
-        let archive = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).next();
-        archive.ok_or_else(|| Error::Failed(format!("helm pull left no archive of {reference}")))
+        let archive = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .next();
+        archive.ok_or_else(|| HelmError::NoArchive(reference.to_owned()).into())
     }
 
     /// With a lock file, Helm wants each repository added first. That is done aside from the user's own list.
-    pub(super) async fn build_dependencies(&self, chart: &Path, repositories: BTreeSet<&str>) -> Result<()> {
+    pub(super) async fn build_dependencies(
+        &self,
+        chart: &Path,
+        repositories: BTreeSet<&str>,
+    ) -> Result<()> {
         let build = |flags: &[OsString]| {
             let mut command = helm("dependency");
             command.arg("build").args(flags).arg("--").arg(chart);
@@ -106,12 +155,19 @@ impl<'a> Helm<'a> {
             outcome => return outcome.map(drop),
         }
         let aside = [
-            flag("repository-config", self.scratch()?.join("repositories.yaml")),
+            flag(
+                "repository-config",
+                self.scratch()?.join("repositories.yaml"),
+            ),
             flag("repository-cache", self.scratch()?.join("cache")),
         ];
         for (index, url) in repositories.into_iter().enumerate() {
             let mut command = helm("repo");
-            command.args(["add", "--force-update"]).args(&aside).args(["--", &format!("dependency-{index}"), url]);
+            command.args(["add", "--force-update"]).args(&aside).args([
+                "--",
+                &format!("dependency-{index}"),
+                url,
+            ]);
             self.run(command, None).await?;
         }
         build(&aside).await.map(drop)
@@ -121,21 +177,35 @@ impl<'a> Helm<'a> {
     fn on_release(&self, verb: &str, waits: u32) -> Command {
         let seconds = self.context.time_for_each(waits).as_secs().max(1);
         let mut command = helm(verb);
-        command.args([flag("namespace", &self.spec.namespace), flag("timeout", format!("{seconds}s"))]);
+        command.args([
+            flag("namespace", &self.spec.namespace),
+            flag("timeout", format!("{seconds}s")),
+        ]);
         command
-            .args(self.access.kubeconfig.as_ref().map(|path| flag("kubeconfig", path)))
-            .args(self.access.context.as_ref().map(|name| flag("kube-context", name)));
+            .args(
+                self.access
+                    .kubeconfig
+                    .as_ref()
+                    .map(|path| flag("kubeconfig", path)),
+            )
+            .args(
+                self.access
+                    .context
+                    .as_ref()
+                    .map(|name| flag("kube-context", name)),
+            );
         command
     }
 
     /// Has Helm pipe what it renders through this very program. Helm 4 takes only a plugin for that.
     fn post_render(&self, command: &mut Command, brief: &Brief, is_four: bool) -> Result<()> {
-        let program = std::env::current_exe().map_err(|error| {
-            Error::Failed(format!("cannot find this program, to run it as Helm's post-renderer: {error}"))
-        })?;
+        let program = std::env::current_exe().map_err(HelmError::NoPostRenderer)?;
         command.env(owner::BRIEF_VARIABLE, json!(brief).to_string());
         if !is_four {
-            command.args([flag("post-renderer", &program), flag("post-renderer-args", owner::COMMAND)]);
+            command.args([
+                flag("post-renderer", &program),
+                flag("post-renderer-args", owner::COMMAND),
+            ]);
             return Ok(());
         }
         let plugins = self.scratch()?.join("plugins");
@@ -145,18 +215,25 @@ impl<'a> Helm<'a> {
         });
         std::fs::create_dir_all(plugins.join("keystrap"))
             .and_then(|()| std::fs::write(plugins.join("keystrap/plugin.yaml"), plugin.to_string()))
-            .map_err(no_scratch)?;
-        command.env("HELM_PLUGINS", plugins).arg("--post-renderer=keystrap");
+            .map_err(HelmError::NoScratch)?;
+        command
+            .env("HELM_PLUGINS", plugins)
+            .arg("--post-renderer=keystrap");
         Ok(())
     }
 
     async fn is_version_four(&self) -> Result<bool> {
         let mut command = helm("version");
         command.arg("--short");
-        match self.run(command, None).await?.trim().trim_start_matches('v') {
+        match self
+            .run(command, None)
+            .await?
+            .trim()
+            .trim_start_matches('v')
+        {
             three if three.starts_with("3.") => Ok(false),
             four if four.starts_with("4.") => Ok(true),
-            other => Err(Error::Failed(format!("Helm 3 or 4 is needed, and this is `{other}`"))),
+            other => Err(HelmError::OtherVersion(other.to_owned()).into()),
         }
     }
 
@@ -164,16 +241,25 @@ impl<'a> Helm<'a> {
     async fn run(&self, mut command: Command, values: Option<&Value>) -> Result<String> {
         let (program, verb) = (
             command.as_std().get_program().display().to_string(),
-            command.as_std().get_args().next().unwrap_or_default().display().to_string(),
+            command
+                .as_std()
+                .get_args()
+                .next()
+                .unwrap_or_default()
+                .display()
+                .to_string(),
         );
         let (started, progress) = (Instant::now(), format!("release/{}", self.spec.name));
         tracing::info!(progress, "{progress}: running helm {verb}");
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|error| {
-            Error::Failed(format!("cannot run `{program}` ({error}): a release needs Helm on PATH or in KEYSTRAP_HELM"))
-        })?;
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = spawned.map_err(|error| HelmError::NotStarted { program, error })?;
         // The pipes must outlive the child: told to stop, Helm says so first, and would die of a closed one.
-        let (stdin, mut stdout, mut stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (stdin, mut stdout, mut stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let mut child = Stopping(child);
         let feed = async {
             if let (Some(mut stdin), Some(values)) = (stdin, values) {
@@ -181,7 +267,14 @@ impl<'a> Helm<'a> {
                 let _ = stdin.write_all(values.to_string().as_bytes()).await;
             }
         };
-        let whole = async { tokio::join!(feed, drain(stdout.as_mut()), drain(stderr.as_mut()), child.0.wait()) };
+        let whole = async {
+            tokio::join!(
+                feed,
+                drain(stdout.as_mut()),
+                drain(stderr.as_mut()),
+                child.0.wait()
+            )
+        };
         let ((), output, errors, status) = self
             .context
             .within_run(whole)
@@ -192,10 +285,21 @@ impl<'a> Helm<'a> {
         match status {
             Ok(status) if status.success() => Ok(output),
             _ => {
-                let cause = errors.find("Error:").map_or(errors.as_str(), |start| &errors[start + 6..]).trim();
-                let ending = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-                let cause = redact(if cause.is_empty() { &ending } else { cause }, values.cloned().as_slice());
-                Err(Error::Failed(format!("helm {verb} failed: {}", cause.chars().take(2000).collect::<String>())))
+                let cause = errors
+                    .find("Error:")
+                    .map_or(errors.as_str(), |start| &errors[start + 6..])
+                    .trim();
+                let ending =
+                    status.map_or_else(|error| error.to_string(), |status| status.to_string());
+                let cause = redact(
+                    if cause.is_empty() { &ending } else { cause },
+                    values.cloned().as_slice(),
+                );
+                Err(HelmError::Failed {
+                    verb,
+                    cause: cause.chars().take(2000).collect(),
+                }
+                .into())
             }
         }
     }
@@ -204,19 +308,29 @@ impl<'a> Helm<'a> {
         if let Some(folder) = self.scratch.get() {
             return Ok(folder.path());
         }
-        let folder = tempfile::Builder::new().prefix("keystrap-").tempdir().map_err(no_scratch)?;
+        let folder = tempfile::Builder::new()
+            .prefix("keystrap-")
+            .tempdir()
+            .map_err(HelmError::NoScratch)?;
         Ok(self.scratch.get_or_init(|| folder).path())
     }
 }
 
 fn helm(verb: &str) -> Command {
     let mut command = Command::new(
-        std::env::var_os("KEYSTRAP_HELM").filter(|path| !path.is_empty()).unwrap_or_else(|| "helm".into()),
+        std::env::var_os("KEYSTRAP_HELM")
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| "helm".into()),
     );
     // The records must be where keystrap reads them, and debug output shows values.
-    command.env("HELM_DRIVER", "secret").env_remove("HELM_DEBUG").arg(verb);
+    command
+        .env("HELM_DRIVER", "secret")
+        .env_remove("HELM_DEBUG")
+        .arg(verb);
     // These would point Helm at another cluster, or as another user, than keystrap looks at.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HELM_KUBE")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"HELM_KUBE"))
+    {
         command.env_remove(name);
     }
     command
@@ -236,16 +350,16 @@ async fn drain(pipe: Option<impl AsyncReadExt + Unpin>) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-fn no_scratch(error: std::io::Error) -> Error {
-    Error::Failed(format!("cannot write to the temporary folder {}: {error}", std::env::temp_dir().display()))
-}
-
 /// Ends Helm when its run is cut short, gently first: on SIGTERM it leaves no pending record.
 struct Stopping(Child);
 
 impl Drop for Stopping {
     fn drop(&mut self) {
-        let Some(pid) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else {
+        let Some(pid) = self
+            .0
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        else {
             return;
         };
         let _ = kill_process(pid, Signal::TERM);

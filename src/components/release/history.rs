@@ -8,18 +8,19 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::error::ReleaseError;
 use super::identity::Identity;
 use crate::clock::Time;
 use crate::cluster::Filter;
-use crate::error::{Error, Result};
-use crate::json::{self, Fields};
+use crate::error::Result;
+use crate::json;
 use crate::lifecycle::Context;
-use crate::objects::Address;
-use crate::objects::PatchType;
 use crate::objects::kind::SECRET;
+use crate::objects::{Address, PatchType, typed};
 use crate::plan::Version;
 use crate::plan::manifest::{self, Manifest};
 
@@ -60,7 +61,7 @@ pub(super) struct Revision {
     pub(super) after_owed: Option<String>,
     /// An uninstall of it was begun, so it may have been good whatever its status says.
     pub(super) was_leaving: bool,
-    pub(super) secret: Value,
+    pub(super) secret: Secret,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -80,7 +81,13 @@ pub(super) enum Status {
 
 impl Status {
     pub(super) fn is_pending(self) -> bool {
-        matches!(self, Self::PendingInstall | Self::PendingUpgrade | Self::PendingRollback | Self::Uninstalling)
+        matches!(
+            self,
+            Self::PendingInstall
+                | Self::PendingUpgrade
+                | Self::PendingRollback
+                | Self::Uninstalling
+        )
     }
 }
 
@@ -112,8 +119,12 @@ struct StoredChart {
 
 impl History {
     pub(super) async fn read(namespace: &str, name: &str, context: &Context) -> Result<Self> {
-        let mut secrets =
-            context.cluster()?.list(SECRET, namespace, &Filter::Labels(format!("owner=helm,name={name}"))).await?;
+        let records = Filter::Labels(format!("owner=helm,name={name}"));
+        let listed = context.cluster()?.list(SECRET, namespace, &records).await?;
+        let mut secrets: Vec<Secret> = listed
+            .into_iter()
+            .map(|secret| typed(&secret))
+            .collect::<Result<_, _>>()?;
         secrets.sort_by_key(|secret| std::cmp::Reverse(number(secret)));
         Self::of(secrets.into_iter().map(Revision::decode))
     }
@@ -153,16 +164,23 @@ impl History {
 }
 
 impl Revision {
-    pub(super) fn decode(secret: Value) -> Result<Self> {
-        let unreadable = |why: String| {
-            Error::Refused(format!(
-                "the release record {} can't be read ({why}), and Helm can't upgrade past it. Restore it or delete it",
-                address(&secret).located()
-            ))
+    pub(super) fn decode(secret: Secret) -> Result<Self> {
+        let unreadable = |why: String| ReleaseError::UnreadableRecord {
+            record: address(&secret),
+            why,
         };
         let payload: Payload = serde_json::from_slice(&unpack(&secret).map_err(unreadable)?)
-            .map_err(|error| unreadable(format!("it is not a release, at column {}", error.column())))?;
-        let metadata = |field: &str| payload.chart.metadata.get(field).and_then(Value::as_str).unwrap_or_default();
+            .map_err(|error| {
+                unreadable(format!("it is not a release, at column {}", error.column()))
+            })?;
+        let metadata = |field: &str| {
+            payload
+                .chart
+                .metadata
+                .get(field)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         let deleted = Time::parse(&payload.info.deleted).filter(|time| *time > Time(0));
         Ok(Self {
             number: number(&secret),
@@ -171,31 +189,46 @@ impl Revision {
                 name: metadata("name").to_owned(),
                 version: Version::parse(metadata("version")).map_err(unreadable)?,
             },
-            values: if payload.config.is_null() { json!({}) } else { payload.config },
+            values: if payload.config.is_null() {
+                json!({})
+            } else {
+                payload.config
+            },
             manifest: payload.manifest,
             // The time labels may be those of the revision before.
-            since: deleted.or_else(|| Time::parse(secret.text("/metadata/creationTimestamp"))).unwrap_or(Time(0)),
+            since: deleted
+                .or(secret.metadata.creation_timestamp.as_ref().map(Time::from))
+                .unwrap_or(Time(0)),
             is_ours: if deleted.is_some() {
-                !secret.label(REMOVING).is_empty()
+                !label(&secret, REMOVING).is_empty()
             } else {
-                secret.label(STARTED_REVISION) == secret.label("version")
+                label(&secret, STARTED_REVISION) == label(&secret, "version")
             },
             is_server_side: payload.apply_method == "ssa",
-            after_owed: Some(secret.label(AFTER_OWED).to_owned()).filter(|label| !label.is_empty()),
-            was_leaving: deleted.is_some() && secret.label(REMOVING) != "purge",
+            after_owed: Some(label(&secret, AFTER_OWED).to_owned())
+                .filter(|label| !label.is_empty()),
+            was_leaving: deleted.is_some() && label(&secret, REMOVING) != "purge",
             secret,
         })
     }
 
     pub(super) fn describe(&self) -> String {
-        format!("revision {} ({}) is {}", self.number, self.chart, self.secret.label("status"))
+        format!(
+            "revision {} ({}) is {}",
+            self.number,
+            self.chart,
+            label(&self.secret, "status")
+        )
     }
 
     pub(super) fn manifests(&self) -> Result<Vec<Manifest>> {
-        let documents = manifest::rendered(&self.manifest).map_err(Error::Failed)?;
+        let documents =
+            manifest::rendered(&self.manifest).map_err(ReleaseError::UnreadableManifest)?;
         let manifests = documents
             .into_iter()
-            .flat_map(|document| Manifest::from_document(document, self.secret.text("/metadata/namespace")))
+            .flat_map(|document| {
+                Manifest::from_document(document, &address(&self.secret).namespace)
+            })
             .flatten();
         Ok(manifests.collect())
     }
@@ -209,16 +242,26 @@ impl Revision {
             json::set(
                 &mut payload,
                 &["info", "description"],
-                format!("Marked failed by keystrap: found dead in {}", self.secret.label("status")).into(),
+                format!(
+                    "Marked failed by keystrap: found dead in {}",
+                    label(&self.secret, "status")
+                )
+                .into(),
             );
             let mut packer = GzEncoder::new(Vec::new(), Compression::best());
             packer.write_all(payload.to_string().as_bytes())?;
             Ok(BASE64_STANDARD.encode(BASE64_STANDARD.encode(packer.finish()?)))
         };
-        let packed = repack()
-            .map_err(|error| Error::Failed(format!("cannot rewrite {}: {error}", address(&self.secret).located())))?;
-        let patch = json!({"metadata": {"resourceVersion": self.secret.resource_version(), "labels": {"status": "failed"}}, "data": {"release": packed}});
-        match context.cluster()?.patch(&address(&self.secret), PatchType::Merge, &patch).await {
+        let packed = repack().map_err(|error| ReleaseError::UnwritableRecord {
+            record: address(&self.secret),
+            error,
+        })?;
+        let patch = json!({"metadata": {"resourceVersion": self.secret.metadata.resource_version, "labels": {"status": "failed"}}, "data": {"release": packed}});
+        match context
+            .cluster()?
+            .patch(&address(&self.secret), PatchType::Merge, &patch)
+            .await
+        {
             Err(failure) if failure.is_conflict() || failure.is_not_found() => Ok(false),
             patched => Ok(patched.map(|_| true)?),
         }
@@ -230,49 +273,85 @@ impl Revision {
 
     /// So that the next run knows a dead uninstall for ours.
     pub(super) async fn announce_removal(&self, is_purge: bool, context: &Context) -> Result<()> {
-        self.relabel(json!({REMOVING: if is_purge { "purge" } else { "destroy" }}), context).await
+        self.relabel(
+            json!({REMOVING: if is_purge { "purge" } else { "destroy" }}),
+            context,
+        )
+        .await
     }
 
     /// The labels that Helm is to put on the next revision, which would otherwise inherit this one's.
-    pub(super) fn next_labels(latest: Option<&Self>, is_owned: bool, after_owed: Option<String>) -> String {
+    pub(super) fn next_labels(
+        latest: Option<&Self>,
+        is_owned: bool,
+        after_owed: Option<String>,
+    ) -> String {
         let number = latest.map_or(1, |latest| latest.number + 1);
-        let since = latest.filter(|latest| latest.after_owed == after_owed).map_or(number, Self::owed_since);
+        let since = latest
+            .filter(|latest| latest.after_owed == after_owed)
+            .map_or(number, Self::owed_since);
         let mut labels = format!("{STARTED_REVISION}={number},{OWNED}={is_owned}");
-        labels.extend(after_owed.map(|label| format!(",{AFTER_OWED}={label},{OWED_SINCE}={since}")));
         labels
-            .extend(latest.filter(|latest| !latest.secret.label(REMOVING).is_empty()).map(|_| format!(",{REMOVING}=")));
+            .extend(after_owed.map(|label| format!(",{AFTER_OWED}={label},{OWED_SINCE}={since}")));
+        if latest.is_some_and(|latest| !label(&latest.secret, REMOVING).is_empty()) {
+            labels += &format!(",{REMOVING}=");
+        }
         labels
     }
 
     pub(super) fn owed_since(&self) -> u64 {
-        self.secret.label(OWED_SINCE).parse().unwrap_or(self.number)
+        label(&self.secret, OWED_SINCE)
+            .parse()
+            .unwrap_or(self.number)
     }
 
     pub(super) fn is_owned(&self) -> bool {
-        self.secret.label(OWNED) == "true"
+        label(&self.secret, OWNED) == "true"
     }
 
     async fn relabel(&self, labels: Value, context: &Context) -> Result<()> {
         context
             .cluster()?
-            .patch(&address(&self.secret), PatchType::Merge, &json!({"metadata": {"labels": labels}}))
+            .patch(
+                &address(&self.secret),
+                PatchType::Merge,
+                &json!({"metadata": {"labels": labels}}),
+            )
             .await?;
         Ok(())
     }
 }
 
-fn number(secret: &Value) -> u64 {
-    secret.label("version").parse().unwrap_or_default()
+fn label<'a>(secret: &'a Secret, name: &str) -> &'a str {
+    secret
+        .metadata
+        .labels
+        .as_ref()
+        .and_then(|labels| labels.get(name))
+        .map_or("", String::as_str)
 }
 
-fn address(secret: &Value) -> Address {
-    Address::new(SECRET, secret.text("/metadata/namespace"), secret.name())
+fn number(secret: &Secret) -> u64 {
+    label(secret, "version").parse().unwrap_or_default()
 }
 
-fn unpack(secret: &Value) -> Result<Vec<u8>, String> {
+fn address(secret: &Secret) -> Address {
+    let metadata = &secret.metadata;
+    Address::new(
+        SECRET,
+        metadata.namespace.as_deref().unwrap_or_default(),
+        metadata.name.as_deref().unwrap_or_default(),
+    )
+}
+
+fn unpack(secret: &Secret) -> Result<Vec<u8>, String> {
+    let encoded = secret
+        .data
+        .as_ref()
+        .and_then(|data| data.get("release"))
+        .map_or(&[][..], |bytes| &bytes.0);
     let packed = BASE64_STANDARD
-        .decode(secret.text("/data/release"))
-        .and_then(|inner| BASE64_STANDARD.decode(inner))
+        .decode(encoded)
         .map_err(|_| "it is not base64".to_owned())?;
     if !packed.starts_with(&[0x1f, 0x8b]) {
         return Ok(packed);
@@ -283,7 +362,10 @@ fn unpack(secret: &Value) -> Result<Vec<u8>, String> {
         .read_to_end(&mut json)
         .map_err(|error| error.to_string())?;
     if json.len() > LARGEST_RELEASE {
-        Err(format!("it unpacks past the limit of {} MiB", LARGEST_RELEASE >> 20))
+        Err(format!(
+            "it unpacks past the limit of {} MiB",
+            LARGEST_RELEASE >> 20
+        ))
     } else {
         Ok(json)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::plan::Version;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Identity {
     pub(super) name: String,
     pub(super) version: Version,

@@ -23,20 +23,29 @@ impl Migration {
         match (&history.latest, &history.installed) {
             (None, _) => report.unknown(
                 "Skipped",
-                format!("skipped: Helm has no record of the release {}, as under Argo CD", self.spec.release),
+                format!(
+                    "skipped: Helm has no record of the release {}, as under Argo CD",
+                    self.spec.release
+                ),
             ),
             (Some(latest), Some(installed)) if latest.status == Status::PendingUpgrade => {
                 let hooks = select_hooks(&self.spec.hooks, installed, &latest.chart.version);
                 report.healthy(
                     true,
                     "Upgrading",
-                    format!("version hooks between {installed} and {}: {}", latest.chart.version, hooks.len()),
+                    format!(
+                        "version hooks between {installed} and {}: {}",
+                        latest.chart.version,
+                        hooks.len()
+                    ),
                 );
                 return hooks;
             }
-            (Some(latest), _) => {
-                report.healthy(true, "NoUpgrade", format!("no upgrade is under way: {}", latest.describe()))
-            }
+            (Some(latest), _) => report.healthy(
+                true,
+                "NoUpgrade",
+                format!("no upgrade is under way: {}", latest.describe()),
+            ),
         }
         Vec::new()
     }
@@ -67,7 +76,11 @@ impl Component for Migration {
         };
         for hook in hooks {
             actions::run(
-                if side == Hook::Pre { &hook.before } else { &hook.after },
+                if side == Hook::Pre {
+                    &hook.before
+                } else {
+                    &hook.after
+                },
                 history.installed_revision,
                 context,
             )

@@ -3,6 +3,7 @@
 mod actions;
 mod chart;
 mod decision;
+mod error;
 mod helm;
 mod history;
 mod identity;
@@ -15,23 +16,32 @@ use async_trait::async_trait;
 
 use super::rollout::waiting::{self, Target};
 use crate::cluster::lease::Lease;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::Fields;
-use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
+use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::SECRET;
 use crate::plan::manifest::Manifest;
 use chart::Charts;
 use decision::Decision;
-use history::Status;
+use error::ReleaseError;
+use history::{Revision, Status};
 
 pub(crate) use target::Release;
 
 #[async_trait(?Send)]
 impl Component for Release {
     fn permissions(&self, _: Needs, permissions: &mut Permissions) {
-        permissions.over(SECRET, &self.spec.namespace, &["get", "list", "create", "update", "patch", "delete"]);
+        permissions.over(
+            SECRET,
+            &self.spec.namespace,
+            &["get", "list", "create", "update", "patch", "delete"],
+        );
         permissions.lease(&self.lease());
-        self.spec.values_from.iter().chain(&self.spec.owner).for_each(|object| permissions.on_named(object, &["get"]));
+        self.spec
+            .values_from
+            .iter()
+            .chain(&self.spec.owner)
+            .for_each(|object| permissions.on_named(object, &["get"]));
         actions::permissions(&self.spec.hooks, permissions);
         permissions.notes.insert(format!(
             "What the chart of the release `{}` renders can't be known from the plan. Add get, list, watch, create, update, patch and delete on its kinds.",
@@ -47,23 +57,39 @@ impl Component for Release {
     async fn wait(&self, context: &Context) -> Result<()> {
         let settled = async || {
             Ok(match self.history(context).await?.latest {
-                Some(latest) if latest.status == Status::Deployed => Ok(latest),
-                Some(latest) if latest.status == Status::Failed => return Err(Error::Failed(latest.describe())),
-                latest => Err(latest.map_or_else(|| "not installed yet".to_owned(), |latest| latest.describe())),
+                Some(latest) if latest.status == Status::Deployed => Attempt::Done(latest),
+                Some(latest) if latest.status == Status::Failed => {
+                    return Err(ReleaseError::FailedRevision {
+                        revision: latest.describe(),
+                    }
+                    .into());
+                }
+                Some(latest) => Attempt::NotYet(latest.describe()),
+                None => Attempt::NotYet("not installed yet".to_owned()),
             })
         };
-        let latest = context.poll(&format!("release/{}", self.spec.name), settled).await?;
-        waiting::until_ready(&Vec::from_iter(latest.manifests()?.iter().map(Target::of)), context).await
+        let latest = context
+            .poll(&format!("release/{}", self.spec.name), settled)
+            .await?;
+        waiting::until_ready(&targets(Some(&latest))?, context).await
     }
 
     async fn status(&self, context: &Context) -> Result<()> {
         let helm = self.helm(context);
-        let (wanted, history) = (self.wanted(&Charts::new(&helm), context).await?, self.history(context).await?);
-        let decision = decision::decide(&self.spec, &wanted, &history, false, crate::clock::Time::now())?;
-        if let Some(latest) = history.latest.as_ref().filter(|latest| latest.status != Status::Uninstalled) {
-            waiting::look(&Vec::from_iter(latest.manifests()?.iter().map(Target::of)), context).await?;
-        }
-        let ((reason, message), mut report) = (decision.explain(&wanted, &history), context.report());
+        let (wanted, history) = (
+            self.wanted(&Charts::new(&helm), context).await?,
+            self.history(context).await?,
+        );
+        let decision = decision::decide(
+            &self.spec,
+            &wanted,
+            &history,
+            false,
+            crate::clock::Time::now(),
+        )?;
+        waiting::look(&targets(history.latest.as_ref())?, context).await?;
+        let ((reason, message), mut report) =
+            (decision.explain(&wanted, &history), context.report());
         report.applied(decision == Decision::UpToDate, reason, &message);
         match decision {
             Decision::UpToDate => {}
@@ -76,6 +102,14 @@ impl Component for Release {
         Ok(())
     }
 
+    async fn status_as_deployed(&self, context: &Context) -> Result<()> {
+        waiting::look(
+            &targets(self.history(context).await?.latest.as_ref())?,
+            context,
+        )
+        .await
+    }
+
     async fn destroy(&self, context: &Context) -> Result<()> {
         let Some(latest) = self.removable(context).await? else {
             return Ok(());
@@ -83,41 +117,70 @@ impl Component for Release {
         let mut leaving = Vec::new();
         if !context.options.dry_run {
             let cluster = context.cluster()?;
-            let uninstall = async |_: &Lease<'_>| {
+            let uninstall = async {
                 let settled = async || {
                     let latest = self.removable(context).await?;
                     let busy = latest.as_ref().and_then(|latest| {
                         decision::busy_until(&self.spec, latest, crate::clock::Time::now())
                             .map(|until| decision::busy(latest, until))
                     });
-                    Ok(busy.map_or(Ok(latest), Err))
+                    Ok(busy.map_or(Attempt::Done(latest), Attempt::NotYet))
                 };
-                let Some(latest) = context.poll(&format!("release/{}", self.spec.name), settled).await? else {
+                let Some(latest) = context
+                    .poll(&format!("release/{}", self.spec.name), settled)
+                    .await?
+                else {
                     return Ok(());
                 };
-                let is_removed = |manifest: &Manifest| manifest.body.annotation("helm.sh/resource-policy") != "keep";
+                let is_removed = |manifest: &Manifest| {
+                    manifest.body.annotation("helm.sh/resource-policy") != "keep"
+                };
                 for Manifest { object, .. } in latest.manifests()?.into_iter().filter(is_removed) {
                     let found = cluster.find(&object).await?;
                     leaving.extend(found.map(|(_, live)| (object, Some(live.uid().to_owned()))));
                 }
                 self.helm(context).uninstall(&latest, false).await
             };
-            Lease::hold(cluster, &self.lease(), context.limit(), uninstall).await?;
+            Lease::new(cluster, &self.lease())
+                .hold(context.limit(), uninstall)
+                .await?
+                .completed()?;
         }
-        self.changed("uninstalled", "Destroyed", format!("chart {}", latest.chart), context);
+        self.changed(
+            "uninstalled",
+            "Destroyed",
+            format!("chart {}", latest.chart),
+            context,
+        );
         // Helm's record of the objects is gone by the time that `wait_deleted` runs.
-        if context.options.no_wait { Ok(()) } else { waiting::until_gone(leaving, context).await }
+        if context.options.no_wait {
+            Ok(())
+        } else {
+            waiting::until_gone(leaving, context).await
+        }
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {
         let gone = async || {
-            Ok(self
-                .history(context)
-                .await?
-                .latest
-                .filter(|latest| latest.status != Status::Uninstalled)
-                .map_or(Ok(()), |latest| Err(latest.describe())))
+            Ok(match self.history(context).await?.latest {
+                Some(latest) if latest.status != Status::Uninstalled => {
+                    Attempt::NotYet(latest.describe())
+                }
+                _ => Attempt::Done(()),
+            })
         };
-        context.poll(&format!("release/{}", self.spec.name), gone).await
+        context
+            .poll(&format!("release/{}", self.spec.name), gone)
+            .await
+    }
+}
+
+/// The objects that a revision has in the cluster.
+fn targets(revision: Option<&Revision>) -> Result<Vec<Target>> {
+    match revision {
+        Some(revision) if revision.status != Status::Uninstalled => {
+            Ok(revision.manifests()?.iter().map(Target::of).collect())
+        }
+        _ => Ok(Vec::new()),
     }
 }

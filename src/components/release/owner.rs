@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::error::ReleaseError;
 use crate::cluster::{Access, Cluster};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::json::{self, Fields};
 use crate::objects::Address;
 use crate::objects::kind::{CRD, KindRef};
@@ -35,10 +36,13 @@ pub(super) struct Brief {
 impl Owner {
     pub(super) fn new((address, object): (Address, Value)) -> Result<Self> {
         if object.is_terminating() {
-            return Err(Error::Failed(format!("the release's owner, {}, is being deleted", address.located())));
+            return Err(ReleaseError::OwnerDeleted(address).into());
         }
         let reference = json!({"apiVersion": address.kind.api_version(), "kind": address.kind.kind, "name": address.name, "uid": object.uid()});
-        Ok(Self { reference, namespace: address.namespace })
+        Ok(Self {
+            reference,
+            namespace: address.namespace,
+        })
     }
 
     /// Whether a stored manifest was rendered for this very owner, or has nothing to own.
@@ -50,12 +54,15 @@ impl Owner {
     fn mark(&self, object: &mut Value, namespace: Option<&str>) {
         let may_own = self.namespace.is_empty() || namespace == Some(&self.namespace);
         if may_own && object.annotation("helm.sh/resource-policy") != "keep" {
-            let others =
-                object.items("/metadata/ownerReferences").iter().filter(|other| other["uid"] != self.reference["uid"]);
+            let others = object
+                .items("/metadata/ownerReferences")
+                .iter()
+                .filter(|other| other["uid"] != self.reference["uid"]);
             let references = others.chain([&self.reference]).cloned().collect();
             json::set(object, &["metadata", "ownerReferences"], references);
         } else {
-            let [kind, name, uid] = ["/kind", "/name", "/uid"].map(|field| self.reference.text(field));
+            let [kind, name, uid] =
+                ["/kind", "/name", "/uid"].map(|field| self.reference.text(field));
             json::set(
                 object,
                 &["metadata", "annotations", ANNOTATION],
@@ -67,11 +74,12 @@ impl Owner {
 
 /// Each object comes out as one JSON document, which no YAML parser can misread.
 pub(crate) async fn post_render(input: &str) -> Result<String> {
-    let brief = std::env::var(BRIEF_VARIABLE).ok().and_then(|text| serde_json::from_str::<Brief>(&text).ok());
-    let brief = brief
-        .ok_or_else(|| Error::Invalid(format!("`{COMMAND}` is for Helm to call, on behalf of `keystrap deploy`")))?;
+    let brief = std::env::var(BRIEF_VARIABLE)
+        .ok()
+        .and_then(|text| serde_json::from_str::<Brief>(&text).ok());
+    let brief = brief.ok_or(ReleaseError::NotCalledByHelm)?;
     let cluster = Cluster::new(brief.access.config().await?)?;
-    let objects = manifest::rendered(input).map_err(Error::Failed)?;
+    let objects = manifest::rendered(input).map_err(ReleaseError::UnreadableManifest)?;
     let mut output = String::from("# Rendered for an owner.\n");
     for object in &objects {
         let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
@@ -82,12 +90,18 @@ pub(crate) async fn post_render(input: &str) -> Result<String> {
         };
         let is_namespaced = match objects.iter().find(defines) {
             Some(crd) => crd.text("/spec/scope") == "Namespaced",
-            None => cluster.resolve(&KindRef::typed(api_version, kind)).await?.is_some_and(|kind| kind.namespaced),
+            None => cluster
+                .resolve(&KindRef::typed(api_version, kind))
+                .await?
+                .is_some_and(|kind| kind.namespaced),
         };
-        let namespace =
-            Some(object.text("/metadata/namespace")).filter(|stated| !stated.is_empty()).unwrap_or(&brief.namespace);
+        let namespace = Some(object.text("/metadata/namespace"))
+            .filter(|stated| !stated.is_empty())
+            .unwrap_or(&brief.namespace);
         let mut marked = object.clone();
-        brief.owner.mark(&mut marked, is_namespaced.then_some(namespace));
+        brief
+            .owner
+            .mark(&mut marked, is_namespaced.then_some(namespace));
         output += &format!("---\n{marked}\n");
     }
     Ok(output)

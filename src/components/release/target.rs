@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::chart::Charts;
 use super::decision::{self, Wanted};
+use super::error::ReleaseError;
 use super::helm::Helm;
 use super::history::{History, Revision, Status};
 use super::owner::Owner;
 use crate::cluster::lease;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lifecycle::{Change, Context};
 use crate::objects::{Address, ObjectRef};
 use crate::plan::{ReleaseSpec, values};
@@ -32,26 +33,37 @@ impl Release {
         let mut merged = spec.file_values.clone();
         if let Some(source) = &spec.values_from {
             let (_, object) = required(source, "valuesFrom", context).await?;
-            object
-                .get("spec")
-                .filter(|spec| spec.is_object())
-                .into_iter()
-                .for_each(|spec| values::merge(&mut merged, spec.clone()));
+            if object["spec"].is_object() {
+                values::merge(&mut merged, object["spec"].clone());
+            }
         }
         values::merge(&mut merged, spec.values.clone());
-        spec.overrides.iter().try_for_each(|entry| entry.apply(&mut merged)).map_err(Error::Invalid)?;
+        spec.overrides
+            .iter()
+            .try_for_each(|entry| entry.apply(&mut merged))
+            .map_err(ReleaseError::WrongOverride)?;
         let owner = match &spec.owner {
             Some(named) => Some(Owner::new(required(named, "owner", context).await?)?),
             None => None,
         };
-        Ok(Wanted { chart: charts.identify(&spec.chart).await?, values: merged, owner })
+        Ok(Wanted {
+            chart: charts.identify(&spec.chart).await?,
+            values: merged,
+            owner,
+        })
     }
 
     pub(super) fn lease(&self) -> Address {
         lease::address("release", &self.spec.namespace, &self.spec.name)
     }
 
-    pub(super) fn changed(&self, action: &'static str, reason: &'static str, message: String, context: &Context) {
+    pub(super) fn changed(
+        &self,
+        action: &'static str,
+        reason: &'static str,
+        message: String,
+        context: &Context,
+    ) {
         context.record(Change {
             action,
             object: format!("release/{}", self.spec.name),
@@ -63,18 +75,34 @@ impl Release {
 
     /// Another chart's release of this name is left alone.
     pub(super) async fn removable(&self, context: &Context) -> Result<Option<Revision>> {
-        let Some(latest) = self.history(context).await?.latest.filter(|latest| latest.status != Status::Uninstalled)
+        let Some(latest) = self
+            .history(context)
+            .await?
+            .latest
+            .filter(|latest| latest.status != Status::Uninstalled)
         else {
             return Ok(None);
         };
         let helm = self.helm(context);
-        decision::refuse_collision(&self.spec, &latest, &Charts::new(&helm).name(&self.spec.chart).await?)?;
+        decision::refuse_collision(
+            &self.spec,
+            &latest,
+            &Charts::new(&helm).name(&self.spec.chart).await?,
+        )?;
         Ok(Some(latest))
     }
 }
 
-async fn required(object: &ObjectRef, role: &str, context: &Context) -> Result<(Address, Value)> {
+async fn required(
+    object: &ObjectRef,
+    role: &'static str,
+    context: &Context,
+) -> Result<(Address, Value)> {
     context.cluster()?.find(object).await?.ok_or_else(|| {
-        Error::Failed(format!("the release's {role}, {object} in namespace {}, does not exist", object.namespace))
+        ReleaseError::MissingObject {
+            role,
+            object: object.clone(),
+        }
+        .into()
     })
 }

@@ -5,29 +5,48 @@ use std::path::PathBuf;
 use super::actions;
 use super::chart::Charts;
 use super::decision::{self, Decision, Wanted};
+use super::error::ReleaseError;
 use super::helm::Helm;
 use super::history::History;
 use super::identity::Identity;
 use super::target::Release;
 use crate::clock::Time;
 use crate::cluster::lease::Lease;
-use crate::error::{Error, Result};
-use crate::lifecycle::Context;
+use crate::error::Result;
+use crate::lifecycle::{Attempt, Context};
 use crate::plan::{ChartRef, VersionHook};
 
 pub(super) async fn deploy(release: &Release, context: &Context) -> Result<()> {
-    for needed in release.spec.values_from.iter().chain(&release.spec.owner).filter(|_| context.options.dry_run) {
+    for needed in release.spec.values_from.iter().chain(&release.spec.owner) {
         // An earlier component may be about to create it.
-        if context.cluster()?.find(needed).await?.is_none() {
-            release.changed("deployed", "Pending", format!("once {needed} exists"), context);
+        if context.options.dry_run && context.cluster()?.find(needed).await?.is_none() {
+            release.changed(
+                "deployed",
+                "Pending",
+                format!("once {needed} exists"),
+                context,
+            );
             return Ok(());
         }
     }
     let helm = release.helm(context);
     let charts = Charts::new(&helm);
-    let (wanted, history) = tokio::try_join!(release.wanted(&charts, context), release.history(context))?;
-    let upgrade = Upgrade { release, helm: &helm, charts: &charts, wanted: &wanted, context };
-    let decision = decision::decide(&release.spec, &wanted, &history, release.spec.force, Time::now())?;
+    let (wanted, history) =
+        tokio::try_join!(release.wanted(&charts, context), release.history(context))?;
+    let upgrade = Upgrade {
+        release,
+        helm: &helm,
+        charts: &charts,
+        wanted: &wanted,
+        context,
+    };
+    let decision = decision::decide(
+        &release.spec,
+        &wanted,
+        &history,
+        release.spec.force,
+        Time::now(),
+    )?;
     if decision == Decision::UpToDate {
         let (reason, message) = decision.explain(&wanted, &history);
         tracing::info!("release/{}: {message}", release.spec.name);
@@ -39,8 +58,12 @@ pub(super) async fn deploy(release: &Release, context: &Context) -> Result<()> {
     }
     // Every chart on the way is fetched before anything changes.
     upgrade.route(&history).await?;
-    Lease::hold(context.cluster()?, &release.lease(), context.limit(), async |lease| upgrade.carry_out(lease).await)
-        .await
+    let address = release.lease();
+    let lease = Lease::new(context.cluster()?, &address);
+    lease
+        .hold(context.limit(), upgrade.carry_out(&lease))
+        .await?
+        .completed()
 }
 
 struct Upgrade<'a> {
@@ -58,52 +81,68 @@ impl Upgrade<'_> {
         loop {
             let settled = async || {
                 let history = self.release.history(context).await?;
-                Ok(match decision::decide(spec, self.wanted, &history, spec.force, Time::now())? {
-                    busy @ Decision::Busy { .. } => Err(busy.explain(self.wanted, &history).1),
-                    decision => Ok((decision, history)),
-                })
+                Ok(
+                    match decision::decide(spec, self.wanted, &history, spec.force, Time::now())? {
+                        busy @ Decision::Busy { .. } => {
+                            Attempt::NotYet(busy.explain(self.wanted, &history).1)
+                        }
+                        decision => Attempt::Done((decision, history)),
+                    },
+                )
             };
-            let (decision, history) = context.poll(&format!("release/{}", spec.name), settled).await?;
+            let (decision, history) = context
+                .poll(&format!("release/{}", spec.name), settled)
+                .await?;
             lease.confirm().await?;
             let owed = decision::owed_hook(&spec.hooks, &history);
-            let decision = if has_applied && owed.is_some() { Decision::FinishHook } else { decision };
+            let decision = if has_applied && owed.is_some() {
+                Decision::FinishHook
+            } else {
+                decision
+            };
             let (reason, mut message) = decision.explain(self.wanted, &history);
             match (decision, &history.latest) {
                 (Decision::FinishHook, Some(latest)) => {
-                    actions::run(owed.map_or(&[], |hook| &hook.after), latest.owed_since(), context).await?;
+                    actions::run(
+                        owed.map_or(&[], |hook| &hook.after),
+                        latest.owed_since(),
+                        context,
+                    )
+                    .await?;
                     latest.clear_after_owed(context).await?;
                     continue;
                 }
                 // Once is enough, whatever a forced run or a second look would say.
                 _ if has_arrived => return Ok(()),
-                (Decision::MarkFailed, Some(latest)) if !latest.mark_failed(context).await? => continue,
+                (Decision::MarkFailed, Some(latest)) if !latest.mark_failed(context).await? => {
+                    continue;
+                }
                 (Decision::MarkFailed, _) => {}
                 (Decision::Purge, Some(latest)) => self.helm.uninstall(latest, true).await?,
                 (Decision::Install | Decision::Upgrade(_), _) => {
                     let (hook, chart) = self.route(&history).await?.swap_remove(0);
-                    actions::run(
-                        hook.filter(|_| owed.is_none()).map_or(&[], |hook| &hook.before),
-                        history.installed_revision,
-                        context,
-                    )
-                    .await?;
+                    if let (Some(hook), None) = (hook, owed) {
+                        actions::run(&hook.before, history.installed_revision, context).await?;
+                    }
                     self.helm
                         .apply(
                             &chart,
                             self.wanted,
                             &history,
-                            hook.filter(|hook| !hook.after.is_empty()).map(decision::hook_label),
+                            hook.filter(|hook| !hook.after.is_empty())
+                                .map(decision::hook_label),
                         )
                         .await?;
                     has_applied = true;
                     has_arrived = hook.is_none_or(|hook| hook.version == self.wanted.chart.version);
-                    if let Some(hook) = hook.filter(|_| !has_arrived) {
+                    if !has_arrived && let Some(hook) = hook {
                         message = format!("{message}: by way of {}", hook.version);
                     }
                 }
                 _ => return Ok(()),
             }
-            self.release.changed(action(decision), reason, message, context);
+            self.release
+                .changed(action(decision), reason, message, context);
         }
     }
 
@@ -119,14 +158,19 @@ impl Upgrade<'_> {
             }
             let chart = self
                 .charts
-                .obtain(&self.chart_of(hook)?, &Identity { name: target.name.clone(), version: hook.version.clone() })
+                .obtain(
+                    &self.chart_of(hook)?,
+                    &Identity {
+                        name: target.name.clone(),
+                        version: hook.version.clone(),
+                    },
+                )
                 .await;
             stops.push((
                 Some(hook),
-                chart.map_err(|error| {
-                    error.map(|why| {
-                        format!("the upgrade must pass through version {}, which can't be had: {why}", hook.version)
-                    })
+                chart.map_err(|cause| ReleaseError::UnobtainableStop {
+                    version: hook.version.clone(),
+                    cause,
                 })?,
             ));
         }
@@ -140,23 +184,29 @@ impl Upgrade<'_> {
         let Some(installed) = &history.installed else {
             return Vec::new();
         };
-        let owed =
-            decision::owed_hook(hooks, history).filter(|hook| hook.version == *installed && hook.version <= *target);
-        owed.into_iter().chain(decision::select_hooks(hooks, installed, target)).collect()
+        let owed = decision::owed_hook(hooks, history)
+            .filter(|hook| hook.version == *installed && hook.version <= *target);
+        owed.into_iter()
+            .chain(decision::select_hooks(hooks, installed, target))
+            .collect()
     }
 
     fn chart_of(&self, hook: &VersionHook) -> Result<ChartRef> {
         match (&hook.chart, &self.release.spec.chart) {
             (Some(own), _) => Ok(own.clone()),
-            (None, ChartRef::Remote { reference, repo, .. }) => Ok(ChartRef::Remote {
+            (
+                None,
+                ChartRef::Remote {
+                    reference, repo, ..
+                },
+            ) => Ok(ChartRef::Remote {
                 reference: reference.clone(),
                 repo: repo.clone(),
                 version: Some(hook.version.canonical()),
             }),
-            (None, ChartRef::Local(_)) => Err(Error::Invalid(format!(
-                "the upgrade must pass through version {}, and a local chart has only one version: give that hook a `chart` of its own",
-                hook.version
-            ))),
+            (None, ChartRef::Local(_)) => {
+                Err(ReleaseError::NoChartForHook(hook.version.clone()).into())
+            }
         }
     }
 
@@ -175,7 +225,8 @@ impl Upgrade<'_> {
             actions::run(&hook.before, history.installed_revision, self.context).await?;
             actions::run(&hook.after, history.installed_revision, self.context).await?;
         }
-        self.release.changed(action(decision), reason, message + &way, self.context);
+        self.release
+            .changed(action(decision), reason, message + &way, self.context);
         Ok(())
     }
 }

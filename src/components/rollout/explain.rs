@@ -1,32 +1,37 @@
 //! Why an object isn't ready: its pods' states and the last warning. What RBAC forbids is left out.
 
+use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::Value;
 
+use crate::clock::Time;
 use crate::cluster::{Cluster, Filter};
+use crate::consumers::pods::selected_by;
 use crate::json::Fields;
-use crate::objects::Address;
 use crate::objects::kind::{EVENT, JOB, POD, REPLICA_SET, WORKLOADS};
-use crate::objects::readiness;
-use crate::restart::workload::selected_pods;
+use crate::objects::{Address, PodFacts, readiness, typed};
 
 const PODS_SHOWN: usize = 3;
 
 /// Clauses to append to the object's verdict, each starting with a semicolon.
 pub(super) async fn explain(cluster: &Cluster, address: &Address, object: &Value) -> String {
-    let runs_pods = WORKLOADS.iter().chain(&[JOB, REPLICA_SET]).any(|kind| kind.is(address.kind));
-    let mut pods = if runs_pods {
-        selected_pods(cluster, &address.namespace, object).await.unwrap_or_default()
-    } else {
-        Vec::new()
-    };
-    pods.retain(|pod| !readiness::is_ready(pod) && pod.text("/status/phase") != "Succeeded");
+    let runs_pods = WORKLOADS
+        .iter()
+        .chain(&[JOB, REPLICA_SET])
+        .any(|kind| kind.is(address.kind));
+    let mut pods: Vec<Pod> = Vec::new();
+    if runs_pods && let Ok(selector) = typed(&object["spec"]["selector"]) {
+        pods = selected_by(cluster, &address.namespace, &selector)
+            .await
+            .unwrap_or_default();
+    }
+    pods.retain(|pod| !readiness::is_ready(pod) && pod.phase() != "Succeeded");
     let mut clauses = String::new();
     for pod in pods.iter().take(PODS_SHOWN) {
         clauses += &format!(
             "; pod {}: {}{}",
             pod.name(),
             readiness::trouble(pod),
-            last_warning(cluster, &address.namespace, pod).await
+            last_warning(cluster, &address.namespace, pod.uid()).await
         );
     }
     if pods.len() > PODS_SHOWN {
@@ -34,20 +39,40 @@ pub(super) async fn explain(cluster: &Cluster, address: &Address, object: &Value
     }
     // A controller that can't create its pods says why in an event of its own.
     if pods.is_empty() && (runs_pods || address.kind.is(POD)) {
-        clauses += &last_warning(cluster, &address.namespace, object).await;
+        clauses += &last_warning(cluster, &address.namespace, object.uid()).await;
     }
     clauses
 }
 
-async fn last_warning(cluster: &Cluster, namespace: &str, object: &Value) -> String {
-    let about = Filter::Fields(format!("involvedObject.uid={},type=Warning", object.uid()));
-    let events = cluster.list(EVENT, namespace, &about).await.unwrap_or_default();
-    let last = events.iter().max_by_key(|event| {
-        ["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"]
-            .map(|field| event.text(field))
-            .into_iter()
-            .max()
-    });
-    last.map(|event| format!(" (last warning: {}: {})", event.text("/reason"), event.text("/message").trim()))
-        .unwrap_or_default()
+async fn last_warning(cluster: &Cluster, namespace: &str, uid: &str) -> String {
+    let about = Filter::Fields(format!("involvedObject.uid={uid},type=Warning"));
+    let listed = cluster
+        .list(EVENT, namespace, &about)
+        .await
+        .unwrap_or_default();
+    let Some(last) = listed.iter().flat_map(typed::<Event>).max_by_key(last_seen) else {
+        return String::new();
+    };
+    format!(
+        " (last warning: {}: {})",
+        last.reason.unwrap_or_default(),
+        last.message.unwrap_or_default().trim()
+    )
+}
+
+fn last_seen(event: &Event) -> Option<Time> {
+    let in_series = event
+        .series
+        .as_ref()
+        .and_then(|series| series.last_observed_time.as_ref());
+    let precise = in_series
+        .into_iter()
+        .chain(&event.event_time)
+        .map(|time| Time(time.0.as_second()));
+    let coarse = event
+        .last_timestamp
+        .iter()
+        .chain(&event.metadata.creation_timestamp)
+        .map(Time::from);
+    precise.chain(coarse).max()
 }

@@ -36,8 +36,18 @@ impl Component for Rollout {
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {
-        let objects = self.spec.objects.iter().filter(|_| self.awaits_deletion);
-        waiting::until_gone(objects.map(|object| (object.clone(), None)).collect(), context).await
+        if !self.awaits_deletion {
+            return Ok(());
+        }
+        waiting::until_gone(
+            self.spec
+                .objects
+                .iter()
+                .map(|object| (object.clone(), None))
+                .collect(),
+            context,
+        )
+        .await
     }
 }
 
@@ -47,13 +57,23 @@ pub(crate) fn permissions_for(spec: &RolloutSpec, permissions: &mut Permissions)
         permissions_to_explain(object, permissions);
     }
     if spec.selector.is_some() {
-        WORKLOADS.iter().for_each(|kind| permissions.over(kind, &spec.namespace, &["list", "watch"]));
-        DETAILS.iter().for_each(|kind| permissions.over(kind, &spec.namespace, &["list"]));
+        WORKLOADS
+            .iter()
+            .for_each(|kind| permissions.over(kind, &spec.namespace, &["list", "watch"]));
+        DETAILS
+            .iter()
+            .for_each(|kind| permissions.over(kind, &spec.namespace, &["list"]));
     }
 }
 
 pub(crate) fn permissions_to_explain(object: &ObjectRef, permissions: &mut Permissions) {
-    if object.among(&WORKLOADS).or_else(|| object.among(&[JOB, POD, REPLICA_SET])).is_some() {
-        DETAILS.iter().for_each(|kind| permissions.over(kind, &object.namespace, &["list"]));
+    if object
+        .among(&WORKLOADS)
+        .or_else(|| object.among(&[JOB, POD, REPLICA_SET]))
+        .is_some()
+    {
+        DETAILS
+            .iter()
+            .for_each(|kind| permissions.over(kind, &object.namespace, &["list"]));
     }
 }

@@ -1,125 +1,203 @@
 //! Readiness of the kinds that run pods. Each rule is a ladder whose first rung that holds wins.
 
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::{DeploymentStatus, ReplicaSet, StatefulSetStatus};
+use k8s_openapi::api::batch::v1::Job;
 
-use super::{State, Verdict, explain};
-use crate::json::Fields;
+use super::verdict::{State, Verdict, explain, unobserved};
+use crate::objects::workload::{Body, Workload};
 
-pub(crate) fn desired_replicas(object: &Value) -> i64 {
-    object.at("/spec/replicas").as_i64().unwrap_or(1)
+pub(crate) fn judge(workload: &Workload) -> Verdict {
+    if !workload.is_observed() {
+        return unobserved();
+    }
+    match &workload.body {
+        Body::StatefulSet(_, status) => stateful_set(workload, status),
+        Body::Deployment(_, status) => deployment(workload, status),
+        Body::DaemonSet(..) => daemon_set(workload),
+    }
 }
 
-/// Whether a StatefulSet's controller is about to replace pods of its own accord.
-pub(crate) fn is_rolling(set: &Value) -> bool {
-    let replaces_pods = set.text("/spec/updateStrategy/type") != "OnDelete";
-    set.count("/status/observedGeneration") < set.count("/metadata/generation")
-        || replaces_pods
-            && set.text("/status/currentRevision") != set.text("/status/updateRevision")
-            && set.count("/status/updatedReplicas") < to_update(set)
+pub(super) fn is_staged(workload: &Workload) -> bool {
+    workload.is_observed()
+        && (workload.is_on_delete() || workload.is_paused())
+        && workload.available_pods() >= workload.desired_pods()
+        && workload.updated_pods() < workload.desired_pods()
 }
 
-/// The partition is an offset from the first ordinal, so it is also a count.
-fn to_update(set: &Value) -> i64 {
-    (desired_replicas(set) - set.count("/spec/updateStrategy/rollingUpdate/partition")).max(0)
-}
-
-pub(super) fn stateful_set(set: &Value) -> Verdict {
-    let wanted = desired_replicas(set);
-    let [existing, ready, available, updated] =
-        counts(set, ["replicas", "readyReplicas", "availableReplicas", "updatedReplicas"]);
-    let is_updating =
-        set.text("/status/currentRevision") != set.text("/status/updateRevision") && updated < to_update(set);
-    if is_updating {
-        let note = if set.text("/spec/updateStrategy/type") == "OnDelete" {
-            "; with OnDelete, the rest update when they are deleted"
-        } else {
-            ""
-        };
-        return serving(ready)
-            .because(format!("{updated} of {} pods updated, {ready} of {wanted} ready{note}", to_update(set)));
+fn stateful_set(set: &Workload, status: &StatefulSetStatus) -> Verdict {
+    let (wanted, available, updated) =
+        (set.desired_pods(), set.available_pods(), set.updated_pods());
+    let (ready, to_update) = (
+        status.ready_replicas.unwrap_or(0),
+        (wanted - set.partition()).max(0),
+    );
+    let has_new_revision = status.current_revision != status.update_revision;
+    if has_new_revision && updated < to_update {
+        return serving(ready).because(format!(
+            "{updated} of {to_update} pods updated, {ready} of {wanted} ready{}",
+            why_held(set)
+        ));
     }
     if ready < wanted {
-        let is_last_of_update = set.text("/status/currentRevision") != set.text("/status/updateRevision")
-            && to_update(set) > 0
-            && ready == wanted - 1;
-        return if is_last_of_update { serving(ready) } else { State::Unready }
-            .because(format!("{ready} of {wanted} pods ready"));
+        let is_last_of_update = has_new_revision && to_update > 0 && ready == wanted - 1;
+        let state = if is_last_of_update {
+            serving(ready)
+        } else {
+            State::Unready
+        };
+        return state.because(format!("{ready} of {wanted} pods ready"));
     }
-    if updated < to_update(set) {
-        return State::Progressing.because(format!("{updated} of {} pods updated", to_update(set)));
+    if updated < to_update {
+        return State::Progressing.because(format!(
+            "{updated} of {to_update} pods updated{}",
+            why_held(set)
+        ));
     }
-    if available < wanted && set.count("/spec/minReadySeconds") > 0 {
-        return State::Progressing.because(format!("{available} of {wanted} pods have been ready for minReadySeconds"));
+    if available < wanted && set.min_ready_seconds() > 0 {
+        return State::Progressing.because(format!(
+            "{available} of {wanted} pods have been ready for minReadySeconds"
+        ));
     }
-    if existing > wanted {
-        return State::Progressing.because(format!("{} surplus pods to go", existing - wanted));
+    if status.replicas > wanted {
+        return State::Progressing
+            .because(format!("{} surplus pods to go", status.replicas - wanted));
     }
     State::Ready.because(format!("{ready} of {wanted} pods ready"))
 }
 
-pub(super) fn deployment(deployment: &Value) -> Verdict {
-    let wanted = desired_replicas(deployment);
-    let [existing, available, updated] = counts(deployment, ["replicas", "availableReplicas", "updatedReplicas"]);
-    if let Some(stuck) =
-        deployment.condition("Progressing", "False").filter(|found| found["reason"] == "ProgressDeadlineExceeded")
+fn deployment(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
+    let (wanted, available, updated) = (
+        deployment.desired_pods(),
+        deployment.available_pods(),
+        deployment.updated_pods(),
+    );
+    let condition = |r#type: &str, value: &str| {
+        status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == r#type && condition.status == value)
+    };
+    if let Some(stuck) = condition("Progressing", "False")
+        && stuck.reason.as_deref() == Some("ProgressDeadlineExceeded")
     {
-        return State::Failed.because(explain(stuck));
+        return State::Failed.because(explain(&stuck.reason, &stuck.message));
     }
     if updated < wanted {
-        if let Some(failure) = deployment.condition("ReplicaFailure", "True") {
-            return State::Unready.because(explain(failure));
+        if let Some(failure) = condition("ReplicaFailure", "True") {
+            return State::Unready.because(explain(&failure.reason, &failure.message));
         }
-        let note = if deployment.at("/spec/paused") == true { "; it is paused" } else { "" };
-        return serving(available).because(format!("{updated} of {wanted} pods updated{note}"));
+        return serving(available).because(format!(
+            "{updated} of {wanted} pods updated{}",
+            why_held(deployment)
+        ));
     }
-    if existing > updated {
-        return serving(available.max((wanted == 0).into())).because(format!("{} old pods to go", existing - updated));
+    let old = status.replicas.unwrap_or(0) - updated;
+    if old > 0 {
+        let state = if wanted == 0 {
+            State::Progressing
+        } else {
+            serving(available)
+        };
+        return state.because(format!("{old} old pods to go"));
     }
-    let message = format!("{available} of {wanted} pods available");
-    let is_rolling =
-        deployment.condition("Progressing", "True").is_some_and(|found| found["reason"] != "NewReplicaSetAvailable");
-    match available < wanted {
-        true if is_rolling => serving(available).because(message),
-        true => State::Unready.because(message),
-        false => State::Ready.because(message),
-    }
-}
-
-pub(super) fn daemon_set(set: &Value) -> Verdict {
-    let [wanted, available, updated] =
-        counts(set, ["desiredNumberScheduled", "numberAvailable", "updatedNumberScheduled"]);
-    if updated < wanted {
-        return serving(available).because(format!("{updated} of {wanted} pods updated"));
+    let is_rolling = condition("Progressing", "True")
+        .is_some_and(|progressing| progressing.reason.as_deref() != Some("NewReplicaSetAvailable"));
+    if available < wanted && is_rolling {
+        return serving(available).because(format!("{available} of {wanted} pods available"));
     }
     enough(available, wanted)
 }
 
-pub(super) fn replica_set(set: &Value) -> Verdict {
-    enough(set.count("/status/availableReplicas"), desired_replicas(set))
+fn daemon_set(set: &Workload) -> Verdict {
+    let (wanted, available, updated) =
+        (set.desired_pods(), set.available_pods(), set.updated_pods());
+    if updated < wanted {
+        return serving(available).because(format!(
+            "{updated} of {wanted} pods updated{}",
+            why_held(set)
+        ));
+    }
+    enough(available, wanted)
 }
 
-pub(super) fn job(job: &Value) -> Verdict {
-    if let Some(failure) = job.condition("Failed", "True").or_else(|| job.condition("FailureTarget", "True")) {
-        return State::Failed.because(explain(failure));
+pub(super) fn replica_set(set: &ReplicaSet) -> Verdict {
+    let status = set.status.as_ref();
+    if status
+        .and_then(|status| status.observed_generation)
+        .unwrap_or(0)
+        < set.metadata.generation.unwrap_or(0)
+    {
+        return unobserved();
     }
-    if job.condition("Complete", "True").is_some() {
+    let wanted = set
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.replicas)
+        .unwrap_or(1);
+    enough(
+        status
+            .and_then(|status| status.available_replicas)
+            .unwrap_or(0),
+        wanted,
+    )
+}
+
+pub(super) fn job(job: &Job) -> Verdict {
+    let status = job.status.clone().unwrap_or_default();
+    let condition = |r#type: &str| {
+        status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == r#type && condition.status == "True")
+    };
+    if let Some(failure) = condition("Failed").or_else(|| condition("FailureTarget")) {
+        return State::Failed.because(explain(&failure.reason, &failure.message));
+    }
+    if condition("Complete").is_some() {
         return State::Ready.because("complete");
     }
-    let [active, succeeded, failed] = counts(job, ["active", "succeeded", "failed"]);
-    let note = if job.at("/spec/suspend") == true { "; it is suspended" } else { "" };
-    State::Progressing.because(format!("{active} pods active, {succeeded} succeeded, {failed} failed{note}"))
+    let [active, succeeded, failed] =
+        [status.active, status.succeeded, status.failed].map(Option::unwrap_or_default);
+    let is_suspended = job
+        .spec
+        .as_ref()
+        .is_some_and(|spec| spec.suspend == Some(true));
+    let note = if is_suspended {
+        "; it is suspended"
+    } else {
+        ""
+    };
+    State::Progressing.because(format!(
+        "{active} pods active, {succeeded} succeeded, {failed} failed{note}"
+    ))
 }
 
-fn counts<const N: usize>(object: &Value, fields: [&str; N]) -> [i64; N] {
-    fields.map(|field| object["status"][field].as_i64().unwrap_or_default())
+fn why_held(workload: &Workload) -> &'static str {
+    if workload.is_on_delete() {
+        "; with OnDelete, the rest update when they are deleted"
+    } else if workload.is_paused() {
+        "; it is paused"
+    } else {
+        ""
+    }
 }
 
-fn enough(available: i64, wanted: i64) -> Verdict {
-    if available < wanted { State::Unready } else { State::Ready }
-        .because(format!("{available} of {wanted} pods available"))
+fn enough(available: i32, wanted: i32) -> Verdict {
+    let state = if available < wanted {
+        State::Unready
+    } else {
+        State::Ready
+    };
+    state.because(format!("{available} of {wanted} pods available"))
 }
 
 /// An update is mere progress only while something still serves.
-fn serving(ready: i64) -> State {
-    if ready > 0 { State::Progressing } else { State::Unready }
+fn serving(ready: i32) -> State {
+    if ready > 0 {
+        State::Progressing
+    } else {
+        State::Unready
+    }
 }

@@ -22,26 +22,44 @@ pub(super) fn check(
     at: &At,
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<LeafSpec>> {
-    let secret_name = at.field("secretName").required(&entry.secret_name, names::subdomain)?;
+    let secret_name = at
+        .field("secretName")
+        .required(&entry.secret_name, names::subdomain)?;
     let namespace = scope.namespace_or(&entry.namespace, at)?;
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
     let request = cfssl::leaf(entry.cfssl.as_ref(), &at.field("cfssl"), scope)?;
     let subject = shared::subject(&entry.common_name, entry.subject.as_ref(), at)?;
-    let (subject, key) = shared::with_request(subject, shared::key(entry.private_key.as_ref(), at)?, &request, at)?;
-    let duration = shared::once("duration", shared::stated_duration(&entry.duration, at)?, request.duration, at)?;
+    let (subject, key) = shared::with_request(
+        subject,
+        shared::key(entry.private_key.as_ref(), at)?,
+        &request,
+        at,
+    )?;
+    let duration = shared::once(
+        "duration",
+        shared::stated_duration(&entry.duration, at)?,
+        request.duration,
+        at,
+    )?;
     let mut names = stated_names(entry, &namespace, domain, at)?;
     names.extend(request.names);
     let usages = shared::once("profile", usages(entry, at)?, request.usages, at)?
         .or_else(|| entry.cfssl.as_ref().map(|_| cfssl::default_usages()));
-    let usages =
-        usages.ok_or_else(|| at.field("profile").problem("is required: server, client or peer (or list `usages`)"))?;
+    let usages = usages.ok_or_else(|| {
+        at.field("profile")
+            .problem("is required: server, client or peer (or list `usages`)")
+    })?;
     let leaf = LeafSpec {
         name: entry.name.get().unwrap_or(&secret_name).to_owned(),
         secret: Address::new(SECRET, &namespace, &secret_name),
         cert_key,
         key_key,
         bundle_key,
-        identity: Identity { subject, names, usages },
+        identity: Identity {
+            subject,
+            names,
+            usages,
+        },
         key: key.or(default_key),
         lifetime: shared::lifetime(duration, DEFAULT_LEAF_LIFETIME, &entry.renew_before, at)?,
         template: shared::template(entry.secret_template.as_ref(), at)?,
@@ -55,18 +73,34 @@ pub(super) fn check(
 
 fn usages(entry: &format::Certificate, at: &At) -> Checked<Option<Usages>> {
     use Usage::{ClientAuth, ServerAuth};
-    let profiles: [(&str, &[Usage]); 3] =
-        [("server", &[ServerAuth]), ("client", &[ClientAuth]), ("peer", &[ServerAuth, ClientAuth])];
+    let profiles: [(&str, &[Usage]); 3] = [
+        ("server", &[ServerAuth]),
+        ("client", &[ClientAuth]),
+        ("peer", &[ServerAuth, ClientAuth]),
+    ];
     let listed = at.field("usages").all(&entry.usages, Usage::parse)?;
-    match (at.field("profile").choice(&entry.profile, &profiles)?, listed.is_empty()) {
-        (Some(_), false) => Err(at.field("usages").problem("stands in place of `profile`; keep one of the two")),
+    match (
+        at.field("profile").choice(&entry.profile, &profiles)?,
+        listed.is_empty(),
+    ) {
+        (Some(_), false) => Err(at
+            .field("usages")
+            .problem("stands in place of `profile`; keep one of the two")),
         (profile, true) => Ok(profile.map(Usages::of)),
         (None, false) => Ok(Some(Usages::of(&listed))),
     }
 }
 
-fn stated_names(entry: &format::Certificate, namespace: &str, domain: &str, at: &At) -> Checked<BTreeSet<AltName>> {
-    let fill = |text: &str| text.replace("$(NAMESPACE)", namespace).replace("$(CLUSTER_DOMAIN)", domain);
+fn stated_names(
+    entry: &format::Certificate,
+    namespace: &str,
+    domain: &str,
+    at: &At,
+) -> Checked<BTreeSet<AltName>> {
+    let fill = |text: &str| {
+        text.replace("$(NAMESPACE)", namespace)
+            .replace("$(CLUSTER_DOMAIN)", domain)
+    };
     let services = at.field("services").all(&entry.services, |text| {
         let text = text.trim_end_matches('.');
         let (service, home) = text.split_once('.').unwrap_or((text, namespace));
@@ -81,17 +115,26 @@ fn stated_names(entry: &format::Certificate, namespace: &str, domain: &str, at: 
             .collect::<Result<Vec<AltName>, String>>()
     })?;
     let lists = [
-        at.field("dnsNames").all(&entry.dns_names, |text| AltName::dns(&fill(text)))?,
-        at.field("ipAddresses").all(&entry.ip_addresses, AltName::ip)?,
-        at.field("uris").all(&entry.uris, |text| AltName::uri(&fill(text)))?,
-        at.field("emailAddresses").all(&entry.email_addresses, AltName::email)?,
+        at.field("dnsNames")
+            .all(&entry.dns_names, |text| AltName::dns(&fill(text)))?,
+        at.field("ipAddresses")
+            .all(&entry.ip_addresses, AltName::ip)?,
+        at.field("uris")
+            .all(&entry.uris, |text| AltName::uri(&fill(text)))?,
+        at.field("emailAddresses")
+            .all(&entry.email_addresses, AltName::email)?,
     ];
     let names: BTreeSet<AltName> = services.into_iter().chain(lists).flatten().collect();
     within_limit(names.len(), at)?;
     Ok(names)
 }
 
-fn with_members(mut leaf: LeafSpec, entry: &format::Certificate, domain: &str, at: &At) -> Checked<Vec<LeafSpec>> {
+fn with_members(
+    mut leaf: LeafSpec,
+    entry: &format::Certificate,
+    domain: &str,
+    at: &At,
+) -> Checked<Vec<LeafSpec>> {
     let (Some(stated), members_at) = (&entry.members, at.field("members")) else {
         return Ok(vec![leaf]);
     };
@@ -99,7 +142,12 @@ fn with_members(mut leaf: LeafSpec, entry: &format::Certificate, domain: &str, a
     let namespace = leaf.secret.namespace.clone();
     let names_of = |pod: &String| -> Checked<Vec<AltName>> {
         let forms = dns_forms(&format!("{pod}.{}", members.service), &namespace, domain);
-        members_at.check(std::iter::once(pod).chain(&forms).map(|name| AltName::dns(name)).collect())
+        members_at.check(
+            std::iter::once(pod)
+                .chain(&forms)
+                .map(|name| AltName::dns(name))
+                .collect(),
+        )
     };
     if stated.per_member != Some(true) {
         for pod in &members.pods {
@@ -107,13 +155,20 @@ fn with_members(mut leaf: LeafSpec, entry: &format::Certificate, domain: &str, a
         }
         return Ok(vec![leaf]);
     }
-    if entry.keys.as_ref().is_some_and(|keys| keys.cert.get().or(keys.key.get()).is_some()) {
+    if entry
+        .keys
+        .as_ref()
+        .is_some_and(|keys| keys.cert.get().or(keys.key.get()).is_some())
+    {
         return Err(at
             .field("keys")
             .problem("with perMember the keys are <pod>.crt and <pod>.key; only `ca` can be set"));
     }
     if leaf.identity.names.len() * members.pods.len() > 100 * MAX_NAMES {
-        return Err(members_at.problem(format!("past the limit of {} names in a plan", 100 * MAX_NAMES)));
+        return Err(members_at.problem(format!(
+            "past the limit of {} names in a plan",
+            100 * MAX_NAMES
+        )));
     }
     let own = |pod: &String| -> Checked<LeafSpec> {
         let mut own = LeafSpec {
@@ -135,10 +190,15 @@ fn review(identity: &Identity, at: &At, scope: &mut Scope<'_>) -> Checked<()> {
     }
     let is_server = identity.usages.has(Usage::ServerAuth);
     if is_server && identity.names.is_empty() {
-        scope.warnings.push(at.problem("has no DNS name or address, and clients ignore a server's commonName"));
+        scope.warnings.push(
+            at.problem("has no DNS name or address, and clients ignore a server's commonName"),
+        );
     } else if is_server
         && identity.usages.has(Usage::ClientAuth)
-        && identity.names.iter().all(|name| matches!(name, AltName::Ip(_)))
+        && identity
+            .names
+            .iter()
+            .all(|name| matches!(name, AltName::Ip(_)))
     {
         scope.warnings.push(
             at.problem("is a peer certificate with only IP addresses, which change when pods restart; add `members`"),
@@ -148,10 +208,11 @@ fn review(identity: &Identity, at: &At, scope: &mut Scope<'_>) -> Checked<()> {
 }
 
 fn within_limit(names: usize, at: &At) -> Checked<()> {
-    match names > MAX_NAMES {
-        true => Err(at.problem(format!(
+    if names > MAX_NAMES {
+        Err(at.problem(format!(
             "has {names} names, past the limit of {MAX_NAMES} in one certificate; use perMember or a wildcard"
-        ))),
-        false => Ok(()),
+        )))
+    } else {
+        Ok(())
     }
 }

@@ -32,7 +32,11 @@ impl Api {
             .https_only()
             .enable_http1()
             .wrap_connector(tcp);
-        Self { client: Client::builder(TokioExecutor::new()).build(https), port, token: token.to_owned() }
+        Self {
+            client: Client::builder(TokioExecutor::new()).build(https),
+            port,
+            token: token.to_owned(),
+        }
     }
 
     /// The status and the answer. The status is 0 if there was none.
@@ -51,7 +55,10 @@ impl Api {
     #[track_caller]
     pub fn must(&self, method: &str, path: &str, body: &Value) -> Value {
         let (status, answer) = self.call(method, path, body);
-        assert!((200..300).contains(&status), "{method} {path}: {status} {answer}");
+        assert!(
+            (200..300).contains(&status),
+            "{method} {path}: {status} {answer}"
+        );
         answer
     }
 
@@ -67,23 +74,26 @@ impl Api {
     /// Hands over each object of a collection whenever it changes, and whether it is gone, until `stop` is set.
     pub(crate) fn watch(&self, path: &str, stop: &AtomicBool, mut each: impl FnMut(Value, bool)) {
         while !stop.load(Ordering::Relaxed) {
-            let Ok(mut response) =
-                RUNTIME.block_on(self.send(self.request("GET", &format!("{path}?watch=true"), &Value::Null)))
-            else {
+            let Ok(mut response) = RUNTIME.block_on(self.send(self.request(
+                "GET",
+                &format!("{path}?watch=true"),
+                &Value::Null,
+            ))) else {
                 std::thread::sleep(Duration::from_millis(200));
                 continue;
             };
             let mut buffer = Vec::new();
             while !stop.load(Ordering::Relaxed) {
-                match RUNTIME
-                    .block_on(async { tokio::time::timeout(Duration::from_millis(200), response.frame()).await })
-                {
+                match RUNTIME.block_on(async {
+                    tokio::time::timeout(Duration::from_millis(200), response.frame()).await
+                }) {
                     Ok(Some(Ok(frame))) => buffer.extend(frame.into_data().unwrap_or_default()),
                     Ok(_) => break,
                     Err(_) => {}
                 }
                 while let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
-                    let event: Value = serde_json::from_slice(buffer.drain(..=end).as_slice()).unwrap();
+                    let event: Value =
+                        serde_json::from_slice(buffer.drain(..=end).as_slice()).unwrap();
                     if ["ADDED", "MODIFIED", "DELETED"].contains(&text(&event["type"])) {
                         each(event["object"].clone(), event["type"] == "DELETED");
                     }
@@ -97,8 +107,13 @@ impl Api {
         &self,
         mut request: http::Request<Full<Bytes>>,
     ) -> Result<http::Response<Incoming>, Error> {
-        *request.uri_mut() =
-            format!("https://127.0.0.1:{}{}", self.port, request.uri().path_and_query().unwrap()).parse().unwrap();
+        *request.uri_mut() = format!(
+            "https://127.0.0.1:{}{}",
+            self.port,
+            request.uri().path_and_query().unwrap()
+        )
+        .parse()
+        .unwrap();
         self.client.request(request).await
     }
 
@@ -119,12 +134,24 @@ impl Api {
     }
 
     fn request(&self, method: &str, path: &str, body: &Value) -> http::Request<Full<Bytes>> {
-        let request =
-            http::Request::builder().method(method).uri(path).header("authorization", format!("Bearer {}", self.token));
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("authorization", format!("Bearer {}", self.token));
         let request = request.header(
             "content-type",
-            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+            if method == "PATCH" {
+                "application/merge-patch+json"
+            } else {
+                "application/json"
+            },
         );
-        request.body(if body.is_null() { Full::default() } else { body.to_string().into() }).unwrap()
+        request
+            .body(if body.is_null() {
+                Full::default()
+            } else {
+                body.to_string().into()
+            })
+            .unwrap()
     }
 }

@@ -27,7 +27,10 @@ impl ControlPlane {
     }
 
     pub fn start() -> Arc<Self> {
-        let folder = tempfile::Builder::new().prefix("control-plane-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("control-plane-")
+            .tempdir()
+            .unwrap();
         let (port, token) = (free_port(), format!("{:x}", fastrand::u128(..)));
         write_credentials(folder.path(), &token);
         let [store, peer] = [0; 2].map(|_| format!("http://127.0.0.1:{}", free_port()));
@@ -43,31 +46,59 @@ impl ControlPlane {
              --service-account-key-file accounts.key --service-account-signing-key-file accounts.key --service-account-issuer https://127.0.0.1
              --audit-policy-file audit.json --audit-log-path audit.log --audit-log-maxsize 2000"
         ));
-        let api = Api::new(port, &fs::read_to_string(folder.path().join("ca.crt")).unwrap(), &token);
-        let plane = Self { api, port, token, api_server, processes: Mutex::new(vec![etcd.daemon()]), folder };
-        fs::write(plane.path("kubeconfig"), plane.kubeconfig(port, json!({"token": plane.token}), "default")).unwrap();
+        let api = Api::new(
+            port,
+            &fs::read_to_string(folder.path().join("ca.crt")).unwrap(),
+            &token,
+        );
+        let plane = Self {
+            api,
+            port,
+            token,
+            api_server,
+            processes: Mutex::new(vec![etcd.daemon()]),
+            folder,
+        };
+        fs::write(
+            plane.path("kubeconfig"),
+            plane.kubeconfig(port, json!({"token": plane.token}), "default"),
+        )
+        .unwrap();
         plane.start_api_server();
         // No kubelet reports here, so nodes must not be given up on; and Endpoints can't hold loopback addresses.
         let controllers = tool("kube-controller-manager").dir(&plane.folder).line(
             "--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000
              --service-account-private-key-file accounts.key --root-ca-file ca.crt --controllers=*,-nodelifecycle,-endpoint,-endpointslice",
         );
-        plane.processes.lock().unwrap().insert(1, controllers.daemon());
+        plane
+            .processes
+            .lock()
+            .unwrap()
+            .insert(1, controllers.daemon());
         eventually("the controllers run", || {
-            plane.api.get("/api/v1/namespaces/default/serviceaccounts/default").is_some()
+            plane
+                .api
+                .get("/api/v1/namespaces/default/serviceaccounts/default")
+                .is_some()
         });
         Arc::new(plane)
     }
 
     pub fn kill_api_server(&self) {
         self.processes.lock().unwrap().pop();
-        eventually("the API server is gone", || std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err());
+        eventually("the API server is gone", || {
+            std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err()
+        });
     }
 
     pub fn start_api_server(&self) {
         let mut server = self.api_server.clone().daemon();
         eventually("the API server is ready", || {
-            assert!(server.code().is_none(), "the API server ended:\n{}", server.log());
+            assert!(
+                server.code().is_none(),
+                "the API server ended:\n{}",
+                server.log()
+            );
             self.api.get("/readyz").is_some()
         });
         self.processes.lock().unwrap().push(server);
@@ -87,8 +118,7 @@ impl ControlPlane {
     }
 
     pub(crate) fn kubeconfig(&self, port: u16, user: Value, namespace: &str) -> String {
-        let cluster =
-            json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.path("ca.crt")});
+        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.path("ca.crt")});
         let context = json!({"cluster": "test", "user": "test", "namespace": namespace});
         json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
@@ -101,13 +131,20 @@ impl ControlPlane {
 fn write_credentials(folder: &Path, token: &str) {
     let openssl = |line: &str| tool("openssl").dir(folder).line(line).ok();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 7";
-    openssl(&format!("{request} -subj /CN=test-ca -keyout ca.key -out ca.crt"));
+    openssl(&format!(
+        "{request} -subj /CN=test-ca -keyout ca.key -out ca.crt"
+    ));
     openssl(&format!(
         "{request} -subj /CN=api -CA ca.crt -CAkey ca.key -keyout api.key -out api.crt -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
     ));
     openssl("ecparam -genkey -name prime256v1 -noout -out accounts.key");
-    fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n")).unwrap();
-    let rules = json!([{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}, {"level": "None"}]);
+    fs::write(
+        folder.join("tokens.csv"),
+        format!("{token},admin,admin,system:masters\n"),
+    )
+    .unwrap();
+    let rules =
+        json!([{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}, {"level": "None"}]);
     // A request is logged as it arrives, so its line is there before its answer is.
     let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"], "rules": rules});
     fs::write(folder.join("audit.json"), policy.to_string()).unwrap();

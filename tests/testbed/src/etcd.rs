@@ -24,26 +24,44 @@ impl Etcd {
             "/api/v1/namespaces/$NS",
             json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
         );
-        Self { node: Node::start(&namespace), namespace, client_secrets: ["etcd-root"; 2] }
+        Self {
+            node: Node::start(&namespace),
+            namespace,
+            client_secrets: ["etcd-root"; 2],
+        }
     }
 
     /// `charts/etcd` by `helm install --wait`, with no overlap between the phases of a rotation.
     pub fn install(flags: &str) -> Self {
         let etcd = Self::prepare();
-        etcd.helm("helm", "install", &format!("--set global.etcd.authority.overlap=0s {flags}")).ok();
+        etcd.helm(
+            "helm",
+            "install",
+            &format!("--set global.etcd.authority.overlap=0s {flags}"),
+        )
+        .ok();
         etcd.read_plan();
         etcd
     }
 
     pub fn helm(&self, program: &str, verb: &str, flags: &str) -> Cmd {
-        self.namespace.tool(program, &format!("{verb} etcd")).arg(repo("charts/etcd")).line("--wait").line(flags)
+        self.namespace
+            .tool(program, &format!("{verb} etcd"))
+            .arg(repo("charts/etcd"))
+            .line("--wait")
+            .line(flags)
     }
 
     /// Copies the plan that the chart rendered to `plan.yaml`.
     pub fn read_plan(&self) {
         self.namespace.write(
             "plan.yaml",
-            text(&self.namespace.get("configmaps/etcd-keystrap-renew").unwrap()["data"]["plan.yaml"]),
+            text(
+                &self
+                    .namespace
+                    .get("configmaps/etcd-keystrap-renew")
+                    .unwrap()["data"]["plan.yaml"],
+            ),
         );
     }
 
@@ -73,12 +91,18 @@ impl Etcd {
     /// The real etcdctl, with these credentials.
     pub fn etcdctl(&self, credentials: &Secret, line: &str) -> Cmd {
         let folder = format!("etcdctl-{}", fastrand::u32(..));
-        let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"]
-            .map(|name| self.namespace.write(&format!("{folder}/{name}"), &credentials[name]).display().to_string());
-        let endpoints = PODS.map(|pod| format!("https://{}:2379", self.host(pod))).join(",");
-        self.node.resolving(
-            tool("etcdctl").line(&format!("--endpoints {endpoints} --cert {cert} --key {key} --cacert {ca} {line}")),
-        )
+        let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|name| {
+            self.namespace
+                .write(&format!("{folder}/{name}"), &credentials[name])
+                .display()
+                .to_string()
+        });
+        let endpoints = PODS
+            .map(|pod| format!("https://{}:2379", self.host(pod)))
+            .join(",");
+        self.node.resolving(tool("etcdctl").line(&format!(
+            "--endpoints {endpoints} --cert {cert} --key {key} --cacert {ca} {line}"
+        )))
     }
 
     /// How often each pod has been replaced.
@@ -87,7 +111,9 @@ impl Etcd {
     }
 
     pub fn await_running(&self) {
-        eventually("etcd's members run", || PODS.iter().all(|pod| self.node.slot(pod).is_running));
+        eventually("etcd's members run", || {
+            PODS.iter().all(|pod| self.node.slot(pod).is_running)
+        });
     }
 
     pub fn writer(&self) -> Writer<'_> {

@@ -5,6 +5,7 @@
 //! cluster that wasn't started here. Everything blocks, and panics when it fails.
 
 mod api;
+mod caller;
 mod control_plane;
 pub mod etcd;
 mod namespace;
@@ -13,6 +14,7 @@ mod process;
 pub mod proxy;
 pub mod released;
 pub mod server;
+pub mod service;
 pub mod tls;
 mod writer;
 
@@ -21,17 +23,26 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use api::Api;
+pub use caller::{Caller, Reply};
 pub use control_plane::ControlPlane;
 pub use namespace::{Account, Namespace, Secret};
 pub use process::{Cmd, Output, Running, keystrap, keystrap_path, tool, tool_path};
 pub use writer::{Writer, Writes};
 
-static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap());
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap().join(path)
+    PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .canonicalize()
+        .unwrap()
+        .join(path)
 }
 
 /// Whether the fault matrices run whole, and not as a sample.
@@ -58,8 +69,13 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(150), "gave up waiting until {what}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+        assert!(
+            start.elapsed() < Duration::from_secs(150),
+            "gave up waiting until {what}"
+        );
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)),
+        );
     }
 }
 
@@ -71,7 +87,9 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 /// Every document of a YAML text.
 pub fn documents(yaml: &str) -> Vec<serde_json::Value> {
     let all: Vec<serde_json::Value> = serde_saphyr::from_multiple(yaml).unwrap();
-    all.into_iter().filter(|document| !document.is_null()).collect()
+    all.into_iter()
+        .filter(|document| !document.is_null())
+        .collect()
 }
 
 /// A list's items, or none.

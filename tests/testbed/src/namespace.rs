@@ -29,7 +29,10 @@ impl Namespace {
 
     pub fn on(plane: Arc<ControlPlane>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        Self::new(plane, format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)))
+        Self::new(
+            plane,
+            format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+        )
     }
 
     /// For stored objects that name their namespace.
@@ -38,13 +41,27 @@ impl Namespace {
     }
 
     fn new(plane: Arc<ControlPlane>, name: String) -> Self {
-        let namespace = Self { name, plane, folder: tempfile::tempdir().unwrap() };
-        namespace.plane.api.must("POST", "/api/v1/namespaces", &json!({"metadata": {"name": namespace.name}}));
+        let namespace = Self {
+            name,
+            plane,
+            folder: tempfile::tempdir().unwrap(),
+        };
+        namespace.plane.api.must(
+            "POST",
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": namespace.name}}),
+        );
         namespace.write(
             "kubeconfig",
-            namespace.plane.kubeconfig(namespace.plane.port, json!({"token": namespace.plane.token}), &namespace.name),
+            namespace.plane.kubeconfig(
+                namespace.plane.port,
+                json!({"token": namespace.plane.token}),
+                &namespace.name,
+            ),
         );
-        eventually("the namespace has its account", || namespace.get("serviceaccounts/default").is_some());
+        eventually("the namespace has its account", || {
+            namespace.get("serviceaccounts/default").is_some()
+        });
         namespace
     }
 
@@ -66,7 +83,10 @@ impl Namespace {
     pub fn plan(&self, components: &str) {
         self.write(
             "plan.yaml",
-            format!("apiVersion: keystrap/v1\nname: test\ncomponents:\n{}\n", components.replace("$NS", &self.name)),
+            format!(
+                "apiVersion: keystrap/v1\nname: test\ncomponents:\n{}\n",
+                components.replace("$NS", &self.name)
+            ),
         );
     }
 
@@ -80,7 +100,9 @@ impl Namespace {
 
     /// On `plan.yaml`, with a JSON report unless the line says otherwise.
     pub fn keystrap(&self, line: &str) -> Cmd {
-        self.admin(keystrap().line(line)).env("KEYSTRAP_FILE", "plan.yaml").env("KEYSTRAP_OUTPUT", "json")
+        self.admin(keystrap().line(line))
+            .env("KEYSTRAP_FILE", "plan.yaml")
+            .env("KEYSTRAP_OUTPUT", "json")
     }
 
     pub fn tool(&self, name: &str, line: &str) -> Cmd {
@@ -94,7 +116,9 @@ impl Namespace {
     /// `$NS` stands for this namespace.
     #[track_caller]
     pub fn apply(&self, yaml: &str) {
-        self.kubectl("apply --server-side --validate=false -f -").stdin(yaml.replace("$NS", &self.name)).ok();
+        self.kubectl("apply --server-side --validate=false -f -")
+            .stdin(yaml.replace("$NS", &self.name))
+            .ok();
     }
 
     /// The URL of `resource` or `resource/name` here. A path that starts with a slash stays as it is.
@@ -120,12 +144,20 @@ impl Namespace {
     }
 
     pub fn names(&self, path: &str) -> Vec<String> {
-        self.list(path).iter().map(|object| text(&object["metadata"]["name"]).to_owned()).collect()
+        self.list(path)
+            .iter()
+            .map(|object| text(&object["metadata"]["name"]).to_owned())
+            .collect()
     }
 
     #[track_caller]
     pub fn uid(&self, path: &str) -> String {
-        text(&self.get(path).unwrap_or_else(|| panic!("{path} does not exist"))["metadata"]["uid"]).to_owned()
+        text(
+            &self
+                .get(path)
+                .unwrap_or_else(|| panic!("{path} does not exist"))["metadata"]["uid"],
+        )
+        .to_owned()
     }
 
     #[track_caller]
@@ -145,7 +177,11 @@ impl Namespace {
 
     #[track_caller]
     pub fn secret(&self, name: &str) -> Secret {
-        decode(&self.get(&format!("secrets/{name}")).unwrap_or_else(|| panic!("secret/{name} does not exist")))
+        decode(
+            &self
+                .get(&format!("secrets/{name}"))
+                .unwrap_or_else(|| panic!("secret/{name} does not exist")),
+        )
     }
 
     pub fn secrets(&self) -> BTreeMap<String, Secret> {
@@ -157,8 +193,10 @@ impl Namespace {
 
     /// Creates the Secret, or sets these keys in it.
     pub fn put_secret(&self, name: &str, data: &[(&str, &str)]) {
-        let data: BTreeMap<&str, String> =
-            data.iter().map(|(key, value)| (*key, BASE64_STANDARD.encode(value))).collect();
+        let data: BTreeMap<&str, String> = data
+            .iter()
+            .map(|(key, value)| (*key, BASE64_STANDARD.encode(value)))
+            .collect();
         match self.get(&format!("secrets/{name}")) {
             Some(_) => self.patch(&format!("secrets/{name}"), json!({"data": data})),
             None => self.post("secrets", json!({"metadata": {"name": name}, "data": data})),
@@ -169,18 +207,38 @@ impl Namespace {
     pub fn set_ready(&self, pod: &str, ready: bool) {
         let status = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}]}});
         eventually(&format!("the pod {pod} exists"), || {
-            self.plane.api.call("PATCH", &self.url(&format!("pods/{pod}/status")), &status).0 == 200
+            self.plane
+                .api
+                .call("PATCH", &self.url(&format!("pods/{pod}/status")), &status)
+                .0
+                == 200
         });
+    }
+
+    /// Says that a pod runs at this address and is ready, where no node runs it.
+    pub fn place(&self, pod: &str, address: std::net::IpAddr) {
+        self.set_ready(pod, true);
+        self.patch(
+            &format!("pods/{pod}/status"),
+            json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}}),
+        );
     }
 
     /// A service account with no role yet.
     pub fn account(&self, name: &str) -> Account<'_> {
         self.post("serviceaccounts", json!({"metadata": {"name": name}}));
-        let account = Account { namespace: self, name: name.to_owned() };
+        let account = Account {
+            namespace: self,
+            name: name.to_owned(),
+        };
         account.write_token(Value::Null);
         self.write(
             &format!("{name}.kubeconfig"),
-            self.plane.kubeconfig(self.plane.port, json!({"tokenFile": account.token_file()}), &self.name),
+            self.plane.kubeconfig(
+                self.plane.port,
+                json!({"tokenFile": account.token_file()}),
+                &self.name,
+            ),
         );
         account
     }
@@ -188,16 +246,24 @@ impl Namespace {
     /// A service account that holds only what `keystrap rbac` prints for `plan.yaml`.
     pub fn least_account(&self, name: &str, flags: &str) -> Account<'_> {
         let account = self.account(name);
-        self.apply(&self.keystrap(&format!("rbac -o table --service-account {name} {flags}")).ok().stdout);
+        self.apply(
+            &self
+                .keystrap(&format!("rbac -o table --service-account {name} {flags}"))
+                .ok()
+                .stdout,
+        );
         account
     }
 }
 
-fn decode(secret: &Value) -> Secret {
+pub(crate) fn decode(secret: &Value) -> Secret {
     let entries = secret["data"].as_object().into_iter().flatten();
     entries
         .map(|(key, value)| {
-            (key.clone(), String::from_utf8_lossy(&BASE64_STANDARD.decode(text(value)).unwrap()).into_owned())
+            (
+                key.clone(),
+                String::from_utf8_lossy(&BASE64_STANDARD.decode(text(value)).unwrap()).into_owned(),
+            )
         })
         .collect()
 }
@@ -231,38 +297,69 @@ impl Account<'_> {
 
     /// Replaces the token in the file. One that is bound to an object dies with that.
     pub fn write_token(&self, bound_to: Value) {
-        let token = self
+        let token = self.namespace.post(
+            &format!("serviceaccounts/{}/token", self.name),
+            json!({"spec": {"boundObjectRef": bound_to}}),
+        );
+        let fresh = self
             .namespace
-            .post(&format!("serviceaccounts/{}/token", self.name), json!({"spec": {"boundObjectRef": bound_to}}));
-        let fresh = self.namespace.write("token.new", text(&token["status"]["token"]));
+            .write("token.new", text(&token["status"]["token"]));
         fs::rename(fresh, self.token_file()).unwrap();
     }
 
     /// Each request in the audit log, as `verb resource`.
     pub fn requests(&self) -> Vec<String> {
-        let user = format!("\"system:serviceaccount:{}:{}\"", self.namespace.name, self.name);
+        let user = format!(
+            "\"system:serviceaccount:{}:{}\"",
+            self.namespace.name, self.name
+        );
         let log = self.namespace.plane.read("audit.log");
-        let events =
-            log.lines().filter(|line| line.contains(&user)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        events.map(|event| format!("{} {}", text(&event["verb"]), text(&event["objectRef"]["resource"]))).collect()
+        let events = log
+            .lines()
+            .filter(|line| line.contains(&user))
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        events
+            .map(|event| {
+                format!(
+                    "{} {}",
+                    text(&event["verb"]),
+                    text(&event["objectRef"]["resource"])
+                )
+            })
+            .collect()
     }
 
     pub fn writes(&self) -> Vec<String> {
         self.requests()
             .into_iter()
-            .filter(|request| !["get ", "list ", "watch "].iter().any(|verb| request.starts_with(verb)))
+            .filter(|request| {
+                !["get ", "list ", "watch "]
+                    .iter()
+                    .any(|verb| request.starts_with(verb))
+            })
             .collect()
     }
 
     fn bind(&self, kind: &str, rules: &str) {
         let (rules, namespace) = (crate::documents(rules).remove(0), &self.namespace.name);
-        let (group, name) = ("rbac.authorization.k8s.io", format!("{namespace}-{}-{}", self.name, fastrand::u32(..)));
+        let (group, name) = (
+            "rbac.authorization.k8s.io",
+            format!("{namespace}-{}-{}", self.name, fastrand::u32(..)),
+        );
         let collection = |ending: &str| {
-            if kind == "Role" { format!("role{ending}") } else { format!("/apis/{group}/v1/clusterrole{ending}") }
+            if kind == "Role" {
+                format!("role{ending}")
+            } else {
+                format!("/apis/{group}/v1/clusterrole{ending}")
+            }
         };
         assert!(!items(&rules).is_empty());
-        self.namespace.post(&collection("s"), json!({"metadata": {"name": name}, "rules": rules}));
-        let subjects = json!([{"kind": "ServiceAccount", "name": self.name, "namespace": namespace}]);
+        self.namespace.post(
+            &collection("s"),
+            json!({"metadata": {"name": name}, "rules": rules}),
+        );
+        let subjects =
+            json!([{"kind": "ServiceAccount", "name": self.name, "namespace": namespace}]);
         self.namespace.post(&collection("bindings"), json!({"metadata": {"name": name}, "roleRef": {"apiGroup": group, "kind": kind, "name": name}, "subjects": subjects}));
     }
 

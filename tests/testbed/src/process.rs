@@ -14,13 +14,20 @@ use tempfile::TempDir;
 use crate::wait_for;
 
 fn tools() -> PathBuf {
-    let cache =
-        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    std::env::var_os("KEYSTRAP_TEST_TOOLS").map_or_else(|| cache.join("keystrap-tools"), PathBuf::from).join("bin")
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(
+        || std::env::home_dir().unwrap().join(".cache"),
+        PathBuf::from,
+    );
+    std::env::var_os("KEYSTRAP_TEST_TOOLS")
+        .map_or_else(|| cache.join("keystrap-tools"), PathBuf::from)
+        .join("bin")
 }
 
 pub fn tool_path(name: &str) -> PathBuf {
-    tools().join(name).canonicalize().unwrap_or_else(|_| panic!("{name} is not installed: run scripts/tools"))
+    tools()
+        .join(name)
+        .canonicalize()
+        .unwrap_or_else(|_| panic!("{name} is not installed: run scripts/tools"))
 }
 
 /// One of the pinned programs.
@@ -30,8 +37,17 @@ pub fn tool(name: &str) -> Cmd {
 
 /// KEYSTRAP_TEST_BINARY, or else the one that Cargo built beside this program.
 pub fn keystrap_path() -> PathBuf {
-    std::env::var_os("KEYSTRAP_TEST_BINARY")
-        .map_or_else(|| std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("keystrap"), PathBuf::from)
+    std::env::var_os("KEYSTRAP_TEST_BINARY").map_or_else(
+        || {
+            std::env::current_exe()
+                .unwrap()
+                .ancestors()
+                .nth(2)
+                .unwrap()
+                .join("keystrap")
+        },
+        PathBuf::from,
+    )
 }
 
 pub fn keystrap() -> Cmd {
@@ -48,7 +64,12 @@ pub struct Cmd {
 
 impl Cmd {
     pub fn new(program: impl AsRef<Path>) -> Self {
-        Self { words: vec![program.as_ref().to_owned()], variables: Vec::new(), folder: None, input: Vec::new() }
+        Self {
+            words: vec![program.as_ref().to_owned()],
+            variables: Vec::new(),
+            folder: None,
+            input: Vec::new(),
+        }
     }
 
     pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
@@ -62,16 +83,23 @@ impl Cmd {
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.variables.push((name.to_owned(), value.as_ref().into()));
+        self.variables
+            .push((name.to_owned(), value.as_ref().into()));
         self
     }
 
     pub fn dir(self, folder: impl AsRef<Path>) -> Self {
-        Self { folder: Some(folder.as_ref().to_owned()), ..self }
+        Self {
+            folder: Some(folder.as_ref().to_owned()),
+            ..self
+        }
     }
 
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     /// Runs this command by way of another.
@@ -82,7 +110,11 @@ impl Cmd {
 
     /// With the whole file system as it is, but for what these bubblewrap arguments change.
     pub fn sandboxed(self, arguments: &str) -> Self {
-        self.under(tool("bwrap").line("--die-with-parent --dev-bind / /").line(arguments))
+        self.under(
+            tool("bwrap")
+                .line("--die-with-parent --dev-bind / /")
+                .line(arguments),
+        )
     }
 
     /// Ends with this process, also if that is killed.
@@ -93,7 +125,11 @@ impl Cmd {
     /// For a caller that sets up the standard streams itself.
     pub fn command(&self, home: &Path) -> Command {
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).env_clear().current_dir(self.folder.as_deref().unwrap_or(home)).process_group(0);
+        command
+            .args(&self.words[1..])
+            .env_clear()
+            .current_dir(self.folder.as_deref().unwrap_or(home))
+            .process_group(0);
         command
             .env("PATH", format!("{}:/usr/bin:/bin", tools().display()))
             .env("HOME", home)
@@ -114,7 +150,12 @@ impl Cmd {
         Running {
             child: spawn_for_good(command),
             home,
-            line: self.words.iter().map(|word| word.display().to_string()).collect::<Vec<String>>().join(" "),
+            line: self
+                .words
+                .iter()
+                .map(|word| word.display().to_string())
+                .collect::<Vec<String>>()
+                .join(" "),
         }
     }
 
@@ -134,13 +175,17 @@ fn spawn_for_good(command: Command) -> Child {
     static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
         let (sender, orders) = mpsc::channel::<Order>();
         std::thread::spawn(move || {
-            orders.into_iter().for_each(|(mut command, reply)| drop(command.spawn().map(|child| reply.send(child))))
+            orders.into_iter().for_each(|(mut command, reply)| {
+                drop(command.spawn().map(|child| reply.send(child)))
+            })
         });
         sender
     });
     let (description, (reply, child)) = (format!("{:?}", command.get_program()), mpsc::channel());
     SPAWNER.send((command, reply)).unwrap();
-    child.recv().unwrap_or_else(|_| panic!("cannot start {description}"))
+    child
+        .recv()
+        .unwrap_or_else(|_| panic!("cannot start {description}"))
 }
 
 /// A child in a process group of its own, which is killed when this is dropped.
@@ -153,7 +198,10 @@ pub struct Running {
 impl Running {
     /// The exit code once it has ended, or 137 if a signal ended it.
     pub fn code(&mut self) -> Option<i32> {
-        self.child.try_wait().unwrap().map(|status| status.code().unwrap_or(137))
+        self.child
+            .try_wait()
+            .unwrap()
+            .map(|status| status.code().unwrap_or(137))
     }
 
     pub fn log(&self) -> String {
@@ -164,7 +212,11 @@ impl Running {
     pub fn wait_for_log(&mut self, phrase: &str) {
         wait_for(&format!("`{}` logs `{phrase}`", self.line), || {
             let has_ended = self.code().is_some();
-            assert!(!has_ended || self.log().contains(phrase), "it ended without logging `{phrase}`:\n{}", self.log());
+            assert!(
+                !has_ended || self.log().contains(phrase),
+                "it ended without logging `{phrase}`:\n{}",
+                self.log()
+            );
             self.log().contains(phrase).then_some(())
         });
     }
@@ -179,8 +231,14 @@ impl Running {
     pub fn terminate_wrapped(&mut self) {
         let parent = format!("\nPPid:\t{}\n", self.child.id());
         let child = |entry: fs::DirEntry| {
-            let is_child = fs::read_to_string(entry.path().join("status")).ok()?.contains(&parent);
-            Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|_| is_child)
+            let is_child = fs::read_to_string(entry.path().join("status"))
+                .ok()?
+                .contains(&parent);
+            if is_child {
+                Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+            } else {
+                None
+            }
         };
         if self.code().is_none()
             && let Some(child) = fs::read_dir("/proc").unwrap().flatten().find_map(child)
@@ -198,7 +256,12 @@ impl Running {
 
     pub fn wait(mut self) -> Output {
         self.child.wait().unwrap();
-        Output { code: self.code().unwrap(), stdout: self.read("stdout"), stderr: self.log(), line: self.line.clone() }
+        Output {
+            code: self.code().unwrap(),
+            stdout: self.read("stdout"),
+            stderr: self.log(),
+            line: self.line.clone(),
+        }
     }
 
     fn read(&self, stream: &str) -> String {
@@ -223,11 +286,21 @@ impl Output {
     /// Also sees to it that no run of keystrap ever shows a private key.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert!(self.code == code, "exit {} in place of {code}: {self}", self.code);
-        let is_keystrap = self.line.split(' ').any(|word| Path::new(word) == keystrap_path());
+        assert!(
+            self.code == code,
+            "exit {} in place of {code}: {self}",
+            self.code
+        );
+        let is_keystrap = self
+            .line
+            .split(' ')
+            .any(|word| Path::new(word) == keystrap_path());
         // The second is how base64 shows the start of any PEM block.
         assert!(
-            !is_keystrap || !["PRIVATE KEY-", "LS0tLS1CRUdJTi"].iter().any(|mark| self.to_string().contains(mark)),
+            !is_keystrap
+                || !["PRIVATE KEY-", "LS0tLS1CRUdJTi"]
+                    .iter()
+                    .any(|mark| self.to_string().contains(mark)),
             "key material in: {self}"
         );
         self
@@ -236,7 +309,10 @@ impl Output {
     /// Asserts that the phrase is in the output or the log.
     #[track_caller]
     pub fn says(self, phrase: &str) -> Self {
-        assert!(self.stdout.contains(phrase) || self.stderr.contains(phrase), "`{phrase}` is missing from: {self}");
+        assert!(
+            self.stdout.contains(phrase) || self.stderr.contains(phrase),
+            "`{phrase}` is missing from: {self}"
+        );
         self
     }
 
@@ -256,10 +332,15 @@ impl Output {
     #[track_caller]
     pub fn changes_in_order(&self) -> Vec<String> {
         let report = self.json();
-        let changes =
-            crate::items(&report["components"]).iter().flat_map(|component| crate::items(&component["changes"]));
+        let changes = crate::items(&report["components"])
+            .iter()
+            .flat_map(|component| crate::items(&component["changes"]));
         changes
-            .map(|change| ["action", "object", "reason"].map(|field| crate::text(&change[field])).join(" "))
+            .map(|change| {
+                ["action", "object", "reason"]
+                    .map(|field| crate::text(&change[field]))
+                    .join(" ")
+            })
             .collect()
     }
 
@@ -271,13 +352,23 @@ impl Output {
             .iter()
             .find(|condition| condition["type"] == kind);
         found
-            .map(|found| format!("{} {}", crate::text(&found["status"]), crate::text(&found["reason"])))
+            .map(|found| {
+                format!(
+                    "{} {}",
+                    crate::text(&found["status"]),
+                    crate::text(&found["reason"])
+                )
+            })
             .unwrap_or_default()
     }
 }
 
 impl std::fmt::Display for Output {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}\n--- stdout\n{}--- stderr\n{}", self.line, self.stdout, self.stderr)
+        write!(
+            out,
+            "{}\n--- stdout\n{}--- stderr\n{}",
+            self.line, self.stdout, self.stderr
+        )
     }
 }

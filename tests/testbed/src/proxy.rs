@@ -76,21 +76,32 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn start(namespace: &Namespace, rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static) -> Self {
+    pub fn start(
+        namespace: &Namespace,
+        rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static,
+    ) -> Self {
         let plane = &namespace.plane;
         let shared = Arc::new(Shared {
             api: plane.api.clone(),
             rule: Mutex::new((Box::new(rule), Vec::new())),
             is_killing: AtomicBool::new(false),
         });
-        let (config, handler) = (tls::server((&plane.read("api.crt"), &plane.read("api.key")), None), shared.clone());
-        let server =
-            Server::start(Box::new(move || Some(config.clone())), move |request| handler.clone().answer(request));
+        let (config, handler) = (
+            tls::server((&plane.read("api.crt"), &plane.read("api.key")), None),
+            shared.clone(),
+        );
+        let server = Server::start(Box::new(move || Some(config.clone())), move |request| {
+            handler.clone().answer(request)
+        });
         let kubeconfig = namespace.write(
             &format!("proxy-{}.kubeconfig", server.port),
             plane.kubeconfig(server.port, json!({"token": plane.token}), &namespace.name),
         );
-        Self { shared, kubeconfig, _server: server }
+        Self {
+            shared,
+            kubeconfig,
+            _server: server,
+        }
     }
 
     /// The command, pointed at this proxy.
@@ -118,8 +129,10 @@ impl Proxy {
 impl Shared {
     async fn answer(self: Arc<Self>, request: http::Request<Bytes>) -> Option<Response> {
         let fault = {
-            let is_ours =
-                request.headers().get("user-agent").is_some_and(|agent| agent.as_bytes().starts_with(b"keystrap"));
+            let is_ours = request
+                .headers()
+                .get("user-agent")
+                .is_some_and(|agent| agent.as_bytes().starts_with(b"keystrap"));
             let (rule, log) = &mut *self.rule.lock().unwrap();
             let seen = Seen {
                 index: log.len(),

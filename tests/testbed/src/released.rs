@@ -6,12 +6,17 @@ use serde_json::Value;
 
 use crate::{Cmd, Namespace, keystrap, repo};
 
-const COMMANDS: &str = "deploy wait status rotate destroy validate rbac init schema completions create patch version";
+const COMMANDS: &str =
+    "deploy wait status rotate destroy validate rbac init schema completions create patch version";
 
 /// A namespace of this name, with a copy of the shared inputs in its folder.
 pub fn namespace(name: &str) -> Namespace {
     let namespace = Namespace::named(name);
-    Cmd::new("/bin/cp").arg("-r").arg(repo("tests/released/.")).arg(namespace.path("")).ok();
+    Cmd::new("/bin/cp")
+        .arg("-r")
+        .arg(repo("tests/released/."))
+        .arg(namespace.path(""))
+        .ok();
     namespace
 }
 
@@ -42,7 +47,11 @@ pub fn report_fields(namespace: &Namespace) -> BTreeSet<String> {
     }
     let metrics = namespace.keystrap("status -o prometheus").ok().stdout;
     for (metric, labels) in metrics.lines().filter_map(|line| line.split_once('{')) {
-        fields.extend(labels.split(',').filter_map(|label| Some(format!("{metric} {}", label.split_once('=')?.0))));
+        fields.extend(
+            labels
+                .split(',')
+                .filter_map(|label| Some(format!("{metric} {}", label.split_once('=')?.0))),
+        );
     }
     fields
 }
@@ -50,9 +59,15 @@ pub fn report_fields(namespace: &Namespace) -> BTreeSet<String> {
 fn add_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
     let kind = match value {
         Value::Object(entries) => {
-            return entries.iter().for_each(|(name, inner)| add_fields(&format!("{path}.{name}"), inner, fields));
+            return entries
+                .iter()
+                .for_each(|(name, inner)| add_fields(&format!("{path}.{name}"), inner, fields));
         }
-        Value::Array(items) => return items.iter().for_each(|item| add_fields(&format!("{path}[]"), item, fields)),
+        Value::Array(items) => {
+            return items
+                .iter()
+                .for_each(|item| add_fields(&format!("{path}[]"), item, fields));
+        }
         Value::String(_) => "string",
         Value::Number(_) => "number",
         Value::Bool(_) => "boolean",

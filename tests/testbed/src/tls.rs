@@ -18,7 +18,10 @@ pub fn client(bundle: &str, pair: Option<Pair<'_>>) -> ClientConfig {
         .with_root_certificates(roots(bundle));
     match pair {
         Some((chain, key)) => builder
-            .with_client_auth_cert(certificates(chain), PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap())
+            .with_client_auth_cert(
+                certificates(chain),
+                PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+            )
             .unwrap(),
         None => builder.with_no_client_auth(),
     }
@@ -27,19 +30,35 @@ pub fn client(bundle: &str, pair: Option<Pair<'_>>) -> ClientConfig {
 /// With a bundle, it demands a client certificate.
 pub fn server((chain, key): Pair<'_>, bundle: Option<&str>) -> ServerConfig {
     let verifier = bundle.map_or_else(WebPkiClientVerifier::no_client_auth, |bundle| {
-        WebPkiClientVerifier::builder_with_provider(roots(bundle).into(), provider()).build().unwrap()
+        WebPkiClientVerifier::builder_with_provider(roots(bundle).into(), provider())
+            .build()
+            .unwrap()
     });
     let builder = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_client_cert_verifier(verifier);
-    builder.with_single_cert(certificates(chain), PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap()).unwrap()
+    builder
+        .with_single_cert(
+            certificates(chain),
+            PrivateKeyDer::from_pem_slice(key.as_bytes()).unwrap(),
+        )
+        .unwrap()
 }
 
 /// A mutual handshake in memory.
-pub fn handshake(bundle: &str, server_pair: Pair<'_>, name: &str, client_pair: Pair<'_>) -> Result<(), rustls::Error> {
+pub fn handshake(
+    bundle: &str,
+    server_pair: Pair<'_>,
+    name: &str,
+    client_pair: Pair<'_>,
+) -> Result<(), rustls::Error> {
     let mut ends: [rustls::Connection; 2] = [
-        ClientConnection::new(client(bundle, Some(client_pair)).into(), name.to_owned().try_into().unwrap())?.into(),
+        ClientConnection::new(
+            client(bundle, Some(client_pair)).into(),
+            name.to_owned().try_into().unwrap(),
+        )?
+        .into(),
         ServerConnection::new(server(server_pair, Some(bundle)).into())?.into(),
     ];
     while ends.iter().any(|end| end.is_handshaking()) {
@@ -58,7 +77,9 @@ pub fn handshake(bundle: &str, server_pair: Pair<'_>, name: &str, client_pair: P
 }
 
 pub fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::unwrap).collect()
+    CertificateDer::pem_slice_iter(pem.as_bytes())
+        .map(Result::unwrap)
+        .collect()
 }
 
 fn roots(bundle: &str) -> RootCertStore {

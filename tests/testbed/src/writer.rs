@@ -48,20 +48,34 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(crate) fn start(etcd: &'a Etcd) -> Self {
-        let (stop, prefix) = (Arc::new(AtomicBool::new(false)), format!("/load-{}/", fastrand::u32(..)));
+        let (stop, prefix) = (
+            Arc::new(AtomicBool::new(false)),
+            format!("/load-{}/", fastrand::u32(..)),
+        );
         let mut client = Client {
             api: etcd.namespace.plane.api.clone(),
-            secrets: etcd.client_secrets.map(|name| etcd.namespace.url(&format!("secrets/{name}"))),
+            secrets: etcd
+                .client_secrets
+                .map(|name| etcd.namespace.url(&format!("secrets/{name}"))),
             endpoints: PODS.map(|pod| (etcd.host(pod), etcd.node.slot(pod).address.unwrap())),
             credentials: Default::default(),
             current: 0,
             connection: None,
         };
-        let (stopped, key_prefix, members) =
-            (stop.clone(), prefix.clone(), etcd.node.counter(PODS.map(str::to_owned).into()));
+        let (stopped, key_prefix, members) = (
+            stop.clone(),
+            prefix.clone(),
+            etcd.node.counter(PODS.map(str::to_owned).into()),
+        );
         let thread = std::thread::spawn(move || {
-            let (mut writes, mut keys, mut last) =
-                (Writes { fewest_members: members(), ..Writes::default() }, Vec::new(), Instant::now());
+            let (mut writes, mut keys, mut last) = (
+                Writes {
+                    fewest_members: members(),
+                    ..Writes::default()
+                },
+                Vec::new(),
+                Instant::now(),
+            );
             for count in (0..).take_while(|_| !stopped.load(Ordering::Relaxed)) {
                 let (began, key) = (Instant::now(), format!("{key_prefix}{count}"));
                 if count % 5 == 0 {
@@ -69,8 +83,9 @@ impl<'a> Writer<'a> {
                     client.move_on();
                 }
                 if client.put(&key) {
-                    writes.longest_pause =
-                        writes.longest_pause.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+                    writes.longest_pause = writes
+                        .longest_pause
+                        .max(std::mem::replace(&mut last, Instant::now()).elapsed());
                     keys.push(key);
                 } else {
                     writes.failed += 1;
@@ -80,7 +95,12 @@ impl<'a> Writer<'a> {
             }
             (writes, keys)
         });
-        Self { etcd, stop, prefix, thread: Some(thread) }
+        Self {
+            etcd,
+            stop,
+            prefix,
+            thread: Some(thread),
+        }
     }
 
     /// Stops, and reads back with etcdctl all that was acknowledged.
@@ -88,12 +108,21 @@ impl<'a> Writer<'a> {
         std::thread::sleep(20 * PACE);
         self.stop.store(true, Ordering::Relaxed);
         let (writes, keys) = self.thread.take().unwrap().join().unwrap();
-        let stored =
-            self.etcd.etcdctl(&self.etcd.root(), &format!("get --prefix --keys-only {}", self.prefix)).ok().stdout;
+        let stored = self
+            .etcd
+            .etcdctl(
+                &self.etcd.root(),
+                &format!("get --prefix --keys-only {}", self.prefix),
+            )
+            .ok()
+            .stdout;
         let stored: BTreeSet<&str> = stored.lines().collect();
         Writes {
             acknowledged: keys.len(),
-            lost: keys.iter().filter(|key| !stored.contains(key.as_str())).count(),
+            lost: keys
+                .iter()
+                .filter(|key| !stored.contains(key.as_str()))
+                .count(),
             ..writes
         }
     }
@@ -102,7 +131,10 @@ impl<'a> Writer<'a> {
     pub fn finish_unharmed(self) {
         let writes = self.finish();
         assert!(
-            writes.acknowledged > 5 && writes.failed == 0 && writes.lost == 0 && writes.fewest_members >= 2,
+            writes.acknowledged > 5
+                && writes.failed == 0
+                && writes.lost == 0
+                && writes.fewest_members >= 2,
             "{writes:?}"
         );
     }
@@ -133,9 +165,14 @@ struct Client {
 impl Client {
     fn reload(&mut self) {
         if let [Some(pair), Some(bundle)] = self.secrets.each_ref().map(|url| self.api.get(url)) {
-            let values = [&pair["data"]["tls.crt"], &pair["data"]["tls.key"], &bundle["data"]["ca.crt"]];
-            self.credentials =
-                values.map(|value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap());
+            let values = [
+                &pair["data"]["tls.crt"],
+                &pair["data"]["tls.key"],
+                &bundle["data"]["ca.crt"],
+            ];
+            self.credentials = values.map(|value| {
+                String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap()
+            });
         }
     }
 
@@ -146,7 +183,9 @@ impl Client {
     fn put(&mut self, key: &str) -> bool {
         let began = Instant::now();
         while let Some(left) = DEADLINE.checked_sub(began.elapsed()) {
-            if RUNTIME.block_on(async { tokio::time::timeout(left.min(TRY), self.try_put(key)).await }) == Ok(Some(()))
+            if RUNTIME
+                .block_on(async { tokio::time::timeout(left.min(TRY), self.try_put(key)).await })
+                == Ok(Some(()))
             {
                 return true;
             }
@@ -164,14 +203,25 @@ impl Client {
             config.alpn_protocols = vec![b"h2".to_vec()];
             let socket = TcpStream::connect((*address, 2379)).await.ok()?;
             socket.set_nodelay(true).ok()?;
-            let stream =
-                TlsConnector::from(Arc::new(config)).connect(host.clone().try_into().ok()?, socket).await.ok()?;
-            let (sender, driver) = handshake(TokioExecutor::new(), TokioIo::new(stream)).await.ok()?;
+            let stream = TlsConnector::from(Arc::new(config))
+                .connect(host.clone().try_into().ok()?, socket)
+                .await
+                .ok()?;
+            let (sender, driver) = handshake(TokioExecutor::new(), TokioIo::new(stream))
+                .await
+                .ok()?;
             tokio::spawn(driver);
             self.connection = Some(sender);
         }
-        let message = Put { key: key.to_owned() }.encode_to_vec();
-        let frame = [&[0, 0, 0, 0, u8::try_from(message.len()).unwrap()][..], &message].concat();
+        let message = Put {
+            key: key.to_owned(),
+        }
+        .encode_to_vec();
+        let frame = [
+            &[0, 0, 0, 0, u8::try_from(message.len()).unwrap()][..],
+            &message,
+        ]
+        .concat();
         let request = http::Request::post(format!("https://{host}/etcdserverpb.KV/Put"))
             .header("content-type", "application/grpc")
             .header("te", "trailers");

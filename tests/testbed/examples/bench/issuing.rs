@@ -26,9 +26,13 @@ fn prepared(our_key: &str, their_key: Value) -> Namespace {
     authority: {{secretName: ca}}
     certificates: [{{secretName: peer, {members}}}, {{secretName: server, {members}}}, {{secretName: root, profile: client, commonName: root}}]"
     ));
-    let hosts = ["etcd-0", "etcd-1", "etcd-2"].map(|pod| format!("{pod}.etcd.{}.svc.cluster.local", namespace.name));
+    let hosts = ["etcd-0", "etcd-1", "etcd-2"]
+        .map(|pod| format!("{pod}.etcd.{}.svc.cluster.local", namespace.name));
     for name in SECRETS {
-        namespace.write(&format!("{name}.json"), json!({"CN": name, "key": their_key, "hosts": hosts}).to_string());
+        namespace.write(
+            &format!("{name}.json"),
+            json!({"CN": name, "key": their_key, "hosts": hosts}).to_string(),
+        );
     }
     namespace.write(
         "config.json",
@@ -65,54 +69,113 @@ fn bare_requests(namespace: &Namespace, secrets: &[Value]) -> f64 {
 
 fn requests_by(api: &Api, namespace: &Namespace, secrets: &[Value]) -> f64 {
     let read = |secret: &Value| {
-        ("GET", namespace.url(&format!("secrets/{}", testbed::text(&secret["metadata"]["name"]))), Value::Null)
+        (
+            "GET",
+            namespace.url(&format!(
+                "secrets/{}",
+                testbed::text(&secret["metadata"]["name"])
+            )),
+            Value::Null,
+        )
     };
     let reads: Vec<_> = secrets.iter().map(read).collect();
-    let writes: Vec<_> = secrets.iter().map(|secret| ("POST", namespace.url("secrets"), secret.clone())).collect();
+    let writes: Vec<_> = secrets
+        .iter()
+        .map(|secret| ("POST", namespace.url("secrets"), secret.clone()))
+        .collect();
     time(|| {
         assert!(api.call_all(&reads, 16).iter().all(|status| *status == 404));
         api.list(&namespace.url("pods?fieldSelector=status.phase%3DRunning&limit=100"));
         assert!(
-            [&writes[..1], &writes[1..]].iter().flat_map(|batch| api.call_all(batch, 16)).all(|status| status == 201)
+            [&writes[..1], &writes[1..]]
+                .iter()
+                .flat_map(|batch| api.call_all(batch, 16))
+                .all(|status| status == 201)
         );
     })
 }
 
 pub(crate) fn main_job() {
-    let (rsa, ecdsa) = (json!({"algo": "rsa", "size": 2048}), json!({"algo": "ecdsa", "size": 256}));
+    let (rsa, ecdsa) = (
+        json!({"algo": "rsa", "size": 2048}),
+        json!({"algo": "ecdsa", "size": 256}),
+    );
     for (work, our_key, their_key, beside) in [
-        ("CA and three leaves, default keys", "", &rsa, "cfssl and kubectl, RSA-2048"),
-        ("The same, both with RSA-2048", "algorithm: RSA", &rsa, "cfssl and kubectl"),
-        ("The same, both with ECDSA", "algorithm: ECDSA", &ecdsa, "cfssl and kubectl"),
+        (
+            "CA and three leaves, default keys",
+            "",
+            &rsa,
+            "cfssl and kubectl, RSA-2048",
+        ),
+        (
+            "The same, both with RSA-2048",
+            "algorithm: RSA",
+            &rsa,
+            "cfssl and kubectl",
+        ),
+        (
+            "The same, both with ECDSA",
+            "algorithm: ECDSA",
+            &ecdsa,
+            "cfssl and kubectl",
+        ),
     ] {
         let namespace = prepared(our_key, their_key.clone());
-        let commands = [namespace.keystrap("deploy"), namespace.admin(Cmd::new("/bin/bash").arg("-c").arg(SCRIPT))];
+        let commands = [
+            namespace.keystrap("deploy"),
+            namespace.admin(Cmd::new("/bin/bash").arg("-c").arg(SCRIPT)),
+        ];
         let fresh = |index: usize| afresh(&namespace, || run(&namespace, &commands[index]));
-        row(work, beside, medians(41, [&|| fresh(0), &|| fresh(1)]), "ms");
+        row(
+            work,
+            beside,
+            medians(41, [&|| fresh(0), &|| fresh(1)]),
+            "ms",
+        );
     }
 
     let namespace = prepared("", rsa);
-    let (deploy, get) = (namespace.keystrap("deploy"), namespace.kubectl(&format!("get secret {}", SECRETS.join(" "))));
+    let (deploy, get) = (
+        namespace.keystrap("deploy"),
+        namespace.kubectl(&format!("get secret {}", SECRETS.join(" "))),
+    );
     run(&namespace, &deploy);
     let secrets = bodies(&namespace);
     let times = medians(
         41,
-        [&|| afresh(&namespace, || bare_requests(&namespace, &secrets)), &|| {
-            afresh(&namespace, || run(&namespace, &deploy))
-        }],
+        [
+            &|| afresh(&namespace, || bare_requests(&namespace, &secrets)),
+            &|| afresh(&namespace, || run(&namespace, &deploy)),
+        ],
     );
-    row("CA and three leaves, default keys", "its bare requests", [times[1], times[0]], "ms");
+    row(
+        "CA and three leaves, default keys",
+        "its bare requests",
+        [times[1], times[0]],
+        "ms",
+    );
     row(
         "A rerun with nothing to do",
         "`kubectl get` of the same Secrets",
-        medians(41, [&|| run(&namespace, &deploy), &|| run(&namespace, &get)]),
+        medians(
+            41,
+            [&|| run(&namespace, &deploy), &|| run(&namespace, &get)],
+        ),
         "ms",
     );
     let peaks = medians(
         5,
-        [&|| afresh(&namespace, || memory(&namespace, deploy.clone())), &|| memory(&namespace, get.clone())],
+        [
+            &|| afresh(&namespace, || memory(&namespace, deploy.clone())),
+            &|| memory(&namespace, get.clone()),
+        ],
     );
-    row("Peak memory of the main job", "that `kubectl get`", peaks, "MiB");
+    row(
+        "Peak memory of the main job",
+        "that `kubectl get`",
+        peaks,
+        "MiB",
+    );
 }
 
 /// The main job, and each of its parts measured alone.
@@ -140,7 +203,10 @@ pub(crate) fn breakdown() {
                 &|| afresh(&namespace, || requests_by(&open, &namespace, &secrets)),
             ],
         );
-        println!("| {algorithm} | {} |", times.map(|time| format!("{time:.1} ms")).join(" | "));
+        println!(
+            "| {algorithm} | {} |",
+            times.map(|time| format!("{time:.1} ms")).join(" | ")
+        );
     }
 }
 
@@ -148,9 +214,13 @@ pub(crate) fn at_scale() {
     for count in [100, 1000] {
         let namespace = Namespace::create();
         let leaves: String = (0..count)
-            .map(|index| format!("\n      - {{secretName: s{index}, profile: server, services: [s{index}]}}"))
+            .map(|index| {
+                format!("\n      - {{secretName: s{index}, profile: server, services: [s{index}]}}")
+            })
             .collect();
-        namespace.plan(&format!("- name: certs\n  pki:\n    authority: {{secretName: ca}}\n    certificates:{leaves}"));
+        namespace.plan(&format!(
+            "- name: certs\n  pki:\n    authority: {{secretName: ca}}\n    certificates:{leaves}"
+        ));
         let deploy = namespace.keystrap("deploy");
         let peak = memory(&namespace, deploy.clone());
         let secrets = bodies(&namespace);
@@ -160,7 +230,12 @@ pub(crate) fn at_scale() {
                 afresh(&namespace, || bare_requests(&namespace, &secrets))
             }],
         );
-        row(&format!("{count} certificates in {count} Secrets, in {peak:.1} MiB"), "its bare requests", times, "ms");
+        row(
+            &format!("{count} certificates in {count} Secrets, in {peak:.1} MiB"),
+            "its bare requests",
+            times,
+            "ms",
+        );
         namespace.delete("secrets");
     }
 }

@@ -1,12 +1,13 @@
 //! keystrap beside the tools that it replaces, against one API server. Prints Markdown tables.
 
+mod consumers;
 mod issuing;
 mod lifecycle;
 mod measure;
 mod rotation;
 
 fn main() {
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 9] = [
         ("issue", issuing::main_job),
         ("scale", issuing::at_scale),
         ("wait", lifecycle::wait),
@@ -14,11 +15,21 @@ fn main() {
         ("size", lifecycle::size),
         ("breakdown", issuing::breakdown),
         ("rotation", rotation::beside_replace_and_restart),
+        ("reload", consumers::reload),
+        ("probes", consumers::hundred_probes),
     ];
     let chosen: Vec<String> = std::env::args().skip(1).collect();
-    assert!(chosen.iter().all(|name| parts.iter().any(|(known, _)| known == name)), "unknown part among {chosen:?}");
+    assert!(
+        chosen
+            .iter()
+            .all(|name| parts.iter().any(|(known, _)| known == name)),
+        "unknown part among {chosen:?}"
+    );
     println!("| Work | keystrap | Beside | That takes | Ratio |\n| --- | --- | --- | --- | --- |");
-    for (_, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|other| other == name)) {
+    for (_, part) in parts
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|other| other == name))
+    {
         part();
     }
 }

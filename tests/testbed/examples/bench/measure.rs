@@ -11,7 +11,11 @@ pub(crate) fn run(namespace: &Namespace, command: &Cmd) -> f64 {
     command.stdin(Stdio::null()).stdout(Stdio::null());
     time(|| {
         let output = command.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     })
 }
 
@@ -28,8 +32,13 @@ pub(crate) fn memory(namespace: &Namespace, command: Cmd) -> f64 {
 }
 
 /// The median of each contestant. They take turns, after one round to warm up.
-pub(crate) fn medians<const N: usize>(rounds: usize, contestants: [&dyn Fn() -> f64; N]) -> [f64; N] {
-    let results: Vec<[f64; N]> = (0..=rounds).map(|_| contestants.map(|measure| measure())).collect();
+pub(crate) fn medians<const N: usize>(
+    rounds: usize,
+    contestants: [&dyn Fn() -> f64; N],
+) -> [f64; N] {
+    let results: Vec<[f64; N]> = (0..=rounds)
+        .map(|_| contestants.map(|measure| measure()))
+        .collect();
     std::array::from_fn(|index| {
         let mut own: Vec<f64> = results[1..].iter().map(|round| round[index]).collect();
         own.sort_by(f64::total_cmp);

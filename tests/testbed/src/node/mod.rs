@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -29,6 +30,28 @@ pub struct Image {
     pub programs: Vec<PathBuf>,
     /// None for root.
     pub user: Option<u32>,
+    /// For an image with a shell: the installation that the entrypoint is part of. It keeps its path, and is on PATH.
+    pub prefix: Option<PathBuf>,
+}
+
+impl Image {
+    fn of_one(program: PathBuf, user: Option<u32>) -> Self {
+        Self {
+            programs: vec![program],
+            user,
+            prefix: None,
+        }
+    }
+
+    fn with_shell(program: &str) -> Self {
+        let path = tool_path(program);
+        let prefix = path.ancestors().nth(2).map(PathBuf::from);
+        Self {
+            programs: vec![path],
+            user: Some(65534),
+            prefix,
+        }
+    }
 }
 
 /// What a test can do to the pod of a name, and see of it.
@@ -36,7 +59,7 @@ pub struct Image {
 pub struct Slot {
     /// Its containers are killed, and stay down.
     pub is_down: bool,
-    /// Its volumes aren't refreshed while it runs.
+    /// Its volumes aren't refreshed while it runs, whatever happens.
     pub is_late: bool,
     /// Its volumes keep their content even when it is replaced.
     pub is_stuck: bool,
@@ -58,6 +81,7 @@ struct Shared {
     slots: Mutex<BTreeMap<String, Slot>>,
     /// The latest state of each pod, by UID.
     pods: Mutex<BTreeMap<String, Value>>,
+    volume_delay: Mutex<Duration>,
     stop: AtomicBool,
 }
 
@@ -67,13 +91,22 @@ pub struct Node {
 }
 
 impl Node {
-    /// It has the images `keystrap`, `etcd` and `busybox` (only its `sleep`), whatever their registry and tag.
+    /// It has the images `keystrap`, `etcd`, `busybox` (only its `sleep`), `postgres`, `redis`,
+    /// `nginx`, `nats` and `mysql`, whatever their registry and tag. Its label `for` names the namespace.
     pub fn start(namespace: &Namespace) -> Self {
         static COUNT: AtomicU8 = AtomicU8::new(0);
         let images = [
-            ("keystrap", Image { programs: vec![keystrap_path()], user: Some(65532) }),
-            ("busybox", Image { programs: vec!["/usr/bin/sleep".into()], user: Some(65532) }),
-            ("etcd", Image { programs: vec![etcd_path()], user: None }),
+            ("keystrap", Image::of_one(keystrap_path(), Some(65532))),
+            (
+                "busybox",
+                Image::of_one("/usr/bin/sleep".into(), Some(65532)),
+            ),
+            ("etcd", Image::of_one(etcd_path(), None)),
+            ("postgres", Image::with_shell("postgres")),
+            ("redis", Image::with_shell("redis-server")),
+            ("nginx", Image::with_shell("nginx")),
+            ("nats", Image::with_shell("nats-server")),
+            ("mysql", Image::with_shell("mysqld")),
         ];
         let shared = Arc::new(Shared {
             api: namespace.plane.api.clone(),
@@ -85,17 +118,31 @@ impl Node {
             images: images.into(),
             slots: Mutex::default(),
             pods: Mutex::default(),
+            volume_delay: Mutex::new(Duration::ZERO),
             stop: AtomicBool::new(false),
         });
         fs::write(shared.path("hosts"), "127.0.0.1 localhost\n").unwrap();
         fs::write(shared.path("nsswitch.conf"), "hosts: files\n").unwrap();
-        shared.api.must("POST", "/api/v1/nodes", &json!({"metadata": {"name": shared.name}}));
-        Self { shared: shared.clone(), watcher: Some(std::thread::spawn(move || shared.watch())) }
+        shared.api.must(
+            "POST",
+            "/api/v1/nodes",
+            &json!({"metadata": {"name": shared.name, "labels": {"for": shared.namespace}}}),
+        );
+        Self {
+            shared: shared.clone(),
+            watcher: Some(std::thread::spawn(move || shared.watch())),
+        }
     }
 
     /// Lets a command outside any pod resolve the pods' names, and no others.
     pub fn resolving(&self, command: Cmd) -> Cmd {
         command.sandboxed(&self.shared.name_service())
+    }
+
+    /// How long a change takes to reach a running pod's volumes, on top of up to a second. A real
+    /// kubelet takes 60 to 90 s, unless the pod's annotations change.
+    pub fn set_volume_delay(&self, delay: Duration) {
+        *self.shared.volume_delay.lock().unwrap() = delay;
     }
 
     pub fn slot(&self, pod: &str) -> Slot {
@@ -109,7 +156,11 @@ impl Node {
     /// Tells how many of these pods have running containers, also from another thread.
     pub fn counter(&self, pods: Vec<String>) -> impl Fn() -> usize + Send + use<> {
         let shared = self.shared.clone();
-        move || pods.iter().filter(|pod| shared.slot(pod, |slot| slot.is_running)).count()
+        move || {
+            pods.iter()
+                .filter(|pod| shared.slot(pod, |slot| slot.is_running))
+                .count()
+        }
     }
 }
 
@@ -125,7 +176,10 @@ impl Drop for Node {
         if std::thread::panicking() {
             for (pod, slot) in self.shared.slots.lock().unwrap().iter() {
                 let lines: Vec<&str> = slot.log.lines().collect();
-                eprintln!("--- the end of the log of {pod}\n{}", lines[lines.len().saturating_sub(8)..].join("\n"));
+                eprintln!(
+                    "--- the end of the log of {pod}\n{}",
+                    lines[lines.len().saturating_sub(8)..].join("\n")
+                );
             }
         } else {
             outcome.expect("the stand-in node failed");
@@ -136,26 +190,32 @@ impl Drop for Node {
 impl Shared {
     fn watch(self: Arc<Self>) {
         let mut workers = BTreeMap::new();
-        self.api.watch(&self.url("pods"), &self.stop, |pod, is_gone| {
-            let uid = text(&pod["metadata"]["uid"]).to_owned();
-            if is_gone {
-                self.pods.lock().unwrap().remove(&uid);
-                return;
-            }
-            self.pods.lock().unwrap().insert(uid.clone(), pod.clone());
-            workers.entry(uid).or_insert_with(|| {
-                let (node, address) = (self.clone(), self.admit(&pod));
-                std::thread::spawn(move || pod::Pod::new(&node, pod, address).run())
+        self.api
+            .watch(&self.url("pods"), &self.stop, |pod, is_gone| {
+                let uid = text(&pod["metadata"]["uid"]).to_owned();
+                if is_gone {
+                    self.pods.lock().unwrap().remove(&uid);
+                    return;
+                }
+                self.pods.lock().unwrap().insert(uid.clone(), pod.clone());
+                workers.entry(uid).or_insert_with(|| {
+                    let (node, address) = (self.clone(), self.admit(&pod));
+                    std::thread::spawn(move || pod::Pod::new(&node, pod, address).run())
+                });
             });
-        });
-        workers.into_values().for_each(|worker| worker.join().unwrap());
+        workers
+            .into_values()
+            .for_each(|worker| worker.join().unwrap());
     }
 
     /// A name keeps its address, since Go reads the hosts file only every five seconds.
     fn admit(&self, pod: &Value) -> Ipv4Addr {
         let mut slots = self.slots.lock().unwrap();
-        let taken = u8::try_from(slots.values().filter(|slot| slot.address.is_some()).count()).unwrap();
-        let slot = slots.entry(text(&pod["metadata"]["name"]).to_owned()).or_default();
+        let taken =
+            u8::try_from(slots.values().filter(|slot| slot.address.is_some()).count()).unwrap();
+        let slot = slots
+            .entry(text(&pod["metadata"]["name"]).to_owned())
+            .or_default();
         slot.pods += 1;
         *slot.address.get_or_insert_with(|| {
             let address = Ipv4Addr::new(127, 100 + (std::process::id() % 150) as u8, self.number, taken + 1);
@@ -174,7 +234,13 @@ impl Shared {
     }
 
     fn slot<T>(&self, pod: &str, with: impl FnOnce(&mut Slot) -> T) -> T {
-        with(self.slots.lock().unwrap().entry(pod.to_owned()).or_default())
+        with(
+            self.slots
+                .lock()
+                .unwrap()
+                .entry(pod.to_owned())
+                .or_default(),
+        )
     }
 
     fn url(&self, path: &str) -> String {
@@ -186,6 +252,8 @@ impl Shared {
     }
 
     fn name_service(&self) -> String {
-        ["hosts", "nsswitch.conf"].map(|file| format!("--ro-bind {} /etc/{file}", self.path(file).display())).join(" ")
+        ["hosts", "nsswitch.conf"]
+            .map(|file| format!("--ro-bind {} /etc/{file}", self.path(file).display()))
+            .join(" ")
     }
 }

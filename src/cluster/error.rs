@@ -1,0 +1,37 @@
+//! What can go wrong with the cluster, other than one request.
+
+use crate::error::{Cause, Class, with_causes};
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ClusterError {
+    #[error(
+        "found no cluster: pass --kubeconfig or set KUBECONFIG, or use --dir to work without one"
+    )]
+    NoCluster,
+    #[error("cannot use the pod's service account: {}", with_causes(.0))]
+    ServiceAccount(kube::config::InClusterError),
+    /// A parser's further lines quote the file, tokens included.
+    #[error("cannot use the kubeconfig: {}", with_causes(.0).lines().next().unwrap_or_default())]
+    Kubeconfig(kube::config::KubeconfigError),
+    #[error(
+        "only an http:// proxy is supported; list the API server in NO_PROXY to go past this one"
+    )]
+    ProxyScheme,
+    #[error("cannot set up the connection to the API server: {}", with_causes(.0))]
+    Connection(kube::Error),
+    #[error(
+        "the API server has no kind `{word}`; to wait for one that is yet to come, add its group, as in {word}.example.com"
+    )]
+    UnknownKind { word: String },
+}
+
+impl Cause for ClusterError {
+    fn class(&self) -> Class {
+        match self {
+            Self::NoCluster | Self::Kubeconfig(_) | Self::ProxyScheme => Class::Invalid,
+            Self::ServiceAccount(_) | Self::Connection(_) | Self::UnknownKind { .. } => {
+                Class::Failed
+            }
+        }
+    }
+}

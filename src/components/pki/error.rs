@@ -1,0 +1,171 @@
+//! Why a `pki` component doesn't go on.
+
+use crate::clock::Time;
+use crate::consumers::bystanders::Holder;
+use crate::error::{Cause, Class, Error};
+use crate::lifecycle::Phase;
+use crate::material::MaterialError;
+use crate::objects::Address;
+use crate::prose::first_few;
+use crate::x509::{self, AltName};
+
+/// What the planner answers in place of an action.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PkiError {
+    #[error(transparent)]
+    Material(#[from] MaterialError),
+    #[error(
+        "the CA in {} is not the one that the stored bundles trust, so its leaves would be turned away. Put the earlier CA back; or, to move to this one with an outage, run `keystrap rotate --force`",
+        secret.located()
+    )]
+    CaSwapped { secret: Address },
+    #[error("the CA is gone from {}, while {} still holds a certificate. {remedy}", secret.located(), leaf.located())]
+    CaGone {
+        secret: Address,
+        leaf: Address,
+        remedy: Remedy,
+    },
+    #[error("the CA in {} can't sign: {damage}. {remedy}", secret.located())]
+    CaDamaged {
+        secret: Address,
+        damage: Damage,
+        remedy: Remedy,
+    },
+    #[error(
+        "the CA is gone from {}, while {} is running with {mounted}. A new CA would split the pods as they restart. Restore the Secrets, or run `keystrap rotate --authority --force` to restart all consumers on a new CA",
+        secret.located(),
+        pod.located()
+    )]
+    CaGoneUnderPods {
+        secret: Address,
+        pod: Address,
+        mounted: Address,
+    },
+    #[error("the CA in {} expired on {on}. {}", secret.located(), if *is_external {
+        "Its owner must renew it"
+    } else {
+        "Only its own issuer can renew it; or run `keystrap rotate --authority --force`"
+    })]
+    CaExpired {
+        secret: Address,
+        on: Time,
+        is_external: bool,
+    },
+    #[error(
+        "the stored material went back, as when a backup is restored: {pod} of {workload} started with later material than {} holds, so the next pod to restart would split trust. Restore a newer backup of all the plan's Secrets and trust targets; or, to go back with a short outage, run `keystrap rotate --force`",
+        secret.located()
+    )]
+    WentBack {
+        secret: Address,
+        workload: Address,
+        pod: String,
+    },
+    #[error("the CA rotation can't go back: {0}. Finish it with `keystrap rotate --authority`")]
+    NoWayBack(NoWayBack),
+    #[error(
+        "the {} phase would cut off {}. Restart each such pod, or list its workload under `consumers`, and run again; or go back with `keystrap rotate --abort`",
+        phase.name(),
+        first_few(holders.iter().map(Holder::to_string).collect())
+    )]
+    WouldCutOff { phase: Phase, holders: Vec<Holder> },
+    #[error(
+        "{workload} reloads its leaf by itself, and no certificate of the plan has the name {name} any more, which its probe asks for. Mend the names, or the probe's serverName"
+    )]
+    DropsServerName { workload: Address, name: AltName },
+
+    #[error("the external CA is not there yet: {} has no {cert_key} and {key_key}", secret.located())]
+    ExternalCaMissing {
+        secret: Address,
+        cert_key: String,
+        key_key: String,
+    },
+    #[error("the state in {} doesn't fit the CA there, so the rotation can't take its next step", secret.located())]
+    StateMismatch { secret: Address },
+    #[error("cannot make the CA's certificate: {0}")]
+    CaNotSigned(x509::Error),
+    #[error("cannot issue {leaf}: {error}")]
+    LeafNotIssued { leaf: String, error: x509::Error },
+    #[error("{}", first_few(.0.iter().map(Error::to_string).collect()))]
+    Consumers(Vec<Error>),
+}
+
+/// Why a stored CA can't sign.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Damage {
+    #[error("it has no {key}")]
+    Lacks { key: String },
+    #[error("{key}: {error}")]
+    Unreadable { key: String, error: x509::Error },
+    #[error("{cert_key} is not a CA's certificate")]
+    NoCa { cert_key: String },
+    #[error("{key_key} is not the key of {cert_key}")]
+    KeyMismatch { key_key: String, cert_key: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Remedy {
+    #[error("Its owner must restore it")]
+    AskOwner,
+    #[error(
+        "Restore it, or run `keystrap rotate --authority` to move to a new CA without an outage"
+    )]
+    Rotate,
+    #[error(
+        "Restore it, or run `keystrap rotate --authority --force` to replace it with an outage"
+    )]
+    Force,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum NoWayBack {
+    #[error("the old CA has been dropped already")]
+    Retired,
+    #[error(
+        "the old CA's key is gone, as it is lost, or as an earlier keystrap switched without keeping it"
+    )]
+    NoKey,
+    #[error("the old CA expired on {0}")]
+    Expired(Time),
+}
+
+impl Cause for PkiError {
+    fn class(&self) -> Class {
+        match self {
+            Self::Material(cause) => cause.class(),
+            Self::CaSwapped { .. }
+            | Self::CaGone { .. }
+            | Self::CaDamaged { .. }
+            | Self::CaGoneUnderPods { .. }
+            | Self::CaExpired { .. }
+            | Self::WentBack { .. }
+            | Self::NoWayBack(_)
+            | Self::WouldCutOff { .. }
+            | Self::DropsServerName { .. } => Class::Refused,
+            Self::ExternalCaMissing { .. }
+            | Self::StateMismatch { .. }
+            | Self::CaNotSigned(_)
+            | Self::LeafNotIssued { .. } => Class::Failed,
+            Self::Consumers(causes) => causes.first().map_or(Class::Failed, |cause| cause.class),
+        }
+    }
+}
+
+/// A failure, with what it means for the CA rotation.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RotationStopped {
+    #[error("the CA rotation has not started, and nothing was restarted: {0}")]
+    BeforeAnyRestart(Error),
+    #[error("the CA rotation has not started: {0}")]
+    BeforeStart(Error),
+    #[error("{cause}. For that reason {standstill}")]
+    InPhase { cause: Error, standstill: String },
+}
+
+impl Cause for RotationStopped {
+    fn class(&self) -> Class {
+        let (Self::BeforeAnyRestart(cause)
+        | Self::BeforeStart(cause)
+        | Self::InPhase { cause, .. }) = self;
+        cause.class
+    }
+}

@@ -1,0 +1,129 @@
+//! All that a run of a `pki` component has read and found out. The planner knows nothing else of the world.
+
+use std::rc::Rc;
+
+use super::definition::Definition;
+use super::leaf::StoredLeaf;
+use super::places;
+use crate::consumers::checkup::Verdict;
+use crate::consumers::{Consumer, Fleet};
+use crate::error::Result;
+use crate::lifecycle::Context;
+use crate::material::Snapshot;
+use crate::objects::Address;
+use crate::plan::PkiSpec;
+use crate::store::Store;
+use crate::x509::Key;
+
+#[derive(Default)]
+pub(super) struct Observed {
+    /// The authority, the leaves' Secrets and the trust targets.
+    pub(super) snapshot: Snapshot,
+    /// What the snapshot has of each leaf of the spec, parsed.
+    pub(super) leaves: Vec<StoredLeaf>,
+    /// Webhooks and consumers are left aside under `--dir`.
+    pub(super) has_cluster: bool,
+    pub(super) fleet: Fleet,
+    /// What a checkup has found since the material last changed.
+    pub(super) checkup: Option<Verdict>,
+    /// A key that was generated for a new CA.
+    pub(super) spare_key: Option<Rc<Key>>,
+}
+
+impl Observed {
+    pub(super) async fn read(pki: &Definition, context: &Context) -> Result<Self> {
+        let mut seen = Self::default();
+        let snapshot = read_snapshot(&pki.spec, context);
+        if let Store::Cluster(cluster) = &context.store {
+            (seen.snapshot, seen.fleet) = tokio::try_join!(
+                snapshot,
+                Fleet::observe(&pki.consumers, &pki.layout, cluster)
+            )?;
+            seen.has_cluster = true;
+            // A new role binding may have arrived while the Secrets were being asked for.
+            if !seen.fleet.hidden.is_empty() {
+                seen.fleet
+                    .list_running(&pki.consumers, &pki.layout, cluster)
+                    .await?;
+            }
+        } else {
+            seen.snapshot = snapshot.await?;
+        }
+        seen.parse_leaves(&pki.spec);
+        Ok(seen)
+    }
+
+    /// Reads again after a lost race. Only what is dear or can't be repeated is kept.
+    pub(super) async fn read_again(&mut self, pki: &Definition, context: &Context) -> Result<()> {
+        let mut fresh = Self::read(pki, context).await?;
+        if fresh.snapshot.has_same_data(&self.snapshot) {
+            fresh.fleet.deleted = std::mem::take(&mut self.fleet.deleted);
+        }
+        *self = Self {
+            spare_key: self.spare_key.take(),
+            ..fresh
+        };
+        Ok(())
+    }
+
+    /// Whether no stored object has been written by another since.
+    pub(super) async fn is_current(&self, spec: &PkiSpec, context: &Context) -> Result<bool> {
+        Ok(read_snapshot(spec, context)
+            .await?
+            .has_same_versions(&self.snapshot))
+    }
+
+    /// Call this once new material is in the snapshot.
+    pub(super) fn note_new_material(&mut self, spec: &PkiSpec) {
+        self.parse_leaves(spec);
+        self.fleet.forget_progress();
+        self.checkup = None;
+    }
+
+    pub(super) fn consumers<'a>(&self, pki: &'a Definition) -> &'a [Consumer] {
+        if self.has_cluster {
+            &pki.consumers
+        } else {
+            &[]
+        }
+    }
+
+    /// The webhooks and consumers that don't exist yet.
+    pub(super) fn pending<'a>(&self, spec: &'a PkiSpec) -> Vec<&'a Address> {
+        if !self.has_cluster {
+            return Vec::new();
+        }
+        let targets = spec
+            .trust
+            .iter()
+            .filter(|target| places::bundle_keys(target, &self.snapshot).is_empty());
+        let consumers = spec
+            .consumers
+            .iter()
+            .filter(|consumer| !self.fleet.workloads.contains_key(&consumer.object));
+        targets
+            .map(|target| &target.object)
+            .chain(consumers.map(|consumer| &consumer.object))
+            .collect()
+    }
+
+    fn parse_leaves(&mut self, spec: &PkiSpec) {
+        self.leaves = spec
+            .leaves
+            .iter()
+            .map(|leaf| StoredLeaf::load(leaf, &self.snapshot))
+            .collect();
+    }
+}
+
+pub(super) async fn read_snapshot(spec: &PkiSpec, context: &Context) -> Result<Snapshot> {
+    let mut addresses = places::written(spec);
+    addresses.insert(&spec.authority.secret);
+    // The record of restarts must be no newer than the material that it is compared with.
+    let first = if spec.consumers.is_empty() {
+        None
+    } else {
+        places::state_holder(spec)
+    };
+    Snapshot::read(&context.store, first, addresses).await
+}

@@ -1,0 +1,106 @@
+//! What the leaves' Secrets and our trust targets hold: the evidence of which CA is in use. Pure.
+
+use std::collections::BTreeSet;
+
+use super::authority::{Authority, distinct};
+use super::definition::Definition;
+use super::observed::Observed;
+use super::state::State;
+use super::{ownership, places};
+use crate::material::Snapshot;
+use crate::objects::Address;
+use crate::plan::{AuthoritySpec, LeafSpec};
+use crate::x509::Certificate;
+
+pub(super) struct Remnants {
+    /// A Secret that holds a leaf.
+    pub(super) leaf: Option<Address>,
+    /// Each different bundle.
+    pub(super) bundles: Vec<Vec<Certificate>>,
+    /// Where there is no bundle: the leaves and their chains.
+    signed: Vec<Certificate>,
+}
+
+impl Remnants {
+    pub(super) fn find(pki: &Definition, seen: &Observed, state: &State) -> Self {
+        let (spec, snapshot) = (&pki.spec, &seen.snapshot);
+        let holds_leaf = |leaf: &&LeafSpec| {
+            snapshot
+                .bytes(&leaf.secret, &leaf.cert_key)
+                .is_some_and(|text| text.windows(11).any(|word| word == b"CERTIFICATE"))
+        };
+        let leaves: Vec<&LeafSpec> = spec.leaves.iter().filter(holds_leaf).collect();
+        let mut places: Vec<(&Address, &str)> = leaves
+            .iter()
+            .filter_map(|leaf| Some((&leaf.secret, leaf.bundle_key.as_deref()?)))
+            .collect();
+        for target in spec
+            .trust
+            .iter()
+            .filter(|target| ownership::is_ours(places::target_slot(target), pki, snapshot, state))
+        {
+            places.extend(
+                places::bundle_keys(target, snapshot)
+                    .into_iter()
+                    .map(|key| (&target.object, key)),
+            );
+        }
+        places.retain(|place| *place != (&spec.authority.secret, &spec.authority.cert_key));
+        let texts: BTreeSet<&[u8]> = places
+            .into_iter()
+            .filter_map(|(object, key)| snapshot.bytes(object, key))
+            .collect();
+        let bundles: Vec<Vec<Certificate>> =
+            texts.into_iter().flat_map(Certificate::parse_all).collect();
+        let mut signed = Vec::new();
+        if bundles.is_empty() {
+            signed.extend(seen.leaves.iter().flat_map(|leaf| leaf.chain()).cloned());
+        }
+        Self {
+            leaf: leaves.first().map(|leaf| leaf.secret.clone()),
+            bundles,
+            signed,
+        }
+    }
+
+    /// Whether all the evidence speaks of another CA than this one.
+    pub(super) fn disown(&self, authority: &Authority, state: &State) -> bool {
+        if !self.bundles.is_empty() {
+            return !self
+                .bundles
+                .iter()
+                .any(|bundle| authority.is_trusted_by(bundle));
+        }
+        let is_vouched_for = |leaf: &Certificate| {
+            authority
+                .chain()
+                .chain(&authority.bundle)
+                .any(|ca| leaf.is_issued_by(ca))
+        };
+        state.signer != authority.certificate.key_id
+            && !self.signed.is_empty()
+            && !self.signed.iter().any(is_vouched_for)
+    }
+
+    /// The CA in use, without its key, from whatever still names it.
+    pub(super) fn lost_authority(
+        &self,
+        spec: &AuthoritySpec,
+        snapshot: &Snapshot,
+    ) -> Option<Authority> {
+        let own = snapshot
+            .bytes(&spec.secret, &spec.cert_key)
+            .and_then(|text| Certificate::parse_all(text).ok());
+        let named = if self.bundles.is_empty() {
+            own.unwrap_or_default()
+        } else {
+            self.bundles.concat()
+        };
+        let bundle = distinct(
+            named
+                .into_iter()
+                .filter(|certificate| certificate.may_sign()),
+        );
+        Some(Authority::new(bundle.first()?.clone(), bundle, None))
+    }
+}

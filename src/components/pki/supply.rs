@@ -1,0 +1,141 @@
+//! The stored material, put as the consumers' rules take it. Pure.
+
+use std::collections::BTreeMap;
+
+use super::authority::Authority;
+use super::definition::Definition;
+use super::observed::Observed;
+use super::places;
+use super::state::State;
+use crate::clock::Time;
+use crate::consumers::ledger::Revision;
+use crate::consumers::proof::Expected;
+use crate::consumers::{Piece, Supply, witness};
+use crate::digest::fingerprint;
+use crate::objects::Address;
+use crate::x509::{Certificate, Usage};
+
+pub(super) fn of(
+    pki: &Definition,
+    seen: &Observed,
+    authority: &Authority,
+    state: &State,
+    now: Time,
+) -> Supply {
+    let spec = &pki.spec;
+
+    let signer = &authority.certificate.key_id;
+    let digests = BTreeMap::from([
+        (
+            Piece::Trust,
+            of_bundle(authority, |certificate| &certificate.der),
+        ),
+        (
+            Piece::TrustedNames,
+            of_bundle(authority, |certificate| &certificate.raw_subject),
+        ),
+        (Piece::Signer, signer.clone()),
+        (Piece::AuthorityKey, signer.clone()),
+    ]);
+
+    let holder = places::state_holder(spec).unwrap_or(&spec.authority.secret);
+    Supply {
+        layout: pki.layout.clone(),
+        digests,
+        secrets: leaf_digests(pki, seen),
+        expected: expected(pki, seen, authority, state),
+        witness: (
+            witness_name(pki),
+            revision(pki, seen, authority, state, now),
+        ),
+        holder: (
+            holder.clone(),
+            seen.snapshot.version(holder).map(str::to_owned),
+        ),
+    }
+}
+
+pub(super) fn revision(
+    pki: &Definition,
+    seen: &Observed,
+    authority: &Authority,
+    state: &State,
+    now: Time,
+) -> Revision {
+    let trusted = of_bundle(authority, |certificate| certificate.key_id.as_bytes());
+    let keys = fingerprint([&authority.certificate.key_id, &trusted]);
+    witness::revision(
+        keys,
+        state.ledger.revision.as_ref(),
+        &witness_name(pki),
+        &seen.fleet,
+        now,
+    )
+}
+
+fn witness_name(pki: &Definition) -> String {
+    witness::name(&format!(
+        "{}/{}",
+        pki.spec.authority.secret.id(),
+        pki.spec.authority.key_key
+    ))
+}
+
+/// The digest of one part of each trusted certificate, in any order.
+fn of_bundle(authority: &Authority, part: fn(&Certificate) -> &[u8]) -> String {
+    let mut parts: Vec<&[u8]> = authority.bundle.iter().map(part).collect();
+    parts.sort_unstable();
+    fingerprint(parts)
+}
+
+fn leaf_digests(pki: &Definition, seen: &Observed) -> BTreeMap<String, String> {
+    if pki.consumers.is_empty() {
+        return BTreeMap::new();
+    }
+    let mut contents: BTreeMap<&Address, BTreeMap<&str, &[u8]>> = BTreeMap::new();
+    for leaf in &pki.spec.leaves {
+        if let Some(bytes) = seen.snapshot.bytes(&leaf.secret, &leaf.cert_key) {
+            contents
+                .entry(&leaf.secret)
+                .or_default()
+                .insert(&leaf.cert_key, bytes);
+        }
+    }
+    contents
+        .into_iter()
+        .map(|(secret, leaves)| (secret.id(), fingerprint(leaves.values())))
+        .collect()
+}
+
+fn expected(pki: &Definition, seen: &Observed, authority: &Authority, state: &State) -> Expected {
+    let optional = authority.intermediates_below_top();
+    Expected {
+        signer: authority.certificate.clone(),
+        trusted: authority
+            .chain()
+            .chain(&authority.bundle)
+            .cloned()
+            .collect(),
+        required: authority
+            .bundle
+            .iter()
+            .filter(|ca| !optional.contains(ca))
+            .cloned()
+            .collect(),
+        leaves: seen
+            .leaves
+            .iter()
+            .filter_map(|leaf| leaf.certificate().cloned())
+            .collect(),
+        retiring: state
+            .rotation
+            .iter()
+            .flat_map(|rotation| rotation.retiring.values().cloned())
+            .collect(),
+        issues_servers: pki
+            .spec
+            .leaves
+            .iter()
+            .any(|leaf| leaf.identity.usages.has(Usage::ServerAuth)),
+    }
+}

@@ -1,0 +1,105 @@
+//! One workload of a component's `consumers`, with the gate that it names.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
+
+use super::probe::{Prober, Target};
+use crate::cluster::lease;
+use crate::error::Result;
+use crate::lifecycle::{Context, Gate, Needs, Permissions};
+use crate::objects::kind::{DEPLOYMENT, POD, STATEFUL_SET};
+use crate::objects::{Address, Workload, WorkloadBody};
+use crate::plan::{ConsumerSpec, RestartOn};
+
+/// A component that knows its members' ports, and so implies probes for the consumers that it gates.
+#[async_trait(?Send)]
+pub(crate) trait Members {
+    async fn targets(
+        &self,
+        workload: &Address,
+        pods: &[Pod],
+        context: &Context,
+    ) -> Result<Vec<Target>>;
+}
+
+pub(crate) struct Consumer {
+    pub(crate) spec: ConsumerSpec,
+    pub(super) gate: Option<Rc<dyn Gate>>,
+    pub(super) members: Option<Rc<dyn Members>>,
+    pub(super) prober: Prober,
+}
+
+impl Consumer {
+    pub(crate) fn new(
+        spec: ConsumerSpec,
+        gate: Option<Rc<dyn Gate>>,
+        members: Option<Rc<dyn Members>>,
+    ) -> Self {
+        Self {
+            spec,
+            gate,
+            members,
+            prober: Prober::default(),
+        }
+    }
+
+    pub(crate) fn permissions(&self, needs: Needs, permissions: &mut Permissions) {
+        let object = self.object();
+        permissions.on(object, &["get"]);
+        permissions.over(POD, &object.namespace, &["list"]);
+        if self.spec.refresh {
+            permissions.over(POD, &object.namespace, &["patch"]);
+        }
+        if self.is_left_alone() {
+            return;
+        }
+        if self.may_be_evicted() {
+            permissions.allow(&object.namespace, "", "pods/eviction", None, &["create"]);
+            permissions.lease(&self.lease());
+        }
+        if !object.kind.is(STATEFUL_SET) {
+            permissions.on(object, &["patch"]);
+        }
+        if needs.rotate {
+            permissions.over(POD, &object.namespace, &["delete"]);
+        }
+    }
+
+    pub(crate) fn object(&self) -> &Address {
+        &self.spec.object
+    }
+
+    pub(super) fn is_left_alone(&self) -> bool {
+        self.spec.restart_on == RestartOn::Never
+    }
+
+    pub(super) fn states_probes(&self) -> bool {
+        !self.spec.probes.is_empty()
+    }
+
+    pub(super) fn has_probes(&self) -> bool {
+        self.states_probes() || self.members.is_some()
+    }
+
+    /// As far as the plan alone tells.
+    pub(super) fn may_be_evicted(&self) -> bool {
+        !self.is_left_alone() && (!self.object().kind.is(DEPLOYMENT) || self.states_probes())
+    }
+
+    /// Only evictions let keystrap choose the pods and set the pace. Elsewhere the controller rolls
+    /// a changed template, which can start a lone pod's successor first.
+    pub(super) fn is_evicted(&self, workload: &Workload) -> bool {
+        match workload.body {
+            WorkloadBody::StatefulSet(..) => true,
+            WorkloadBody::DaemonSet(..) => workload.is_on_delete() || self.states_probes(),
+            WorkloadBody::Deployment(..) => self.states_probes() && workload.desired_pods() > 1,
+        }
+    }
+
+    pub(super) fn lease(&self) -> Address {
+        let object = self.object();
+        lease::address(&object.kind.to_string(), &object.namespace, &object.name)
+    }
+}

@@ -1,0 +1,265 @@
+//! What a handshake proves about a pod's material. Pure.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::probe::{Greeting, Origin, ProbeFailure, Target};
+use crate::clock::Time;
+use crate::digest::fingerprint;
+use crate::x509::{AltName, Certificate};
+
+/// What a pod with the stored material shows.
+pub(crate) struct Expected {
+    pub(crate) signer: Certificate,
+    /// The bundle, and the signer's chain.
+    pub(crate) trusted: Vec<Certificate>,
+    /// The CAs that a server's list must name.
+    pub(crate) required: Vec<Certificate>,
+    pub(crate) leaves: Vec<Certificate>,
+    /// In a rotation: the digests of the subjects of the CAs that are on their way out, or have just gone.
+    pub(crate) retiring: BTreeSet<String>,
+    /// If it issues only clients' leaves, what a port serves is another component's concern.
+    pub(crate) issues_servers: bool,
+}
+
+/// What one port of one pod has shown.
+#[derive(Clone)]
+pub(crate) struct Finding {
+    pub(super) pod: String,
+    pub(super) endpoint: String,
+    pub(super) port: u16,
+    pub(super) origin: Origin,
+    pub(super) served: Option<Certificate>,
+    pub(super) leaf: LeafShown,
+    pub(super) list: CaList,
+    pub(super) defects: Vec<Defect>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LeafShown {
+    Stored,
+    /// From a trusted CA, or made for the same names, but not the one that is stored.
+    Related,
+    Unrelated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CaList {
+    /// The port asks for no client certificate.
+    NotAsked,
+    Empty,
+    Unrelated,
+    /// It names our CAs. `is_telling` is false if it names others too, and we can't know whether they have left the bundle.
+    Ours {
+        is_telling: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Defect {
+    #[error("{0}")]
+    NoAnswer(ProbeFailure),
+    #[error("its leaf expired on {0}")]
+    Expired(Time),
+    #[error("the stored bundle does not trust its leaf")]
+    Untrusted,
+    #[error("its leaf lacks the name {0}")]
+    WrongName(AltName),
+    #[error("it does not accept the new CA")]
+    LacksCa,
+    #[error("it still accepts the old CA")]
+    AcceptsOldCa,
+    #[error("it still serves a leaf of the old CA")]
+    OldIssuer,
+    #[error("it serves serial {serial} (until {not_after}), not the stored certificate")]
+    OldLeaf { serial: String, not_after: Time },
+}
+
+impl Expected {
+    pub(crate) fn judge(
+        &self,
+        target: &Target,
+        outcome: Result<Greeting, ProbeFailure>,
+        now: Time,
+    ) -> Finding {
+        let host = if target.host.contains(':') {
+            format!("[{}]", target.host)
+        } else {
+            target.host.clone()
+        };
+        let mut finding = Finding::blank(
+            &target.pod,
+            format!("{host}:{}", target.port),
+            target.port,
+            target.origin,
+        );
+        match outcome {
+            Ok(greeting) => {
+                self.judge_leaf(target, &greeting, now, &mut finding);
+                self.judge_list(greeting.accepts.as_deref(), &mut finding);
+                finding.served = Some(greeting.leaf);
+            }
+            Err(failure) => finding.defects.push(Defect::NoAnswer(failure)),
+        }
+        finding
+    }
+
+    fn judge_leaf(&self, target: &Target, greeting: &Greeting, now: Time, finding: &mut Finding) {
+        let leaf = &greeting.leaf;
+        let is_stored = self.leaves.contains(leaf);
+        let is_replaced = !is_stored
+            && self.leaves.iter().any(|stored| {
+                stored.subject == leaf.subject && !stored.names.is_disjoint(&leaf.names)
+            });
+        let chain = leaf.chain_in(&greeting.chain);
+        let issuer = self
+            .trusted
+            .iter()
+            .find(|ca| chain.iter().any(|link| link.is_issued_by(ca)));
+        finding.leaf = if is_stored {
+            LeafShown::Stored
+        } else if is_replaced || issuer.is_some() {
+            LeafShown::Related
+        } else {
+            LeafShown::Unrelated
+        };
+        let is_stated = target.origin == Origin::Stated;
+        if finding.leaf == LeafShown::Unrelated && !(is_stated && self.issues_servers) {
+            return;
+        }
+        if now >= leaf.not_after {
+            finding.defects.push(Defect::Expired(leaf.not_after));
+        }
+        match issuer {
+            None => finding.defects.push(Defect::Untrusted),
+            Some(ca)
+                if self.is_retiring(&ca.raw_subject)
+                    && !self.is_retiring(&self.signer.raw_subject) =>
+            {
+                finding.defects.push(Defect::OldIssuer);
+            }
+            Some(_) => {}
+        }
+        if is_stated
+            && let Some(wanted) = &target.server_name
+            && !leaf.names.iter().any(|name| name.covers(wanted))
+        {
+            finding.defects.push(Defect::WrongName(wanted.clone()));
+        }
+        if is_replaced {
+            finding.defects.push(Defect::OldLeaf {
+                serial: leaf.serial.clone(),
+                not_after: leaf.not_after,
+            });
+        }
+    }
+
+    fn judge_list(&self, accepts: Option<&[Vec<u8>]>, finding: &mut Finding) {
+        let is_trusted =
+            |subject: &Vec<u8>| self.trusted.iter().any(|ca| ca.raw_subject == *subject);
+        let subjects = match accepts {
+            None => return,
+            Some([]) => return finding.list = CaList::Empty,
+            Some(subjects) => subjects,
+        };
+        if !subjects
+            .iter()
+            .any(|subject| is_trusted(subject) || self.is_retiring(subject))
+        {
+            return finding.list = CaList::Unrelated;
+        }
+        finding.list = CaList::Ours {
+            is_telling: !self.retiring.is_empty() || subjects.iter().all(is_trusted),
+        };
+        if !self
+            .required
+            .iter()
+            .all(|ca| subjects.contains(&ca.raw_subject))
+        {
+            finding.defects.push(Defect::LacksCa);
+        }
+        if subjects
+            .iter()
+            .any(|subject| self.is_retiring(subject) && !is_trusted(subject))
+        {
+            finding.defects.push(Defect::AcceptsOldCa);
+        }
+    }
+
+    fn is_retiring(&self, subject: &[u8]) -> bool {
+        self.retiring.contains(&fingerprint([subject]))
+    }
+}
+
+impl Finding {
+    pub(super) fn blank(pod: &str, endpoint: String, port: u16, origin: Origin) -> Self {
+        Self {
+            pod: pod.to_owned(),
+            endpoint,
+            port,
+            origin,
+            served: None,
+            leaf: LeafShown::Unrelated,
+            list: CaList::NotAsked,
+            defects: Vec::new(),
+        }
+    }
+
+    pub(crate) fn has_passed(&self) -> bool {
+        self.defects.is_empty()
+    }
+
+    pub(super) fn failure(&self) -> Option<&ProbeFailure> {
+        match self.defects.first() {
+            Some(Defect::NoAnswer(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// Whether clients are turned away, or turn away, right now.
+    pub(super) fn is_broken(&self) -> bool {
+        self.defects.iter().any(|defect| {
+            matches!(
+                defect,
+                Defect::Expired(_) | Defect::Untrusted | Defect::WrongName(_)
+            )
+        })
+    }
+
+    pub(super) fn has_old_leaf(&self) -> bool {
+        self.defects
+            .iter()
+            .any(|defect| matches!(defect, Defect::OldLeaf { .. } | Defect::OldIssuer))
+    }
+
+    pub(super) fn has_old_trust(&self) -> bool {
+        self.defects
+            .iter()
+            .any(|defect| matches!(defect, Defect::LacksCa | Defect::AcceptsOldCa))
+    }
+
+    /// Whether a reload or a restart would change what it shows.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.has_old_leaf() || self.has_old_trust()
+    }
+
+    pub(super) fn defects_in_words(&self) -> String {
+        self.defects
+            .iter()
+            .map(Defect::to_string)
+            .collect::<Vec<String>>()
+            .join(", and ")
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "{} failed the proof at {}: {}",
+            self.pod,
+            self.endpoint,
+            self.defects_in_words()
+        )
+    }
+}

@@ -1,0 +1,48 @@
+//! One look at a workload that may be about to lose a pod: its gate, its pods and their ports.
+
+use tokio::time::Instant;
+
+use super::consumer::Consumer;
+use super::error::ConsumerError;
+use super::pods;
+use super::proof::Expected;
+use super::survey::Survey;
+use crate::error::Result;
+use crate::lifecycle::{Context, GateStatus};
+use crate::objects::Workload;
+
+pub(super) struct Scene {
+    pub(super) workload: Workload,
+    pub(super) survey: Survey,
+    pub(super) gate: GateStatus,
+    /// The workload and its pods were read after this.
+    pub(super) read_at: Instant,
+}
+
+impl Scene {
+    /// The gate is asked first, since it can be slow, and the pods must be as fresh as can be.
+    pub(super) async fn observe(
+        consumer: &Consumer,
+        expected: Option<&Expected>,
+        context: &Context,
+    ) -> Result<Self> {
+        let object = consumer.object();
+        let mut gate = match &consumer.gate {
+            Some(gate) => gate.check(context).await?,
+            None => GateStatus::default(),
+        };
+        // The workload's own pods are judged one by one.
+        gate.faults
+            .retain(|fault| fault.of.as_ref() != Some(&object.id()));
+        let read_at = Instant::now();
+        let workload = pods::workload(context.cluster()?, object).await?;
+        let workload = workload.ok_or_else(|| ConsumerError::Deleted(object.clone()))?;
+        let survey = Survey::take(consumer, Some(&workload), expected, context).await?;
+        Ok(Self {
+            workload,
+            survey,
+            gate,
+            read_at,
+        })
+    }
+}

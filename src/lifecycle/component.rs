@@ -1,0 +1,54 @@
+//! What every component can do.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+
+use super::context::Context;
+use super::permissions::{Needs, Permissions};
+use crate::error::Result;
+
+/// Each step observes, decides and acts, and keeps no memory but what it stores, so a run can be
+/// killed anywhere. Findings go into the context's report; an error means that the step failed.
+#[async_trait(?Send)]
+pub(crate) trait Component {
+    /// Declares what the steps need from RBAC.
+    fn permissions(&self, _needs: Needs, _permissions: &mut Permissions) {}
+
+    async fn deploy(&self, _context: &Context) -> Result<Deployed> {
+        Ok(Deployed::Applied)
+    }
+
+    /// Waits until healthy, and writes nothing.
+    async fn wait(&self, context: &Context) -> Result<()> {
+        self.status(context).await
+    }
+
+    /// Reports one look, and writes nothing. Ill health is a finding, not an error.
+    async fn status(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Like `status`, but only of what is in the cluster: a change that is yet to be deployed is no fault.
+    async fn status_as_deployed(&self, context: &Context) -> Result<()> {
+        self.status(context).await
+    }
+
+    async fn destroy(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits until what `destroy` removes is gone.
+    async fn wait_deleted(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) enum Deployed {
+    /// Its health is still to be awaited.
+    Applied,
+    /// Its health is in the report already.
+    Reported,
+    /// It is held up, and lets later components go first. Deploying this does the rest.
+    Yielded(Rc<dyn Component>),
+}

@@ -1,0 +1,175 @@
+//! The three kinds that keep pods running, as far as they can be asked alike.
+
+use k8s_openapi::api::apps::v1::{
+    DaemonSet, DaemonSetSpec, DaemonSetStatus, Deployment, DeploymentSpec, DeploymentStatus,
+    StatefulSet, StatefulSetSpec, StatefulSetStatus,
+};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use serde_json::Value;
+
+use super::typed::{Malformed, typed};
+
+pub(crate) struct Workload {
+    pub(crate) metadata: ObjectMeta,
+    pub(crate) body: Body,
+}
+
+/// Each kind's spec and status.
+pub(crate) enum Body {
+    StatefulSet(Box<StatefulSetSpec>, StatefulSetStatus),
+    Deployment(Box<DeploymentSpec>, DeploymentStatus),
+    DaemonSet(Box<DaemonSetSpec>, DaemonSetStatus),
+}
+
+impl Workload {
+    /// `kind` is StatefulSet, Deployment or DaemonSet.
+    pub(crate) fn parse(kind: &str, object: &Value) -> Result<Self, Malformed> {
+        let (metadata, body) = match kind {
+            "StatefulSet" => {
+                let StatefulSet {
+                    metadata,
+                    spec,
+                    status,
+                } = typed(object)?;
+                (
+                    metadata,
+                    Body::StatefulSet(
+                        Box::new(spec.unwrap_or_default()),
+                        status.unwrap_or_default(),
+                    ),
+                )
+            }
+            "Deployment" => {
+                let Deployment {
+                    metadata,
+                    spec,
+                    status,
+                } = typed(object)?;
+                (
+                    metadata,
+                    Body::Deployment(
+                        Box::new(spec.unwrap_or_default()),
+                        status.unwrap_or_default(),
+                    ),
+                )
+            }
+            _ => {
+                let DaemonSet {
+                    metadata,
+                    spec,
+                    status,
+                } = typed(object)?;
+                (
+                    metadata,
+                    Body::DaemonSet(
+                        Box::new(spec.unwrap_or_default()),
+                        status.unwrap_or_default(),
+                    ),
+                )
+            }
+        };
+        Ok(Self { metadata, body })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn selector(&self) -> &LabelSelector {
+        match &self.body {
+            Body::StatefulSet(spec, _) => &spec.selector,
+            Body::Deployment(spec, _) => &spec.selector,
+            Body::DaemonSet(spec, _) => &spec.selector,
+        }
+    }
+
+    pub(crate) fn template(&self) -> &PodTemplateSpec {
+        match &self.body {
+            Body::StatefulSet(spec, _) => &spec.template,
+            Body::Deployment(spec, _) => &spec.template,
+            Body::DaemonSet(spec, _) => &spec.template,
+        }
+    }
+
+    pub(crate) fn desired_pods(&self) -> i32 {
+        match &self.body {
+            Body::StatefulSet(spec, _) => spec.replicas.unwrap_or(1),
+            Body::Deployment(spec, _) => spec.replicas.unwrap_or(1),
+            Body::DaemonSet(_, status) => status.desired_number_scheduled,
+        }
+    }
+
+    /// How many pods have been ready for `minReadySeconds`.
+    pub(crate) fn available_pods(&self) -> i32 {
+        let available = match &self.body {
+            Body::StatefulSet(_, status) => status.available_replicas,
+            Body::Deployment(_, status) => status.available_replicas,
+            Body::DaemonSet(_, status) => status.number_available,
+        };
+        available.unwrap_or(0)
+    }
+
+    /// How many pods run the latest template.
+    pub(crate) fn updated_pods(&self) -> i32 {
+        let updated = match &self.body {
+            Body::StatefulSet(_, status) => status.updated_replicas,
+            Body::Deployment(_, status) => status.updated_replicas,
+            Body::DaemonSet(_, status) => status.updated_number_scheduled,
+        };
+        updated.unwrap_or(0)
+    }
+
+    pub(crate) fn min_ready_seconds(&self) -> i32 {
+        let seconds = match &self.body {
+            Body::StatefulSet(spec, _) => spec.min_ready_seconds,
+            Body::Deployment(spec, _) => spec.min_ready_seconds,
+            Body::DaemonSet(spec, _) => spec.min_ready_seconds,
+        };
+        seconds.unwrap_or(0)
+    }
+
+    /// How many of a StatefulSet's pods keep the old template. It counts from the first ordinal.
+    pub(crate) fn partition(&self) -> i32 {
+        let Body::StatefulSet(spec, _) = &self.body else {
+            return 0;
+        };
+        let rolling_update = spec
+            .update_strategy
+            .as_ref()
+            .and_then(|strategy| strategy.rolling_update.as_ref());
+        rolling_update
+            .and_then(|rolling_update| rolling_update.partition)
+            .unwrap_or(0)
+    }
+
+    /// Whether a pod gets a new template only when someone deletes it.
+    pub(crate) fn is_on_delete(&self) -> bool {
+        let strategy = match &self.body {
+            Body::StatefulSet(spec, _) => spec
+                .update_strategy
+                .as_ref()
+                .and_then(|strategy| strategy.type_.as_deref()),
+            Body::DaemonSet(spec, _) => spec
+                .update_strategy
+                .as_ref()
+                .and_then(|strategy| strategy.type_.as_deref()),
+            Body::Deployment(..) => None,
+        };
+        strategy == Some("OnDelete")
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(&self.body, Body::Deployment(spec, _) if spec.paused == Some(true))
+    }
+
+    /// Whether the status speaks of the latest spec.
+    pub(crate) fn is_observed(&self) -> bool {
+        let observed = match &self.body {
+            Body::StatefulSet(_, status) => status.observed_generation,
+            Body::Deployment(_, status) => status.observed_generation,
+            Body::DaemonSet(_, status) => status.observed_generation,
+        };
+        observed.unwrap_or(0) >= self.metadata.generation.unwrap_or(0)
+    }
+}

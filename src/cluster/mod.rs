@@ -21,3 +21,7 @@ pub(crate) use watch::Watch;
 
 /// How many independent requests run at once.
 pub(crate) const CONCURRENCY: usize = 16;
+
+pub(crate) fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())
+}

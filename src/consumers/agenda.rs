@@ -10,12 +10,12 @@ use super::layout::Piece;
 use super::ledger::{Account, Debt, Ledger, MOST_PODS_LISTED, Material, Standing};
 use super::need::{self, Need};
 use super::pods;
-use super::probe::Origin;
+
 use super::proof::Finding;
 use super::supply::Supply;
 use crate::clock::Time;
 use crate::error::Error;
-use crate::objects::{PodFacts, readiness};
+use crate::objects::PodFacts;
 use crate::plan::RestartOn;
 
 pub(crate) struct Agenda<'a, 'b> {
@@ -131,6 +131,7 @@ impl<'a, 'b> Agenda<'a, 'b> {
         for (consumer, material) in &self.entries {
             let account = ledger.consumers.entry(consumer.object().id()).or_default();
             account.open(material);
+            account.doubt(consumer.assumed_pieces());
             account.since.get_or_insert(self.now);
         }
     }
@@ -154,6 +155,7 @@ impl<'a, 'b> Agenda<'a, 'b> {
                     pods,
                 }),
                 since: Some(self.now),
+                assumed: material.keys().cloned().collect(),
             };
             largest.consumers.insert(consumer.object().id(), account);
             read.extend(self.supply.read_by(consumer, workload));
@@ -204,6 +206,7 @@ impl<'a, 'b> Agenda<'a, 'b> {
             let account = ledger.consumers.entry(consumer.object().id()).or_default();
             let Some(view) = self.fleet.view(consumer) else {
                 if self.is_taken_on_trust(consumer, material, account) {
+                    account.assume(consumer.assumed_pieces(), material);
                     account.settle_at_once(material, self.now);
                 }
                 continue;
@@ -211,6 +214,9 @@ impl<'a, 'b> Agenda<'a, 'b> {
             match account.standing(material) {
                 Standing::Current => self.book_outdated_pods(consumer, material, account, view),
                 Standing::Behind(_) => {
+                    if !view.survey.pods.is_empty() {
+                        account.assume(consumer.assumed_pieces(), material);
+                    }
                     account.owe(material, &Vec::from_iter(&view.survey.pods), self.now);
                     let is_refreshed = !consumer.spec.refresh || view.survey.pods.is_empty();
                     if is_refreshed && self.debtors(consumer, material, account).is_empty() {
@@ -237,11 +243,17 @@ impl<'a, 'b> Agenda<'a, 'b> {
         view: &View,
     ) {
         let survey = &view.survey;
-        let outdated: Vec<&Pod> = survey
-            .pods
-            .iter()
-            .filter(|pod| survey.findings_of(pod).any(Finding::is_outdated))
-            .collect();
+        // A pod whose template has yet to name a renamed Secret would only come back the same.
+        let is_curable = |pod: &&Pod| {
+            let reads = self
+                .supply
+                .layout
+                .read_by(pod.namespace(), pod.spec.as_ref());
+            survey
+                .findings_of(pod)
+                .any(|finding| finding.is_cured_by(&reads))
+        };
+        let outdated: Vec<&Pod> = survey.pods.iter().filter(is_curable).collect();
         if outdated.is_empty() || view.is_whole || consumer.is_left_alone() {
             return;
         }
@@ -317,7 +329,8 @@ impl<'a, 'b> Agenda<'a, 'b> {
                 until: reload_deadline(consumer, account),
             });
         }
-        let is_in_doubt = !view.is_whole && (account.owed.is_some() || has_silent_port(view));
+        let is_in_doubt =
+            !view.is_whole && (account.owed.is_some() || view.survey.has_silent_port());
         if !restarting.is_empty() || is_in_doubt {
             return Some(Job::Restart {
                 pods: restarting,
@@ -446,19 +459,6 @@ impl Job {
 
 fn reload_deadline(consumer: &Consumer, account: &Account) -> Time {
     account.since.unwrap_or(Time(0)) + consumer.spec.reload_timeout
-}
-
-/// A pod without a readiness probe may just be starting, so a port that fails is waited for.
-fn has_silent_port(view: &View) -> bool {
-    let is_silent =
-        |finding: &Finding| finding.origin == Origin::Stated && finding.failure().is_some();
-    let mut ready = view
-        .survey
-        .pods
-        .iter()
-        .filter(|pod| readiness::is_ready(pod));
-    view.survey.unreachable(|_| true).is_none()
-        && ready.any(|pod| view.survey.findings_of(pod).any(is_silent))
 }
 
 fn uids(pods: Vec<&Pod>) -> BTreeSet<String> {

@@ -30,12 +30,15 @@ pub(crate) enum Verdict {
     Passed,
     /// This run may not wait, or has no time left to.
     Held(String),
+    /// A consumer is in trouble, and other components are waiting.
+    Blocked,
 }
 
 /// None if another run has moved on meanwhile.
 pub(crate) async fn wait(
     consumers: &[Consumer],
     demand: Demand,
+    may_yield: bool,
     supply: &Supply,
     fleet: &mut Fleet,
     context: &Context,
@@ -45,12 +48,12 @@ pub(crate) async fn wait(
             consumer,
             supply,
             context,
-            waiting: 0,
+            waiting: u32::from(may_yield),
         };
         let (mut proof, survey) = (ProofWatch::default(), &mut fleet.view_mut(consumer).survey);
         let turn = async || {
             let scene = observe(consumer, demand, supply, context).await?;
-            let faults = faults(&scene, demand);
+            let faults = faults(consumer, &scene, demand);
             *survey = scene.survey;
             if faults.is_empty() {
                 return Ok(Turn::Ended(Ending::Finished));
@@ -80,10 +83,12 @@ pub(crate) async fn wait(
                 is_going_well: may_yet_reload,
             })
         };
-        match pace.run(|| context.limit(), turn).await? {
-            Ending::Finished | Ending::Blocked => {}
-            Ending::Superseded => return Ok(None),
-            Ending::Paused(why) => return Ok(Some(Verdict::Held(why))),
+        match pace.run(|| pace.limit(), turn).await {
+            Ok(Ending::Finished) => {}
+            Ok(Ending::Superseded) => return Ok(None),
+            Ok(Ending::Paused(why)) => return Ok(Some(Verdict::Held(why))),
+            Err(error) if !may_yield => return Err(error),
+            Ok(Ending::Blocked) | Err(_) => return Ok(Some(Verdict::Blocked)),
         }
     }
     if demand == Demand::Answers && context.must_pause_within(Duration::ZERO) {
@@ -108,7 +113,11 @@ pub(crate) async fn look_once(
         Demand::Answers
     };
     for consumer in concerned(consumers, demand, fleet) {
-        let faults = faults(&observe(consumer, demand, supply, context).await?, demand);
+        let faults = faults(
+            consumer,
+            &observe(consumer, demand, supply, context).await?,
+            demand,
+        );
         if !faults.is_empty() {
             return Ok(Verdict::Held(format!(
                 "{}: {}",
@@ -145,8 +154,18 @@ async fn observe(
     Scene::observe(consumer, expected, context).await
 }
 
-fn faults(scene: &Scene, demand: Demand) -> Vec<Fault> {
+fn faults(consumer: &Consumer, scene: &Scene, demand: Demand) -> Vec<Fault> {
     let pods = &scene.survey.pods;
+    if consumer.is_left_alone() {
+        let counts = |finding: &&Finding| demand != Demand::Answers || finding.failure().is_some();
+        return scene
+            .survey
+            .failed_findings()
+            .into_iter()
+            .filter(counts)
+            .map(fault_of)
+            .collect();
+    }
     if !matches!(demand, Demand::Proof { .. }) {
         return eviction::faults(
             scene,
@@ -158,16 +177,14 @@ fn faults(scene: &Scene, demand: Demand) -> Vec<Fault> {
         !finding.has_passed() && !pods.iter().any(|pod| pod.name() == finding.pod)
     };
     let mut faults = eviction::faults(scene, &BTreeSet::new());
-    for finding in scene
-        .survey
-        .all_findings()
-        .iter()
-        .filter(is_of_other_member)
-    {
-        faults.push(Fault {
-            of: Some(finding.pod.clone()),
-            message: finding.to_string(),
-        });
-    }
+    let findings = scene.survey.all_findings().iter();
+    faults.extend(findings.filter(is_of_other_member).map(fault_of));
     faults
+}
+
+fn fault_of(finding: &Finding) -> Fault {
+    Fault {
+        of: Some(finding.pod.clone()),
+        message: finding.to_string(),
+    }
 }

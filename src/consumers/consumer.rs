@@ -5,6 +5,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 
+use super::layout::Piece;
 use super::probe::{Prober, Target};
 use crate::cluster::lease;
 use crate::error::Result;
@@ -16,6 +17,8 @@ use crate::plan::{ConsumerSpec, RestartOn};
 /// A component that knows its members' ports, and so implies probes for the consumers that it gates.
 #[async_trait(?Send)]
 pub(crate) trait Members {
+    fn may_run_in(&self, workload: &Address) -> bool;
+
     async fn targets(
         &self,
         workload: &Address,
@@ -81,6 +84,24 @@ impl Consumer {
 
     pub(super) fn has_probes(&self) -> bool {
         self.states_probes() || self.members.is_some()
+    }
+
+    /// The probes that a gate implies may all be of another workload's pods.
+    pub(super) fn has_probed_pods(&self) -> bool {
+        self.states_probes()
+            || self
+                .members
+                .as_ref()
+                .is_some_and(|members| members.may_run_in(self.object()))
+    }
+
+    /// What its pods are taken to load by themselves, unseen.
+    pub(super) fn assumed_pieces(&self) -> &'static [Piece] {
+        match self.spec.restart_on {
+            RestartOn::Never => &[Piece::Trust, Piece::Leaves],
+            RestartOn::Trust if !self.has_probed_pods() => &[Piece::Leaves],
+            _ => &[],
+        }
     }
 
     /// As far as the plan alone tells.

@@ -11,7 +11,7 @@ pub(super) enum ConsumerError {
     #[error("{workload}: {verdict}")]
     RolloutFailed { workload: Address, verdict: String },
     #[error("{workload}: {}. {}", first_few(findings.clone()), if *is_ours_to_restart {
-        "No further pod is restarted. Mend the plan or what the pod reads, restart that pod, and run again"
+        "None of its other pods is restarted. Mend the plan or what the pod reads, restart that pod, and run again"
     } else {
         "It has restartOn: never, so restart or reload those pods yourself, and run again"
     })]

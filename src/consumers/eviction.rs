@@ -268,7 +268,7 @@ mod tests {
             workload: stateful_set(json!({"replicas": pods.len()}), json!({})),
             survey: Survey {
                 pods: named.filter(|(_, state)| *state != '-').map(pod).collect(),
-                findings: None,
+                ..Survey::default()
             },
             gate: GateStatus {
                 faults,

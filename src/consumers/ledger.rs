@@ -59,6 +59,9 @@ pub(crate) struct Account {
     /// The latest material was stored by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) since: Option<Time>,
+    /// The pieces of `has` that changed under running pods, and that only `restartOn` vouches for.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) assumed: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -166,6 +169,30 @@ impl Account {
         if let Some(debt) = &mut self.owed {
             debt.wants
                 .insert(piece.name().to_owned(), OUTDATED.to_owned());
+        }
+    }
+
+    /// Notes which of the pieces that it lacks are about to be taken on the plan's word.
+    pub(super) fn assume(&mut self, pieces: &[Piece], material: &Material) {
+        let lacking = self.lacks(material);
+        if lacking.contains(&Piece::Trust.name()) && !pieces.contains(&Piece::Trust) {
+            // Every pod is about to restart, or to prove itself.
+            self.assumed.clear();
+            return;
+        }
+        for piece in pieces {
+            if lacking.contains(&piece.name()) {
+                self.assumed.insert(piece.name().to_owned());
+            }
+        }
+    }
+
+    /// What was assumed is owed once the plan vouches only for `pieces`.
+    pub(super) fn doubt(&mut self, pieces: &[Piece]) {
+        for piece in [Piece::Trust, Piece::Leaves] {
+            if !pieces.contains(&piece) && self.assumed.remove(piece.name()) {
+                self.outdate(piece);
+            }
         }
     }
 
@@ -295,7 +322,7 @@ mod tests {
                 wants: material(&[("a", "2")]),
                 pods: pods.clone(),
             }),
-            since: None,
+            ..Account::default()
         };
         assert_eq!(
             account.standing(&material(&[("a", "2")])),

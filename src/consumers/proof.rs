@@ -6,6 +6,7 @@ use std::fmt;
 use super::probe::{Greeting, Origin, ProbeFailure, Target};
 use crate::clock::Time;
 use crate::digest::fingerprint;
+use crate::objects::Address;
 use crate::x509::{AltName, Certificate};
 
 /// What a pod with the stored material shows.
@@ -15,7 +16,8 @@ pub(crate) struct Expected {
     pub(crate) trusted: Vec<Certificate>,
     /// The CAs that a server's list must name.
     pub(crate) required: Vec<Certificate>,
-    pub(crate) leaves: Vec<Certificate>,
+    /// Each with its Secret.
+    pub(crate) leaves: Vec<(Address, Certificate)>,
     /// In a rotation: the digests of the subjects of the CAs that are on their way out, or have just gone.
     pub(crate) retiring: BTreeSet<String>,
     /// If it issues only clients' leaves, what a port serves is another component's concern.
@@ -72,7 +74,12 @@ pub(super) enum Defect {
     #[error("it still serves a leaf of the old CA")]
     OldIssuer,
     #[error("it serves serial {serial} (until {not_after}), not the stored certificate")]
-    OldLeaf { serial: String, not_after: Time },
+    OldLeaf {
+        serial: String,
+        not_after: Time,
+        /// The Secrets with a leaf that takes its place.
+        successors: Vec<Address>,
+    },
 }
 
 impl Expected {
@@ -106,16 +113,16 @@ impl Expected {
 
     fn judge_leaf(&self, target: &Target, greeting: &Greeting, now: Time, finding: &mut Finding) {
         let leaf = &greeting.leaf;
-        let is_stored = self.leaves.contains(leaf);
-        let is_replaced = !is_stored
-            && self.leaves.iter().any(|stored| {
-                stored.subject == leaf.subject && !stored.names.is_disjoint(&leaf.names)
-            });
+        let is_stored = self.leaves.iter().any(|(_, stored)| stored == leaf);
+        let is_stated = target.origin == Origin::Stated;
         let chain = leaf.chain_in(&greeting.chain);
         let issuer = self
             .trusted
             .iter()
             .find(|ca| chain.iter().any(|link| link.is_issued_by(ca)));
+        let successors = self.successors_of(leaf);
+        // At an implied port, another component's CA may issue for the same names.
+        let is_replaced = !is_stored && !successors.is_empty() && (is_stated || issuer.is_some());
         finding.leaf = if is_stored {
             LeafShown::Stored
         } else if is_replaced || issuer.is_some() {
@@ -123,7 +130,6 @@ impl Expected {
         } else {
             LeafShown::Unrelated
         };
-        let is_stated = target.origin == Origin::Stated;
         if finding.leaf == LeafShown::Unrelated && !(is_stated && self.issues_servers) {
             return;
         }
@@ -150,8 +156,19 @@ impl Expected {
             finding.defects.push(Defect::OldLeaf {
                 serial: leaf.serial.clone(),
                 not_after: leaf.not_after,
+                successors,
             });
         }
+    }
+
+    fn successors_of(&self, leaf: &Certificate) -> Vec<Address> {
+        self.leaves
+            .iter()
+            .filter(|(_, stored)| {
+                stored.subject == leaf.subject && !stored.names.is_disjoint(&leaf.names)
+            })
+            .map(|(secret, _)| secret.clone())
+            .collect()
     }
 
     fn judge_list(&self, accepts: Option<&[Vec<u8>]>, finding: &mut Finding) {
@@ -241,6 +258,17 @@ impl Finding {
     /// Whether a reload or a restart would change what it shows.
     pub(super) fn is_outdated(&self) -> bool {
         self.has_old_leaf() || self.has_old_trust()
+    }
+
+    /// Whether a pod that reads these objects would show something else after a restart.
+    pub(super) fn is_cured_by(&self, reads: &BTreeSet<&Address>) -> bool {
+        self.defects.iter().any(|defect| match defect {
+            Defect::OldLeaf { successors, .. } => {
+                successors.iter().any(|secret| reads.contains(secret))
+            }
+            Defect::OldIssuer | Defect::LacksCa | Defect::AcceptsOldCa => true,
+            _ => false,
+        })
     }
 
     pub(super) fn defects_in_words(&self) -> String {

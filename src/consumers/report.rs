@@ -12,7 +12,7 @@ use super::proof::{CaList, Defect, Finding, LeafShown};
 use super::supply::Supply;
 use super::survey::Survey;
 use crate::lifecycle::{Context, Evidence, ObjectRow, ServedRow};
-use crate::objects::readiness::{self, State};
+use crate::objects::readiness::State;
 use crate::objects::{PodFacts, Workload};
 use crate::plan::RestartOn;
 
@@ -29,7 +29,7 @@ pub(crate) fn add(
             continue;
         }
         let (object, view) = (consumer.object(), fleet.view(consumer));
-        let unreachable = view.and_then(|view| view.survey.unreachable(|_| true));
+        let unreachable = view.and_then(|view| view.survey.out_of_reach());
         if let Some(example) = &unreachable {
             context.warn(format!(
                 "no pod of {object} can be reached from here ({example}), so what it serves is assumed. For proof, run keystrap in the cluster; if this is the cluster, check the probes' ports and any NetworkPolicy"
@@ -40,7 +40,7 @@ pub(crate) fn add(
         } else {
             view.map(|view| &view.survey)
         };
-        let findings = survey.map(failed_findings).unwrap_or_default();
+        let findings = survey.map(Survey::failed_findings).unwrap_or_default();
         let debtors = agenda.debtors(consumer, material, account);
         let verdict = match account.standing(material) {
             Standing::Behind(_) => State::Progressing.because("has yet to load the new material"),
@@ -69,7 +69,8 @@ pub(crate) fn add(
         } else {
             Evidence::Assumed
         };
-        let is_unchecked = consumer.spec.restart_on == RestartOn::Trust && !consumer.has_probes();
+        let is_unchecked =
+            consumer.spec.restart_on == RestartOn::Trust && !consumer.has_probed_pods();
         if is_unchecked
             && verdict.state == State::Ready
             && evidence == Evidence::Assumed
@@ -133,7 +134,7 @@ pub(crate) fn unpaced(consumers: &[Consumer], fleet: &Fleet) -> Vec<String> {
     };
     let is_unpaced = |consumer: &&Consumer| {
         !consumer.is_left_alone()
-            && !consumer.has_probes()
+            && !consumer.has_probed_pods()
             && fleet
                 .workload(consumer)
                 .is_some_and(|workload| !tells_readiness(workload))
@@ -145,23 +146,6 @@ pub(crate) fn unpaced(consumers: &[Consumer], fleet: &Fleet) -> Vec<String> {
         )
     };
     consumers.iter().filter(is_unpaced).map(warning).collect()
-}
-
-/// Silence from a pod that isn't ready is no news.
-fn failed_findings(survey: &Survey) -> Vec<&Finding> {
-    let is_ready = |finding: &Finding| {
-        survey
-            .pods
-            .iter()
-            .any(|pod| pod.name() == finding.pod && readiness::is_ready(pod))
-    };
-    let failed = survey
-        .all_findings()
-        .iter()
-        .filter(|finding| !finding.has_passed());
-    failed
-        .filter(|finding| finding.failure().is_none() || is_ready(finding))
-        .collect()
 }
 
 /// The component that implies a probe reports for itself on a member that doesn't answer.

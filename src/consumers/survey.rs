@@ -8,6 +8,7 @@ use super::pods;
 use super::probe::{Origin, ProbeFailure, Target};
 use super::proof::{Defect, Expected, Finding};
 use crate::clock::Time;
+use crate::cluster::is_in_pod;
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::objects::{PodFacts, Workload, readiness};
@@ -20,6 +21,8 @@ pub(crate) struct Survey {
     pub(crate) pods: Vec<Pod>,
     /// None if this run doesn't probe.
     pub(crate) findings: Option<Vec<Finding>>,
+    /// It was taken from a pod, of ports that the plan lists.
+    pub(crate) must_be_reachable: bool,
 }
 
 impl Survey {
@@ -34,7 +37,7 @@ impl Survey {
         let Some(expected) = expected else {
             return Ok(Self {
                 pods,
-                findings: None,
+                ..Self::default()
             });
         };
         let (mut targets, mut findings) = stated_targets(consumer, &pods);
@@ -76,6 +79,7 @@ impl Survey {
         Ok(Self {
             pods,
             findings: Some(findings),
+            must_be_reachable: consumer.states_probes() && is_in_pod(),
         })
     }
 
@@ -90,6 +94,38 @@ impl Survey {
         self.all_findings()
             .iter()
             .filter(|finding| finding.pod == pod.name())
+    }
+
+    /// Silence from a pod that isn't ready is no news.
+    pub(super) fn failed_findings(&self) -> Vec<&Finding> {
+        let is_ready = |finding: &Finding| {
+            self.pods
+                .iter()
+                .any(|pod| pod.name() == finding.pod && readiness::is_ready(pod))
+        };
+        let failed = self
+            .all_findings()
+            .iter()
+            .filter(|finding| !finding.has_passed());
+        failed
+            .filter(|finding| finding.failure().is_none() || is_ready(finding))
+            .collect()
+    }
+
+    /// A pod without a readiness probe may just be starting, so a port that fails is waited for.
+    pub(super) fn has_silent_port(&self) -> bool {
+        let is_silent =
+            |finding: &Finding| finding.origin == Origin::Stated && finding.failure().is_some();
+        let mut ready = self.pods.iter().filter(|pod| readiness::is_ready(pod));
+        self.out_of_reach().is_none() && ready.any(|pod| self.findings_of(pod).any(is_silent))
+    }
+
+    /// An example, if the silence of all pods says more about where keystrap runs than about them.
+    pub(super) fn out_of_reach(&self) -> Option<String> {
+        if self.must_be_reachable {
+            return None;
+        }
+        self.unreachable(|_| true)
     }
 
     /// An example, if no connection came about at all, not even to a pod that `counts` and is ready.

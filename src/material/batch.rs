@@ -216,9 +216,22 @@ async fn send<G>(
     for value in &write.generate {
         generate(value, &mut write.edit).await?;
     }
-    let written = context.store.write(address, current, &write.edit).await?;
-    if written.is_some() {
-        write.record_change(address, current.is_none(), context);
+    let Some(written) = context.store.write(address, current, &write.edit).await? else {
+        return Ok(None);
+    };
+    write.record_change(address, current.is_none(), context);
+
+    // An admission policy may have changed the write, and would change it again each time.
+    let mut undone = write.edit;
+    undone.reduce(Some(&written));
+    if !undone.data.is_empty() {
+        return Err(MaterialError::Undone(address.clone()).into());
     }
-    Ok(written)
+    for name in undone.labels.keys().chain(undone.annotations.keys()) {
+        context.warn(format!(
+            "something, such as an admission policy, undoes the label or annotation {name} of {}",
+            address.located()
+        ));
+    }
+    Ok(Some(undone.applied_to(Some(&written))))
 }

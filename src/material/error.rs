@@ -33,6 +33,8 @@ pub(crate) enum MaterialError {
     StateTooLarge { holder: Address, bytes: usize },
     #[error("something else keeps changing the Secrets")]
     Contested,
+    #[error("something, such as an admission policy, changes the data that is written to {}", .0.located())]
+    Undone(Address),
 }
 
 impl Cause for MaterialError {
@@ -42,7 +44,7 @@ impl Cause for MaterialError {
             | Self::Immutable(_)
             | Self::DamagedState { .. }
             | Self::StateTooLarge { .. } => Class::Refused,
-            Self::Contested => Class::Failed,
+            Self::Contested | Self::Undone(_) => Class::Failed,
         }
     }
 }

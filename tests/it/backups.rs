@@ -119,3 +119,14 @@ fn a_probe_tells_where_no_restart_has_left_a_trace() {
         [Reply::Served, Reply::Served]
     );
 }
+
+#[test]
+fn a_rotation_from_a_backup_is_not_aborted_under_pods_that_finished_it() {
+    let (namespace, _node) = running("");
+    namespace.keystrap("rotate --authority --until trust").ok();
+    let old = namespace.list("secrets");
+    namespace.keystrap("rotate --authority").ok();
+    restore(&namespace, &old);
+    let run = namespace.keystrap("rotate --abort").run().exits(3);
+    assert_eq!(run.says("the stored material went back").changes(), NONE);
+}

@@ -185,3 +185,26 @@ fn never_means_no_restart_and_no_right_to_one() {
         (1, 0)
     );
 }
+
+#[test]
+fn what_was_only_assumed_is_owed_once_the_plan_stops_vouching_for_it() {
+    side_by_side(["trust", "never"], |lenient| {
+        let (namespace, node) = with_workloads(
+            &format!("consumers: [{{object: sts/db, restartOn: {lenient}}}]"),
+            &[workload("StatefulSet", "db", "server", "replicas: 3")],
+        );
+        namespace.keystrap("rotate").ok();
+        assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
+        assert_eq!(restarts(&node), [0; 3]);
+
+        edit(
+            &namespace,
+            "plan.yaml",
+            &format!("restartOn: {lenient}"),
+            "restartOn: any",
+        );
+        namespace.keystrap("deploy").ok();
+        assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
+        assert_eq!(restarts(&node), [1; 3]);
+    });
+}

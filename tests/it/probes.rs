@@ -189,3 +189,68 @@ fn etcd_is_proven_from_within_and_assumed_from_without() {
         .says("Run keystrap in the cluster")
         .says("nothing was restarted");
 }
+
+/// Serves what the Secret holds now, for good.
+fn serve(namespace: &Namespace, secret: &str, listener: TcpListener) {
+    let config = Arc::new(tls::server(pair(&namespace.secret(secret)), None));
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            let _ = rustls::ServerConnection::new(config.clone())
+                .unwrap()
+                .complete_io(&mut socket);
+        }
+    });
+}
+
+#[test]
+fn from_inside_the_cluster_a_port_that_nobody_listens_on_is_unhealthy() {
+    let (namespace, listeners) = placed(1, "");
+    drop(listeners);
+    for line in ["status", "wait --timeout 1s", "deploy --timeout 1s"] {
+        let in_pod = namespace
+            .keystrap(line)
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+        in_pod.run().exits(1).says("cannot connect");
+    }
+}
+
+#[test]
+fn a_pod_that_has_yet_to_mount_a_renamed_secret_is_not_restarted() {
+    let (namespace, mut listeners) = placed(1, "serverName: localhost");
+    serve(&namespace, "server", listeners.remove(0));
+    edit(
+        &namespace,
+        "plan.yaml",
+        "secretName: server",
+        "secretName: renamed",
+    );
+    let run = namespace.keystrap("deploy --timeout 5s").ok();
+    assert_eq!(
+        run.says("not the stored certificate").changes(),
+        ["created secret/renamed Missing"]
+    );
+}
+
+#[test]
+fn a_lone_pod_is_not_given_a_leaf_without_the_name_that_its_probe_asks_for() {
+    let (namespace, _listeners) = placed(1, "serverName: localhost");
+    edit(&namespace, "plan.yaml", "[localhost]", "[locahlost]");
+    let run = namespace.keystrap("deploy").run().exits(3);
+    assert_eq!(run.says("has the name localhost any more").changes(), NONE);
+}
+
+#[test]
+fn a_pending_pod_of_a_workload_that_is_left_alone_holds_no_phase() {
+    let (namespace, mut listeners) = placed(1, "serverName: localhost");
+    serve(&namespace, "server", listeners.remove(0));
+    edit(
+        &namespace,
+        "plan.yaml",
+        "probes:",
+        "restartOn: never, probes:",
+    );
+    namespace.kubectl("scale sts/db --replicas 2").ok();
+    namespace
+        .keystrap("rotate --authority --until trust --timeout 10s")
+        .ok();
+}

@@ -118,3 +118,35 @@ fn one_change_may_alter_a_consumers_certificate_and_the_later_component_that_gat
         },
     );
 }
+
+#[test]
+fn a_rotation_that_waits_for_a_sick_consumer_lets_the_next_component_go_first() {
+    let (namespace, node) = running("");
+    sicken(&namespace, &node);
+    let second = "- {name: more, pki: {authority: {secretName: other}}}";
+    namespace.plan(&(pki("consumers: [{object: sts/db}]") + second));
+    edit(
+        &namespace,
+        "plan.yaml",
+        "secretName: ca",
+        "generation: 2, secretName: ca",
+    );
+    let run = namespace.keystrap("deploy --timeout 10s").run().exits(1);
+    assert_eq!(
+        run.says("has not started").changes(),
+        ["created secret/other Missing"]
+    );
+}
+
+#[test]
+fn a_leaf_that_falls_due_again_within_the_roll_is_renewed_once() {
+    let (namespace, node) = running("minReadySeconds: 1");
+    edit(
+        &namespace,
+        "plan.yaml",
+        "secretName: server,",
+        "secretName: server, duration: 1h, renewBefore: 59m58s,",
+    );
+    let changes = namespace.keystrap("deploy --timeout 60s").ok().changes();
+    assert_eq!((changes.len(), restarts(&node)), (4, [1; 3]), "{changes:?}");
+}

@@ -12,12 +12,14 @@ use std::cell::Cell;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 
+use crate::cluster::is_in_pod;
 use crate::consumers::Members;
 use crate::consumers::probe::{Origin, Target};
 use crate::error::Result;
 use crate::lifecycle::{
     Attempt, Component, Context, Deployed, Gate, GateStatus, Needs, Permissions,
 };
+use crate::objects::kind::STATEFUL_SET;
 use crate::objects::readiness::{self, State};
 use crate::objects::{Address, PodFacts};
 use crate::plan::{EtcdSpec, Protocol};
@@ -93,10 +95,8 @@ impl Etcd {
 
     /// Outside any pod, members that no connection reaches are judged by their StatefulSet, if that is ready.
     async fn assume_from_api(&self, survey: &Survey, context: &Context) -> Result<bool> {
-        let is_in_pod =
-            std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
         let (Some(set), Some(example), false) =
-            (&self.spec.stateful_set, survey.unreachable(), is_in_pod)
+            (&self.spec.stateful_set, survey.unreachable(), is_in_pod())
         else {
             return Ok(false);
         };
@@ -197,6 +197,13 @@ impl Gate for Etcd {
 
 #[async_trait(?Send)]
 impl Members for Etcd {
+    fn may_run_in(&self, workload: &Address) -> bool {
+        match &self.spec.stateful_set {
+            Some(set) => set == workload,
+            None => workload.kind.is(STATEFUL_SET),
+        }
+    }
+
     /// Each member's client port and peer port: at its pod's address, or by name if it is no pod of this workload.
     async fn targets(
         &self,

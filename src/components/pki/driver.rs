@@ -26,7 +26,7 @@ pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<De
     let seen = Observed::read(pki, context).await?;
     let intent = Intent {
         may_yield: context.may_yield,
-        ..Intent::new(&pki.spec, &seen, &context.options)?
+        ..Intent::new(&pki.spec, &seen, &context.options, Time::now())?
     };
     health::warn_of_slips(pki, &seen, context);
     if matches!(intent.goal, Goal::Abort)
@@ -46,7 +46,7 @@ pub(super) async fn status(pki: &Definition, context: &Context) -> Result<()> {
     next(
         pki,
         &seen,
-        &Intent::new(&pki.spec, &seen, &Options::default())?,
+        &Intent::new(&pki.spec, &seen, &Options::default(), Time::now())?,
         Time::now(),
     )?;
     Ok(())
@@ -101,10 +101,13 @@ async fn run_and_report(
     }
     // After a failure what was seen may be behind, but it is still the best account of the certificates.
     let reported = health::report(pki, &seen, context);
-    let stop = outcome?;
+    let mut stop = outcome?;
     // A dry run reports what is stored, which may be just what the real run would mend.
     if !context.options.dry_run {
         reported?;
+        if intent.may_yield && !intent.force && !context.report().is_healthy() {
+            stop = Stop::Yield;
+        }
     }
     match stop {
         Stop::Done => {}

@@ -69,7 +69,7 @@ pub(super) enum PkiError {
     )]
     WouldCutOff { phase: Phase, holders: Vec<Holder> },
     #[error(
-        "{workload} reloads its leaf by itself, and no certificate of the plan has the name {name} any more, which its probe asks for. Mend the names, or the probe's serverName"
+        "no certificate of the plan has the name {name} any more, which a probe of {workload} asks for, and all its pods would lose that name at once. Mend the names, or the probe's serverName"
     )]
     DropsServerName { workload: Address, name: AltName },
 

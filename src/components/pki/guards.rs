@@ -25,6 +25,7 @@ pub(super) fn check(situation: &Situation<'_, '_>) -> Result<(), PkiError> {
             refuse_restored_backup(situation, authority)?;
             refuse_dropped_server_name(situation)
         }
+        (Step::Abort, Some(authority)) => refuse_restored_backup(situation, authority),
         _ => Ok(()),
     }
 }
@@ -99,7 +100,8 @@ fn refuse_restored_backup(
     Ok(())
 }
 
-/// A roll stops at the first pod with a wrong leaf, but a reload takes it to all pods at once.
+/// A roll stops at the first pod with a wrong leaf, but a reload takes it to all pods at once,
+/// and a lone pod is all there is.
 fn refuse_dropped_server_name(
     Situation { pki, seen, .. }: &Situation<'_, '_>,
 ) -> Result<(), PkiError> {
@@ -110,11 +112,12 @@ fn refuse_dropped_server_name(
             .flat_map(|leaf| &leaf.names)
             .any(|name| name.covers(wanted))
     };
-    for consumer in seen
-        .consumers(pki)
-        .iter()
-        .filter(|consumer| consumer.spec.restart_on != RestartOn::Any)
-    {
+    for consumer in seen.consumers(pki) {
+        let workload = seen.fleet.workloads.get(consumer.object());
+        let is_lone = workload.is_some_and(|workload| workload.desired_pods() == 1);
+        if consumer.spec.restart_on == RestartOn::Any && !is_lone {
+            continue;
+        }
         let mut names = consumer
             .spec
             .probes

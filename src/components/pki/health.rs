@@ -29,7 +29,7 @@ pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Re
     let intent = Intent {
         goal: Goal::Prepare,
         force: false,
-        ..Intent::new(spec, seen, &context.options)?
+        ..Intent::new(spec, seen, &context.options, now)?
     };
     let situation = Situation::assess(pki, seen, &intent, now);
     let authority = situation

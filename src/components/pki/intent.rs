@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::authority::Stored;
 use super::observed::Observed;
 use super::state::State;
+use crate::clock::Time;
 use crate::lifecycle::{Options, Phase, Rotation};
 use crate::material::MaterialError;
 use crate::plan::{Hook, PkiSpec};
@@ -18,6 +19,7 @@ pub(super) struct Intent {
     pub(super) may_restart: bool,
     /// Whether a consumer in trouble may be left until the following components have run.
     pub(super) may_yield: bool,
+    pub(super) started_at: Time,
 }
 
 #[derive(Clone)]
@@ -53,6 +55,7 @@ impl Intent {
         spec: &PkiSpec,
         seen: &Observed,
         options: &Options,
+        now: Time,
     ) -> Result<Self, MaterialError> {
         let mut intent = Self {
             goal: if options.hook == Some(Hook::Pre) {
@@ -64,6 +67,7 @@ impl Intent {
             force: false,
             may_restart: options.may_restart(),
             may_yield: false,
+            started_at: now,
         };
         let Some(rotate) = options.rotate else {
             return Ok(intent);

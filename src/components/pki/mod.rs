@@ -76,7 +76,8 @@ impl Component for Pki {
 
     async fn wait(&self, context: &Context) -> Result<()> {
         let look = async || {
-            let seen = Observed::read(&self.0, context).await?;
+            let mut seen = Observed::read(&self.0, context).await?;
+            health::look_at_consumers(&self.0, &mut seen, context).await?;
             match health::report(&self.0, &seen, context) {
                 Err(refusal) if refusal.class == Class::Refused => {
                     return Ok(Attempt::NotYet(refusal.to_string()));

@@ -62,10 +62,15 @@ pub(super) async fn perform(
         Action::Tend(task, supply) => {
             return Ok(jobs::perform(&task, &supply, &mut seen.fleet, context).await);
         }
-        Action::Checkup(demand, supply) => {
+        Action::Checkup {
+            demand,
+            may_yield,
+            supply,
+        } => {
             let verdict = checkup::wait(
                 seen.consumers(pki),
                 demand,
+                may_yield,
                 &supply,
                 &mut seen.fleet,
                 context,

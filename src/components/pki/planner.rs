@@ -30,7 +30,11 @@ pub(super) enum Action<'a> {
     /// Get one consumer's pods to the stored material.
     Tend(Task<'a>, Rc<Supply>),
     /// Wait until every consumer meets the demand.
-    Checkup(Demand, Rc<Supply>),
+    Checkup {
+        demand: Demand,
+        may_yield: bool,
+        supply: Rc<Supply>,
+    },
     Stop(Stop),
 }
 
@@ -162,7 +166,11 @@ fn restart_at_once<'a>(
         return Ok(Action::Write(batch));
     }
     Ok(match situation.seen.checkup {
-        None => Action::Checkup(Demand::Health, supply.clone()),
+        None => Action::Checkup {
+            demand: Demand::Health,
+            may_yield: false,
+            supply: supply.clone(),
+        },
         Some(_) => Action::Stop(Stop::Done),
     })
 }
@@ -186,10 +194,12 @@ fn begin_rotation<'a>(
         ..
     } = situation;
     match &seen.checkup {
-        None => Ok(Action::Checkup(
-            Demand::Answers,
-            Rc::new(supply::of(pki, seen, authority, state, *now)),
-        )),
+        None => Ok(Action::Checkup {
+            demand: Demand::Answers,
+            may_yield: situation.intent.may_yield,
+            supply: Rc::new(supply::of(pki, seen, authority, state, *now)),
+        }),
+        Some(Verdict::Blocked) => Ok(Action::Stop(Stop::Yield)),
         Some(Verdict::Held(why)) => Ok(Action::Stop(Stop::Waiting(format!(
             "the CA rotation has not started: {why}"
         )))),
@@ -228,16 +238,21 @@ fn advance_rotation<'a>(
         ))));
     }
     match (&seen.checkup, next) {
-        (None, _) => Ok(Action::Checkup(
-            Demand::Proof {
+        (None, _) => Ok(Action::Checkup {
+            demand: Demand::Proof {
                 stored_at: rotation.since.unwrap_or(Time(0)),
             },
-            supply.clone(),
-        )),
+            may_yield: intent.may_yield,
+            supply: supply.clone(),
+        }),
+        (Some(Verdict::Blocked), _) => Ok(Action::Stop(Stop::Yield)),
         (Some(Verdict::Held(why)), _) => Ok(wait(situation, why)),
         (Some(Verdict::Passed), Next::Take(step)) => {
-            guards::refuse_cutting_off(situation, authority, rotation)?;
-            take(step, situation)
+            match guards::refuse_cutting_off(situation, authority, rotation) {
+                Ok(()) => take(step, situation),
+                Err(_) if intent.may_yield => Ok(Action::Stop(Stop::Yield)),
+                Err(refusal) => Err(refusal),
+            }
         }
         (Some(Verdict::Passed), Next::Held | Next::NotBefore(_)) => {
             let mut change = Change::by(Step::Keep, situation)?;

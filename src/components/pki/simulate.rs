@@ -42,7 +42,7 @@ pub(super) async fn simulate(
                 .await?;
         }
         Action::Tend(task, _) => jobs::simulate(&task, &mut seen.fleet, context).await?,
-        Action::Checkup(demand, supply) => {
+        Action::Checkup { demand, supply, .. } => {
             seen.checkup = Some(
                 checkup::look_once(seen.consumers(pki), demand, &supply, &seen.fleet, context)
                     .await?,

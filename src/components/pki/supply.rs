@@ -122,10 +122,8 @@ fn expected(pki: &Definition, seen: &Observed, authority: &Authority, state: &St
             .filter(|ca| !optional.contains(ca))
             .cloned()
             .collect(),
-        leaves: seen
-            .leaves
-            .iter()
-            .filter_map(|leaf| leaf.certificate().cloned())
+        leaves: std::iter::zip(&pki.spec.leaves, &seen.leaves)
+            .filter_map(|(spec, stored)| Some((spec.secret.clone(), stored.certificate()?.clone())))
             .collect(),
         retiring: state
             .rotation

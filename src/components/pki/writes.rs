@@ -265,8 +265,14 @@ fn gather<'a>(
             &mut write.edit,
         );
         write.follow(&leaf.template);
-        if let Some(reason) = stored.reissue(leaf, &standard) {
-            add_leaf(leaf, stored, &reason, authority, snapshot, write)?;
+        let is_from_this_run = stored
+            .certificate()
+            .is_some_and(|leaf| leaf.not_before + x509::BACKDATE >= intent.started_at);
+        match stored.reissue(leaf, &standard) {
+            None => {}
+            // A leaf that falls due again within one roll would keep the run going for ever.
+            Some(Reason::Due { .. }) if is_from_this_run => {}
+            Some(reason) => add_leaf(leaf, stored, &reason, authority, snapshot, write)?,
         }
         bundles.extend(leaf.bundle_key.as_deref().map(|key| (&leaf.secret, key)));
     }

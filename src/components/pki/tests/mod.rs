@@ -320,3 +320,38 @@ fn a_rotation_goes_back_only_to_a_ca_that_can_still_sign() {
         Some(NoWayBack::Expired(NOW + 100 * DAY))
     );
 }
+
+#[test]
+fn at_an_implied_port_another_cas_leaf_for_the_same_names_is_no_fault() {
+    use crate::consumers::probe::{Greeting, Origin, Target};
+    let plan = "authority: {secretName: ca}, certificates: [{secretName: a, profile: peer, dnsNames: [etcd]}]";
+    let (ours, theirs) = (World::issued(plan), World::issued(plan));
+    let supply = super::supply::of(
+        &ours.pki,
+        &ours.seen,
+        &ours.authority(),
+        &ours.state(),
+        ours.now,
+    );
+    let passes = |origin: Origin| {
+        let leaf = theirs.seen.leaves[0].certificate().unwrap().clone();
+        let greeting = Greeting {
+            leaf,
+            chain: Vec::new(),
+            accepts: None,
+        };
+        let target = Target {
+            pod: String::new(),
+            host: String::new(),
+            port: 1,
+            protocol: crate::plan::Protocol::Tls,
+            server_name: None,
+            origin,
+        };
+        supply
+            .expected
+            .judge(&target, Ok(greeting), ours.now)
+            .has_passed()
+    };
+    assert_eq!([Origin::Implied, Origin::Stated].map(passes), [true, false]);
+}

@@ -89,7 +89,7 @@ impl World {
     }
 
     pub(super) fn intent(&self, options: &Options) -> Intent {
-        Intent::new(&self.pki.spec, &self.seen, options).unwrap()
+        Intent::new(&self.pki.spec, &self.seen, options, self.now).unwrap()
     }
 
     pub(super) fn first_step(&self, options: &Options) -> Result<Step, PkiError> {
@@ -144,7 +144,7 @@ impl World {
             match next(&pki, &self.seen, &intent, self.now)? {
                 Action::GenerateKey(_) => self.seen.spare_key = Some(Rc::new(key())),
                 Action::Write(batch) => self.write(batch, || true),
-                Action::Checkup(..) => self.seen.checkup = Some(Verdict::Passed),
+                Action::Checkup { .. } => self.seen.checkup = Some(Verdict::Passed),
                 Action::Look(..) | Action::Tend(..) => {
                     unreachable!("there are no consumers without a cluster")
                 }

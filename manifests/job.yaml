@@ -6,6 +6,8 @@ spec:
   # Once it is gone, the next `kubectl apply` runs it again.
   ttlSecondsAfterFinished: 3600
   backoffLimit: 2
+  # Three tries of 30 minutes. A pod that never starts would otherwise never fail.
+  activeDeadlineSeconds: 5550
   podFailurePolicy:
     rules:
       - {action: FailJob, onExitCodes: {operator: In, values: [2, 3]}}
@@ -21,7 +23,7 @@ spec:
       containers:
         - name: keystrap
           image: keystrap
-          args: [deploy, --file=/etc/keystrap/plan.yaml]
+          args: [deploy, --file=/etc/keystrap/plan.yaml, --timeout=30m]
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
@@ -29,5 +31,7 @@ spec:
           resources: {requests: {cpu: 50m, memory: 32Mi}, limits: {memory: 128Mi}}
           volumeMounts:
             - {name: plan, mountPath: /etc/keystrap, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: plan, configMap: {name: keystrap}}
+        - {name: tmp, emptyDir: {}}

@@ -18,14 +18,24 @@ pub(crate) fn one_line(text: &str) -> String {
     )
 }
 
+pub(crate) fn nearest<'a, T>(
+    given: &str,
+    candidates: &'a [T],
+    name: impl Fn(&T) -> &str,
+) -> Option<&'a T> {
+    candidates
+        .iter()
+        .max_by(|left, right| likeness(given, name(left)).total_cmp(&likeness(given, name(right))))
+}
+
+fn likeness(left: &str, right: &str) -> f64 {
+    strsim::jaro_winkler(&left.to_lowercase(), &right.to_lowercase())
+}
+
 /// The nearest of the right names, or all of them if none is near.
 pub(crate) fn suggestion(given: &str, right: &[&str]) -> String {
-    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), &name.to_lowercase());
-    match right
-        .iter()
-        .max_by(|left, right| likeness(left).total_cmp(&likeness(right)))
-    {
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean `{nearest}`?"),
+    match nearest(given, right, |name| name) {
+        Some(name) if likeness(given, name) > 0.75 => format!("did you mean `{name}`?"),
         _ => format!("expected one of: {}", right.join(", ")),
     }
 }

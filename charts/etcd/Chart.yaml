@@ -3,7 +3,7 @@ name: etcd
 description: A three-member etcd with mutual TLS and authentication, whose certificates keystrap issues and rotates
 type: application
 version: 0.1.0
-appVersion: v3.5.16
+appVersion: v3.5.33
 kubeVersion: ">=1.27.0-0"
 keywords: [etcd, tls]
 dependencies:

@@ -1,32 +1,34 @@
-# What both the StatefulSet and the plan depend on is global, because the plan is rendered inside the
-# keystrap subchart.
-global:
-  etcd:
-    fullnameOverride: ""
-    # Fixed at install: nothing here adds a member to a running cluster or removes one.
-    replicas: 3
-    clusterDomain: cluster.local
-    # As in a plan, such as {algorithm: RSA, size: 2048}.
-    privateKey: {}
-    # Further fields of the authority, such as generation, overlap and duration.
-    authority: {}
-    # Further fields of every certificate, such as duration and renewBefore.
-    certificate: {}
-    # Further names for the client port.
-    extraDnsNames: []
-    auth: true
-    # Each gets the Secret <fullname>-client-<name>, and an etcd user of that name:
-    #   - {name: app, roles: [app], namespace: apps}
-    clients: []
-    #   - {name: app, permissions: [{prefix: /app/, access: readwrite}]}
-    roles: []
-    # With keystrap.cleanup.enabled, Delete removes the Secrets on uninstall.
-    deletionPolicy: Retain
+# The values down to deletionPolicy are also read under global.etcd. Their defaults stand in _settings.tpl too.
+fullnameOverride: ""
+# Fixed at install: nothing here adds a member to a running cluster or removes one.
+replicas: 3
+clusterDomain: cluster.local
+# As in a plan, such as {algorithm: RSA, size: 2048}.
+privateKey: {}
+# Further fields of the authority, such as generation, overlap and duration.
+authority: {}
+# Further fields of every certificate, such as duration and renewBefore.
+certificate: {}
+# Further names for the client port.
+extraDnsNames: []
+auth: true
+# Each gets the Secret <fullname>-client-<name>, and an etcd user of that name:
+#   - {name: app, roles: [app], namespace: apps}
+clients: []
+#   - {name: app, permissions: [{prefix: /app/, access: readwrite}]}
+roles: []
+# With keystrap.cleanup.enabled, Delete removes the Secrets on uninstall.
+deletionPolicy: Retain
 
-keystrap:
-  plan: '{{ include "etcd.plan" . }}'
+# The values of charts/keystrap.
+keystrap: {}
+
+commonLabels: {}
+commonAnnotations: {}
 
 image:
+  # Replaces the repository's registry. global.imageRegistry comes first.
+  registry: ""
   repository: quay.io/coreos/etcd
   # Default: the chart's appVersion.
   tag: ""
@@ -35,6 +37,8 @@ image:
 imagePullSecrets: []
 
 extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
 # Whether a pod's first address is IPv6.
 ipv6: false
 
@@ -48,7 +52,8 @@ podDisruptionBudget:
 
 # Set either to null to leave it out.
 readinessProbe:
-  httpGet: {path: /health, port: metrics}
+  # A full database still serves reads and deletes, and its repair needs the Service.
+  httpGet: {path: "/health?exclude=NOSPACE", port: metrics}
   periodSeconds: 2
   timeoutSeconds: 3
   failureThreshold: 3
@@ -66,6 +71,8 @@ resources:
 
 podLabels: {}
 podAnnotations: {}
+# OpenShift assigns the three IDs itself, so there they are left out. Default: whether the cluster is one.
+openShift:
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

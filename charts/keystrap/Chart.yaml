@@ -6,3 +6,6 @@ version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.27.0-0"
 keywords: [certificates, tls, pki, hook]
+annotations:
+  # By this, "keystrap.resources" finds the chart among its parent's dependencies, under any alias.
+  keystrap/chart: "true"

@@ -1,6 +1,6 @@
 # The plan, as a map or as text. It is rendered as a template, so it may use .Release, .Values.global
-# and the named templates of a parent chart. apiVersion and name may be left out. Without a plan,
-# this chart renders nothing.
+# and the named templates of a parent chart. apiVersion and name may be left out. A parent chart
+# usually leaves it empty, and includes "keystrap.resources" with a plan of its own.
 plan:
 
 # Files to put beside the plan, by their path. They are rendered as templates too.
@@ -9,12 +9,19 @@ files: {}
 nameOverride: ""
 fullnameOverride: ""
 
+# For every object, beside a parent chart's values of these names.
+commonLabels: {}
+commonAnnotations: {}
+
 image:
+  # Replaces the repository's registry. global.imageRegistry comes first.
+  registry: ""
   repository: keystrap
   # Default: the chart's appVersion. A plan with a `release` needs the tag that ends in -helm.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
+# Added to global.imagePullSecrets.
 imagePullSecrets: []
 
 hooks:
@@ -33,7 +40,7 @@ hooks:
 cleanup:
   enabled: false
 
-# Runs the plan's pki components, to renew what is due and to carry on a rotation.
+# Renews what is due, and carries on a rotation or a roll that a hook has left.
 renewal:
   enabled: true
   # A phase of a CA rotation ends at the first run after its overlap. A run with nothing to do writes nothing.
@@ -41,6 +48,8 @@ renewal:
   timeZone: ""
   timeoutSeconds: 1800
   retries: 2
+  # For the CronJob itself.
+  annotations: {}
 
 metrics:
   # A Prometheus Pushgateway's URL, to which each run of the CronJob sends its metrics.
@@ -52,7 +61,7 @@ metrics:
     labels: {}
 
 serviceAccount:
-  # An existing account for all the Jobs, in place of the two that this chart creates.
+  # An existing account for all the Jobs, in place of those that this chart creates.
   name: ""
   annotations: {}
 
@@ -85,7 +94,17 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# For a network plugin's own chart, whose Jobs run before there is a pod network.
+hostNetwork: false
+dnsPolicy: ""
+# Where the API server is reached, in place of its Service.
+apiServer:
+  host: ""
+  port: 443
+
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 nodeSelector: {}
 tolerations: []
 affinity: {}

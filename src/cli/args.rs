@@ -45,10 +45,13 @@ pub(super) enum Command {
     Validate,
     /// Print the least Roles and bindings that a plan needs
     Rbac(Account),
-    /// Print a starter plan
+    /// Print a starter plan, or the plan for existing Secrets
     Init {
-        #[arg(value_parser = PossibleValuesParser::new(init::names()))]
-        example: String,
+        #[arg(value_parser = PossibleValuesParser::new(init::names()), required_unless_present = "from")]
+        example: Option<String>,
+        /// Describe what these Secrets hold
+        #[arg(long, value_name = "secret/NAME", num_args = 1.., value_delimiter = ',', conflicts_with = "example")]
+        from: Vec<String>,
     },
     /// Print the plan's JSON Schema
     Schema,
@@ -65,6 +68,19 @@ pub(super) enum Command {
 }
 
 impl Command {
+    pub(super) fn takes_plan(&self) -> bool {
+        match self {
+            Self::Wait(wait) => wait.objects.is_empty(),
+            Self::Deploy(_)
+            | Self::Status
+            | Self::Rotate(_)
+            | Self::Destroy(_)
+            | Self::Validate
+            | Self::Rbac(_) => true,
+            _ => false,
+        }
+    }
+
     pub(super) fn is_certgen(&self) -> bool {
         matches!(self, Self::Create(_) | Self::Patch(_))
     }
@@ -76,6 +92,9 @@ pub(super) struct Shared {
     /// The plan, in YAML or JSON; - is standard input
     #[arg(short, long, global = true, env = "KEYSTRAP_FILE", value_name = "PLAN")]
     pub(super) file: Option<PathBuf>,
+    /// In place of -f: the plan that this Helm release of charts/keystrap stores
+    #[arg(long, global = true, env = "KEYSTRAP_RELEASE", value_name = "NAME")]
+    pub(super) release: Option<String>,
     /// The namespace of whatever names none itself
     #[arg(short, long, global = true, env = "KEYSTRAP_NAMESPACE", value_parser = names::label)]
     pub(super) namespace: Option<String>,

@@ -87,7 +87,12 @@ pub(super) fn entries(
     let (mut entries, mut consulted) = (Vec::new(), Vec::new());
     let mut specs: Vec<(usize, ComponentSpec)> = plan.components.into_iter().enumerate().collect();
     // A gate must exist before the consumers that name it.
-    specs.sort_by_key(|(_, spec)| !spec.body.consumers().is_empty());
+    specs.sort_by_key(|(_, spec)| {
+        (
+            !spec.body.consumers().is_empty(),
+            matches!(spec.body, Body::Pki(_)),
+        )
+    });
     for (place, spec) in specs {
         let (kind, skip) = (kind(&spec.body), skip(&spec, shared, options));
         let usual_timeout = if matches!(spec.body, Body::Bundle(_)) {
@@ -122,6 +127,7 @@ pub(super) fn entries(
             }
             Body::Rollout(rollout) => Named::by_status(Rollout {
                 spec: rollout,
+                replaced: consumers,
                 awaits_deletion: false,
             }),
             Body::Bundle(bundle) => {
@@ -171,7 +177,7 @@ impl Named {
 /// bundle or release that gates it from bringing the cure.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
-    if consumers.is_empty() {
+    if consumers.is_empty() || !matches!(spec.body, Body::Pki(_)) {
         return 0;
     }
     let issuers = following

@@ -6,8 +6,12 @@ use crate::error::{Cause, Class};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum UsageError {
-    #[error("name the plan with -f PLAN; `keystrap init etcd` prints one to start from")]
+    #[error(
+        "name the plan with -f PLAN, or a chart's with --release NAME; `keystrap init etcd` prints one to start from"
+    )]
     NoPlan,
+    #[error("--release stands in place of -f and KEYSTRAP_FILE; keep one of the two")]
+    TwoPlans,
     #[error("--only: the plan has no component `{name}`, only: {}", known.join(", "))]
     UnknownComponent { name: String, known: Vec<String> },
     #[error("there is no pki component to rotate")]

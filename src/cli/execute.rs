@@ -29,7 +29,7 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
         &cli.shared,
         cli.shared.timeout.map(|timeout| Instant::now() + timeout),
     );
-    let (verb, options) = intent(cli);
+    let (verb, mut options) = intent(cli);
     let config = if shared.dir.is_some() {
         None
     } else {
@@ -44,7 +44,7 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
         name,
         namespace,
         entries,
-    } = components(cli, &options, ambient.as_deref())?;
+    } = components(cli, &mut options, ambient.as_deref())?;
     let pushgateway = shared
         .pushgateway
         .as_deref()
@@ -196,7 +196,7 @@ struct Selection {
 }
 
 /// A plan's components, or the one that the arguments describe.
-fn components(cli: &Cli, options: &Options, ambient: Option<&str>) -> Result<Selection> {
+fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result<Selection> {
     let shared = &cli.shared;
     let namespace = assemble::namespace(shared, None, ambient);
     let (name, kind, component): (&str, &'static str, Rc<dyn Component>) = match &cli.command {
@@ -226,7 +226,9 @@ fn components(cli: &Cli, options: &Options, ambient: Option<&str>) -> Result<Sel
                         objects,
                         selector: None,
                         namespace,
+                        replaced: Vec::new(),
                     },
+                    replaced: Vec::new(),
                     awaits_deletion: true,
                 }),
             )
@@ -238,6 +240,7 @@ fn components(cli: &Cli, options: &Options, ambient: Option<&str>) -> Result<Sel
             plan.warnings
                 .iter()
                 .for_each(|warning| tracing::warn!("{warning}"));
+            options.strict = plan.strict;
             return Ok(Selection {
                 name: plan.name.clone(),
                 namespace,

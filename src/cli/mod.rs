@@ -6,6 +6,7 @@ mod certgen;
 mod error;
 mod execute;
 mod init;
+mod inventory;
 mod logging;
 mod pod;
 mod product;
@@ -13,6 +14,7 @@ mod progress;
 mod prometheus;
 mod push;
 mod rbac;
+mod stored_plan;
 mod table;
 
 use std::io::{Read, Write};
@@ -26,13 +28,13 @@ use error::{ProcessError, UsageError};
 use product::Product;
 
 pub(crate) fn run() -> ExitCode {
-    let cli = match args::parse() {
+    let mut cli = match args::parse() {
         Ok(cli) => cli,
         Err(rejection) => return rejected(&rejection),
     };
     logging::start(&cli);
     let product = runtime().and_then(|runtime| {
-        let product = runtime.block_on(dispatch(&cli));
+        let product = runtime.block_on(dispatch(&mut cli));
         // A key that is still being generated is of no use any more.
         runtime.shutdown_background();
         product
@@ -73,15 +75,26 @@ pub(crate) fn run() -> ExitCode {
     }
 }
 
-async fn dispatch(cli: &Cli) -> Result<Product> {
-    let shared = &cli.shared;
-    if shared.output == Output::Prometheus && !matches!(cli.command, Command::Status) {
+async fn dispatch(cli: &mut Cli) -> Result<Product> {
+    if cli.shared.output == Output::Prometheus && !matches!(cli.command, Command::Status) {
         return Err(UsageError::MetricsOutsideStatus.into());
     }
+    let _folder = match cli.shared.release.clone() {
+        Some(_) if cli.shared.file.is_some() => return Err(UsageError::TwoPlans.into()),
+        Some(release) if cli.command.takes_plan() => {
+            Some(stored_plan::fetch(&release, &mut cli.shared).await?)
+        }
+        _ => None,
+    };
+    let shared = &cli.shared;
     Ok(Product::Text(match &cli.command {
         Command::Validate => return execute::validate(shared),
         Command::Rbac(account) => rbac::print(shared, account).await?,
-        Command::Init { example } => init::plan(example, shared.namespace.as_deref()),
+        Command::Init {
+            example: Some(example),
+            ..
+        } => init::plan(example, shared.namespace.as_deref()),
+        Command::Init { from, .. } => inventory::plan(from, shared).await?,
         Command::Schema => crate::plan::SCHEMA.to_owned(),
         Command::Completions { shell } => args::completions(*shell),
         Command::Version => format!("keystrap {}\n", env!("CARGO_PKG_VERSION")),

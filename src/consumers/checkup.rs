@@ -10,6 +10,7 @@ use super::pace::{Ending, Pace, ProofWatch, Turn};
 use super::proof::Finding;
 use super::scene::Scene;
 use super::supply::Supply;
+use super::survey::Probing;
 use crate::clock::Time;
 use crate::error::Result;
 use crate::lifecycle::{Context, Fault};
@@ -46,7 +47,7 @@ pub(crate) async fn wait(
     for consumer in concerned(consumers, demand, fleet) {
         let pace = Pace {
             consumer,
-            supply,
+            supply: Some(supply),
             context,
             waiting: u32::from(may_yield),
         };
@@ -146,12 +147,12 @@ async fn observe(
     supply: &Supply,
     context: &Context,
 ) -> Result<Scene> {
-    let expected = if demand == Demand::Health {
-        None
+    let probing = if demand == Demand::Health {
+        Probing::Off
     } else {
-        Some(&supply.expected)
+        Probing::Against(&supply.expected)
     };
-    Scene::observe(consumer, expected, context).await
+    Scene::observe(consumer, probing, context).await
 }
 
 fn faults(consumer: &Consumer, scene: &Scene, demand: Demand) -> Vec<Fault> {

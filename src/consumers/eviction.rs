@@ -11,6 +11,9 @@ use crate::objects::{PodFacts, Workload, WorkloadBody, readiness};
 use crate::prose::first_few;
 
 const REVISION_LABEL: &str = "controller-revision-hash";
+/// These two count a DaemonSet's templates. Its status names no revision.
+const GENERATION_LABEL: &str = "pod-template-generation";
+const GENERATION_ANNOTATION: &str = "deprecated.daemonset.template.generation";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step<'a> {
@@ -37,9 +40,15 @@ pub(super) fn next_step<'a>(
         .pods
         .iter()
         .filter(|pod| owed.contains(pod.uid()) && !pod.is_terminating());
-    let (candidates, staged): (Vec<&Pod>, Vec<&Pod>) =
-        living.partition(|pod| comes_back_the_same(&scene.workload, pod));
-    let next = if faults.is_empty() {
+    let (candidates, staged): (Vec<&Pod>, Vec<&Pod>) = living
+        .partition(|pod| scene.may_take_template() || comes_back_the_same(&scene.workload, pod));
+    let never_ran = candidates.iter().find(|pod| {
+        scene.may_take_template() && is_outdated(&scene.workload, pod) && is_pending(pod)
+    });
+    let next = if never_ran.is_some() {
+        // It serves nobody, and the template that it waits on has been given up.
+        never_ran.copied()
+    } else if faults.is_empty() {
         // First those that serve nobody, then followers, from the highest ordinal down.
         candidates.into_iter().max_by_key(|pod| {
             (
@@ -68,7 +77,7 @@ pub(super) fn next_step<'a>(
         && let Some(pod) = staged.first()
     {
         faults.push(of_whole(format!(
-            "a staged template holds the restarts, since {} would come back with it: roll that template out, or take it back",
+            "a staged template holds the restarts, since {} would come back with it: roll that template out, as a rollout with `replaceOutdated` does, or take it back",
             pod.name()
         )));
     }
@@ -131,10 +140,8 @@ fn is_rolling_out(workload: &Workload, pods: &[Pod]) -> bool {
     };
     let is_behind = workload.updated_pods() < workload.desired_pods() - workload.partition();
     // In a rollback the two revisions are the same again, and only the pods tell.
-    let is_outdated = |pod: &Pod| {
-        !is_held_back(workload, pod) && runs_other_than(pod, status.update_revision.as_deref())
-    };
-    status.current_revision != status.update_revision && is_behind || pods.iter().any(is_outdated)
+    let is_to_go = |pod: &Pod| !is_held_back(workload, pod) && is_outdated(workload, pod);
+    status.current_revision != status.update_revision && is_behind || pods.iter().any(is_to_go)
 }
 
 /// A restart must change nothing but the material that the pod has.
@@ -151,6 +158,29 @@ fn comes_back_the_same(workload: &Workload, pod: &Pod) -> bool {
     }
 }
 
+/// Whether the pod runs another template than the workload's.
+pub(super) fn is_outdated(workload: &Workload, pod: &Pod) -> bool {
+    match &workload.body {
+        WorkloadBody::StatefulSet(_, status) => {
+            runs_other_than(pod, status.update_revision.as_deref())
+        }
+        WorkloadBody::DaemonSet(..) => {
+            let annotations = workload.metadata.annotations.as_ref();
+            let generation = annotations.and_then(|all| all.get(GENERATION_ANNOTATION));
+            workload.updated_pods() < workload.desired_pods()
+                && pod.label(GENERATION_LABEL) != generation.map(String::as_str)
+        }
+        WorkloadBody::Deployment(..) => false,
+    }
+}
+
+fn is_pending(pod: &Pod) -> bool {
+    pod.status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref())
+        == Some("Pending")
+}
+
 fn runs_other_than(pod: &Pod, revision: Option<&str>) -> bool {
     pod.label(REVISION_LABEL)
         .zip(revision)
@@ -164,18 +194,7 @@ fn is_held_back(workload: &Workload, pod: &Pod) -> bool {
         .rsplit('-')
         .next()
         .and_then(|ordinal| ordinal.parse::<i32>().ok());
-    ordinal.is_some_and(|ordinal| ordinal - first_ordinal(workload) < workload.partition())
-}
-
-fn first_ordinal(workload: &Workload) -> i32 {
-    match &workload.body {
-        WorkloadBody::StatefulSet(spec, _) => spec
-            .ordinals
-            .as_ref()
-            .and_then(|ordinals| ordinals.start)
-            .unwrap_or(0),
-        _ => 0,
-    }
+    ordinal.is_some_and(|ordinal| ordinal - workload.first_ordinal() < workload.partition())
 }
 
 fn missing_and_surplus(workload: &Workload, pods: &[Pod]) -> Vec<Fault> {
@@ -190,10 +209,7 @@ fn missing_and_surplus(workload: &Workload, pods: &[Pod]) -> Vec<Fault> {
             ))]
         };
     }
-    let start = first_ordinal(workload);
-    let expected: Vec<String> = (start..start.saturating_add(desired))
-        .map(|ordinal| format!("{}-{ordinal}", workload.name()))
-        .collect();
+    let expected: Vec<String> = workload.ordinal_pods().collect();
     let missing = expected
         .iter()
         .filter(|name| !pods.iter().any(|pod| pod.name() == *name));
@@ -265,6 +281,7 @@ mod tests {
             .map(|(name, _)| of_pod(&name, "sick".into()))
             .collect();
         Scene {
+            replaces_outdated: false,
             workload: stateful_set(json!({"replicas": pods.len()}), json!({})),
             survey: Survey {
                 pods: named.filter(|(_, state)| *state != '-').map(pod).collect(),

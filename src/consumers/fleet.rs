@@ -9,7 +9,7 @@ use super::consumer::Consumer;
 use super::layout::Layout;
 use super::pods;
 use super::proof::Expected;
-use super::survey::Survey;
+use super::survey::{Probing, Survey};
 use crate::cluster::{CONCURRENCY, Cluster, Filter};
 use crate::error::{Error, Result};
 use crate::json::Fields;
@@ -134,7 +134,7 @@ impl Fleet {
             Survey::take(
                 consumer,
                 self.workloads.get(Consumer::object(consumer)),
-                expected,
+                expected.map_or(Probing::Off, Probing::Against),
                 context,
             )
         };

@@ -40,7 +40,7 @@ pub(crate) async fn perform(
     let consumer = task.consumer;
     let pace = Pace {
         consumer,
-        supply,
+        supply: Some(supply),
         context,
         waiting: task.waiting,
     };
@@ -62,7 +62,7 @@ pub(crate) async fn perform(
             pods,
             changed,
             until,
-        } => await_reload(&pace, pods, changed, *until, survey).await,
+        } => await_reload(&pace, supply, pods, changed, *until, survey).await,
         Job::Restart { pods, reloading } if is_evicted => {
             roll::roll(&pace, pods, &(pods | reloading), survey).await
         }
@@ -190,6 +190,7 @@ async fn refresh(
 /// Ends once each of the pods has reloaded or turns out to need a restart, or at `until`.
 async fn await_reload(
     pace: &Pace<'_>,
+    supply: &Supply,
     uids: &BTreeSet<String>,
     changed: &[String],
     until: Time,
@@ -205,17 +206,11 @@ async fn await_reload(
     let mut proof = ProofWatch::default();
     let turn = async || {
         let workload = pods::workload(context.cluster()?, consumer.object()).await?;
-        *survey = Survey::take(
-            consumer,
-            workload.as_ref(),
-            Some(&pace.supply.expected),
-            context,
-        )
-        .await?;
+        *survey = Survey::take(consumer, workload.as_ref(), pace.probing(), context).await?;
         proof.check_reach(consumer, survey, |pod| uids.contains(pod.uid()))?;
         let is_lagging = |pod: &&Pod| {
             uids.contains(pod.uid())
-                && need::of(pod, consumer, &changed, &pace.supply.layout, survey) == Need::Reload
+                && need::of(pod, consumer, &changed, &supply.layout, survey) == Need::Reload
         };
         let lagging: Vec<&Pod> = survey.pods.iter().filter(is_lagging).collect();
         if lagging.is_empty() || Time::now() >= until {

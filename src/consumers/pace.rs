@@ -1,6 +1,6 @@
 //! How long a consumer is waited for, and what ends the wait early.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
@@ -10,7 +10,8 @@ use super::consumer::Consumer;
 use super::error::ConsumerError;
 use super::proof::Finding;
 use super::supply::Supply;
-use super::survey::Survey;
+use super::survey::{Probing, Survey};
+use super::witness;
 use crate::error::Result;
 use crate::lifecycle::{Attempt, Context};
 use crate::objects::{PodFacts, readiness};
@@ -43,13 +44,25 @@ pub(super) enum Ending {
 
 pub(super) struct Pace<'a> {
     pub(super) consumer: &'a Consumer,
-    pub(super) supply: &'a Supply,
+    /// None where pods restart for a new template, and not for material.
+    pub(super) supply: Option<&'a Supply>,
     pub(super) context: &'a Context,
     /// How many others are waiting their turn.
     pub(super) waiting: u32,
 }
 
 impl Pace<'_> {
+    pub(super) fn probing(&self) -> Probing<'_> {
+        self.supply.map_or(Probing::Answers, |supply| {
+            Probing::Against(&supply.expected)
+        })
+    }
+
+    /// What the workload or its Lease is annotated with, once a pod restarts.
+    pub(super) fn witness(&self) -> BTreeMap<String, String> {
+        self.supply.map(witness::annotations).unwrap_or_default()
+    }
+
     /// When a wait that starts now must end, so that time is left for the others.
     pub(super) fn limit(&self) -> Instant {
         Instant::now() + self.context.time_for_each(1 + self.waiting.min(1))
@@ -65,7 +78,9 @@ impl Pace<'_> {
         loop {
             let mut trouble = Streak::default();
             let look = async || {
-                if self.supply.is_superseded(context).await? {
+                if let Some(supply) = self.supply
+                    && supply.is_superseded(context).await?
+                {
                     return Ok(Attempt::Done(Some(Ending::Superseded)));
                 }
                 let (why, is_going_well) = match turn().await? {
@@ -94,8 +109,13 @@ impl Pace<'_> {
     /// A post hook must end within Helm's time, so it leaves what is going well to the next run.
     pub(super) fn out_of_time(&self) -> Ending {
         Ending::Paused(format!(
-            "time ran out while {} was getting its new material; the next run carries on",
-            self.consumer.object()
+            "time ran out while {} was getting its new {}; the next run carries on",
+            self.consumer.object(),
+            if self.supply.is_some() {
+                "material"
+            } else {
+                "template"
+            }
         ))
     }
 }

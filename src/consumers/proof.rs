@@ -89,25 +89,14 @@ impl Expected {
         outcome: Result<Greeting, ProbeFailure>,
         now: Time,
     ) -> Finding {
-        let host = if target.host.contains(':') {
-            format!("[{}]", target.host)
-        } else {
-            target.host.clone()
+        let greeting = match outcome {
+            Ok(greeting) => greeting,
+            Err(failure) => return Finding::of(target, Some(failure)),
         };
-        let mut finding = Finding::blank(
-            &target.pod,
-            format!("{host}:{}", target.port),
-            target.port,
-            target.origin,
-        );
-        match outcome {
-            Ok(greeting) => {
-                self.judge_leaf(target, &greeting, now, &mut finding);
-                self.judge_list(greeting.accepts.as_deref(), &mut finding);
-                finding.served = Some(greeting.leaf);
-            }
-            Err(failure) => finding.defects.push(Defect::NoAnswer(failure)),
-        }
+        let mut finding = Finding::of(target, None);
+        self.judge_leaf(target, &greeting, now, &mut finding);
+        self.judge_list(greeting.accepts.as_deref(), &mut finding);
+        finding.served = Some(greeting.leaf);
         finding
     }
 
@@ -209,6 +198,19 @@ impl Expected {
 }
 
 impl Finding {
+    /// It says only whether the port has answered.
+    pub(super) fn of(target: &Target, failure: Option<ProbeFailure>) -> Self {
+        let endpoint = if target.host.contains(':') {
+            format!("[{}]:{}", target.host, target.port)
+        } else {
+            format!("{}:{}", target.host, target.port)
+        };
+        Self {
+            defects: Vec::from_iter(failure.map(Defect::NoAnswer)),
+            ..Self::blank(&target.pod, endpoint, target.port, target.origin)
+        }
+    }
+
     pub(super) fn blank(pod: &str, endpoint: String, port: u16, origin: Origin) -> Self {
         Self {
             pod: pod.to_owned(),

@@ -10,7 +10,7 @@ use super::eviction::{self, Step};
 use super::pace::{Ending, Pace, ProofWatch, Turn};
 use super::scene::Scene;
 use super::survey::Survey;
-use super::witness;
+
 use crate::clock::SECOND;
 use crate::cluster::lease::{Lease, LeaseError, Tenure};
 use crate::error::Result;
@@ -35,7 +35,7 @@ pub(super) async fn roll(
     survey: &mut Survey,
 ) -> Result<Ending> {
     let (cluster, address) = (pace.context.cluster()?, pace.consumer.lease());
-    let lease = Lease::new(cluster, &address).annotated(witness::annotations(pace.supply));
+    let lease = Lease::new(cluster, &address).annotated(pace.witness());
     let mut roll = Roll {
         pace,
         lease: &lease,
@@ -51,8 +51,7 @@ pub(super) async fn roll(
     let work = pace.run(
         || pace.limit(),
         async || {
-            let scene =
-                Scene::observe(pace.consumer, Some(&pace.supply.expected), pace.context).await?;
+            let scene = Scene::observe(pace.consumer, pace.probing(), pace.context).await?;
             let turn = roll.advance(&scene).await;
             *survey = scene.survey;
             turn
@@ -235,12 +234,12 @@ impl Roll<'_> {
             }
             evicted => evicted?,
         }
-        context.changed(
-            "restarted",
-            &pod,
-            "NewMaterial",
-            format!("evicted, for {object}"),
-        );
+        let reason = if self.pace.supply.is_some() {
+            "NewMaterial"
+        } else {
+            "NewTemplate"
+        };
+        context.changed("restarted", &pod, reason, format!("evicted, for {object}"));
         let stayed = scene
             .survey
             .pods
@@ -275,7 +274,9 @@ impl Roll<'_> {
 
 /// The Roles of the first release allow no eviction of a DaemonSet's pods.
 fn may_have_older_role(pace: &Pace<'_>) -> bool {
-    pace.consumer.object().kind.is(DAEMON_SET) && !pace.consumer.states_probes()
+    pace.consumer.object().kind.is(DAEMON_SET)
+        && !pace.consumer.states_probes()
+        && !pace.consumer.spec.replace_outdated
 }
 
 fn lacks_rules(pace: &Pace<'_>) -> Ending {

@@ -5,8 +5,7 @@ use tokio::time::Instant;
 use super::consumer::Consumer;
 use super::error::ConsumerError;
 use super::pods;
-use super::proof::Expected;
-use super::survey::Survey;
+use super::survey::{Probing, Survey};
 use crate::error::Result;
 use crate::lifecycle::{Context, GateStatus};
 use crate::objects::Workload;
@@ -15,15 +14,21 @@ pub(super) struct Scene {
     pub(super) workload: Workload,
     pub(super) survey: Survey,
     pub(super) gate: GateStatus,
+    pub(super) replaces_outdated: bool,
     /// The workload and its pods were read after this.
     pub(super) read_at: Instant,
 }
 
 impl Scene {
+    /// Whether a pod may come back with a staged template.
+    pub(super) fn may_take_template(&self) -> bool {
+        self.replaces_outdated && self.workload.is_on_delete()
+    }
+
     /// The gate is asked first, since it can be slow, and the pods must be as fresh as can be.
     pub(super) async fn observe(
         consumer: &Consumer,
-        expected: Option<&Expected>,
+        probing: Probing<'_>,
         context: &Context,
     ) -> Result<Self> {
         let object = consumer.object();
@@ -37,11 +42,12 @@ impl Scene {
         let read_at = Instant::now();
         let workload = pods::workload(context.cluster()?, object).await?;
         let workload = workload.ok_or_else(|| ConsumerError::Deleted(object.clone()))?;
-        let survey = Survey::take(consumer, Some(&workload), expected, context).await?;
+        let survey = Survey::take(consumer, Some(&workload), probing, context).await?;
         Ok(Self {
             workload,
             survey,
             gate,
+            replaces_outdated: consumer.spec.replace_outdated,
             read_at,
         })
     }

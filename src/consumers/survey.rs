@@ -25,21 +25,28 @@ pub(crate) struct Survey {
     pub(crate) must_be_reachable: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Probing<'a> {
+    Off,
+    /// Only whether each port answers.
+    Answers,
+    Against(&'a Expected),
+}
+
 impl Survey {
-    /// Lists the pods, and probes them if something is `expected` of them.
     pub(super) async fn take(
         consumer: &Consumer,
         workload: Option<&Workload>,
-        expected: Option<&Expected>,
+        probing: Probing<'_>,
         context: &Context,
     ) -> Result<Self> {
         let pods = pods::live(context.cluster()?, consumer.object(), workload).await?;
-        let Some(expected) = expected else {
+        if matches!(probing, Probing::Off) {
             return Ok(Self {
                 pods,
                 ..Self::default()
             });
-        };
+        }
         let (mut targets, mut findings) = stated_targets(consumer, &pods);
         if let Some(members) = &consumer.members
             && pods.iter().any(|pod| pod.ip().is_some())
@@ -57,11 +64,11 @@ impl Survey {
                 .iter()
                 .find(|pod| pod.name() == target.pod)
                 .map_or("", Pod::uid);
-            expected.judge(
-                target,
-                consumer.prober.probe(target, uid).await,
-                Time::now(),
-            )
+            let outcome = consumer.prober.probe(target, uid).await;
+            match probing {
+                Probing::Against(expected) => expected.judge(target, outcome, Time::now()),
+                Probing::Answers | Probing::Off => Finding::of(target, outcome.err()),
+            }
         };
         let probing = futures::stream::iter(&targets)
             .map(probe)

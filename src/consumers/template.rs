@@ -10,10 +10,10 @@ use super::error::ConsumerError;
 use super::eviction;
 use super::ledger::RESTART_ANNOTATION;
 use super::pace::{Ending, Pace, ProofWatch, Turn};
+use super::pods;
 use super::proof::Finding;
 use super::scene::Scene;
 use super::survey::Survey;
-use super::{pods, witness};
 use crate::error::Result;
 use crate::objects::readiness::{self, State};
 use crate::objects::{PatchType, PodFacts};
@@ -29,8 +29,7 @@ pub(super) async fn restart(
 ) -> Result<Ending> {
     let mut proof = ProofWatch::default();
     let turn = async || {
-        let scene =
-            Scene::observe(pace.consumer, Some(&pace.supply.expected), pace.context).await?;
+        let scene = Scene::observe(pace.consumer, pace.probing(), pace.context).await?;
         let annotations = scene
             .workload
             .template()
@@ -72,7 +71,7 @@ async fn start(pace: &Pace<'_>, scene: &Scene, mark: &str) -> Result<Turn> {
         return Ok(Turn::Ended(pace.out_of_time()));
     }
     let patch = json!({
-        "metadata": {"annotations": witness::annotations(pace.supply)},
+        "metadata": {"annotations": pace.witness()},
         "spec": {"template": {"metadata": {"annotations": {RESTART_ANNOTATION: mark}}}},
     });
     context

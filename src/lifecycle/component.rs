@@ -34,6 +34,11 @@ pub(crate) trait Component {
         self.status(context).await
     }
 
+    /// Where the plan and the cluster don't fit each other. Asked once every component has run.
+    async fn misfits(&self, _context: &Context) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     async fn destroy(&self, _context: &Context) -> Result<()> {
         Ok(())
     }

@@ -8,6 +8,8 @@ use crate::plan::Hook;
 pub(crate) struct Options {
     pub(crate) dry_run: bool,
     pub(crate) no_wait: bool,
+    /// The plan's `strict`.
+    pub(crate) strict: bool,
     pub(crate) hook: Option<Hook>,
     pub(crate) rotate: Option<Rotate>,
 }

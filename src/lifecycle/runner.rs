@@ -12,6 +12,7 @@ use super::options::Options;
 use super::report::{ComponentReport, Report};
 use crate::error::{Cause, Class, Error, Result};
 use crate::plan::Hook;
+use crate::prose::first_few;
 use crate::store::Store;
 
 /// One look should not hang for minutes on an API server that is away.
@@ -45,6 +46,12 @@ struct Unhealthy {
 }
 
 impl Cause for Unhealthy {}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the plan is strict, and doesn't fit the cluster: {}", first_few(.0.clone()))]
+struct DoesNotFit(Vec<String>);
+
+impl Cause for DoesNotFit {}
 
 pub(crate) struct Runner {
     verb: Verb,
@@ -105,8 +112,46 @@ impl Runner {
         }
     }
 
-    /// Stops at the first failure, except that a look goes on to the end.
     pub(crate) async fn run(&self) -> Result<()> {
+        let outcome = self.run_all().await;
+        let is_deployed = self.verb == Verb::Deploy
+            && self.options.hook != Some(Hook::Pre)
+            && !self.options.dry_run;
+        if self.verb == Verb::Status || is_deployed && outcome.is_ok() {
+            return outcome.and(self.check_fit().await);
+        }
+        outcome
+    }
+
+    async fn check_fit(&self) -> Result<()> {
+        let is_strict = self.options.strict
+            && (self.verb == Verb::Status || self.options.hook == Some(Hook::Post));
+        let mut outcome = Ok(());
+        for (entry, context) in self.steps.iter().filter(|(entry, _)| entry.skip.is_none()) {
+            let misfits = entry
+                .component
+                .misfits(context)
+                .await
+                .unwrap_or_else(|error| {
+                    tracing::debug!("{}: cannot tell whether the plan fits: {error}", entry.name);
+                    Vec::new()
+                });
+            for misfit in &misfits {
+                context.warn(misfit.clone());
+            }
+            if is_strict && !misfits.is_empty() {
+                let error = Error::from(DoesNotFit(misfits));
+                context
+                    .report()
+                    .healthy(false, "DoesNotFit", error.to_string());
+                outcome = outcome.and(Err(error.in_component(&entry.name)));
+            }
+        }
+        outcome
+    }
+
+    /// Stops at the first failure, except that a look goes on to the end.
+    async fn run_all(&self) -> Result<()> {
         let mut order: Vec<usize> = (0..self.steps.len()).collect();
         if matches!(self.verb, Verb::Destroy | Verb::WaitDeleted) {
             order.reverse();

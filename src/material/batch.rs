@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use futures::StreamExt;
 
 use super::error::MaterialError;
+use super::keep;
 use super::owner::{BUNDLES, NAMESPACES, OWNER};
 use super::snapshot::Snapshot;
 use crate::cluster::CONCURRENCY;
@@ -76,6 +77,11 @@ impl<G> Write<G> {
                     "its data is valid, and stays as it is".to_owned(),
                 ));
             }
+        } else if keep::MARKS.into_iter().any(changes) {
+            self.reasons.push((
+                "Kept",
+                "it is marked so that Helm and Argo CD don't delete it".to_owned(),
+            ));
         } else if !self.edit.labels.is_empty()
             || self.edit.annotations.keys().any(|name| name != NAMESPACES)
         {

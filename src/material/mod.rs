@@ -3,6 +3,7 @@
 
 mod batch;
 mod error;
+pub(crate) mod keep;
 pub(crate) mod owner;
 mod snapshot;
 mod state;

@@ -144,6 +144,24 @@ impl Workload {
     }
 
     /// Whether a pod gets a new template only when someone deletes it.
+    pub(crate) fn first_ordinal(&self) -> i32 {
+        match &self.body {
+            Body::StatefulSet(spec, _) => spec
+                .ordinals
+                .as_ref()
+                .and_then(|ordinals| ordinals.start)
+                .unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    /// The names of a StatefulSet's pods.
+    pub(crate) fn ordinal_pods(&self) -> impl Iterator<Item = String> {
+        let start = self.first_ordinal();
+        (start..start.saturating_add(self.desired_pods()))
+            .map(|ordinal| format!("{}-{ordinal}", self.name()))
+    }
+
     pub(crate) fn is_on_delete(&self) -> bool {
         let strategy = match &self.body {
             Body::StatefulSet(spec, _) => spec

@@ -83,6 +83,7 @@ fn check(
         probes,
         reload_timeout: reload_timeout.unwrap_or(DEFAULT_RELOAD_TIMEOUT),
         refresh: entry.refresh.unwrap_or(false),
+        replace_outdated: false,
     })
 }
 
@@ -99,7 +100,7 @@ pub(super) fn gate(name: &str, scope: &Scope<'_>) -> Result<String, String> {
     names::label(name)
 }
 
-fn component<'a>(name: &str, scope: &Scope<'a>) -> Option<&'a format::Component> {
+pub(super) fn component<'a>(name: &str, scope: &Scope<'a>) -> Option<&'a format::Component> {
     let mut all = scope.file.components.iter().map(|(_, component)| component);
     all.find(|component| {
         component

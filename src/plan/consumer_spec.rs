@@ -14,6 +14,8 @@ pub(crate) struct ConsumerSpec {
     pub(crate) probes: Vec<ProbeSpec>,
     pub(crate) reload_timeout: Duration,
     pub(crate) refresh: bool,
+    /// Whether a pod may come back with a staged template.
+    pub(crate) replace_outdated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

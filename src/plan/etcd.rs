@@ -2,10 +2,10 @@
 
 use super::field::{At, Checked};
 use super::format;
-use super::members::{self, Members};
+use super::members::{self, MemberSets, Members};
 use super::pki::shared;
 use super::scope::Scope;
-use crate::objects::kind::{SECRET, STATEFUL_SET};
+use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 
 const CLIENT_PORT: u16 = 2379;
@@ -14,13 +14,19 @@ pub(crate) struct EtcdSpec {
     /// Host and port of each member.
     pub(crate) endpoints: Vec<(String, u16)>,
     /// The members' StatefulSet, if the plan names it.
-    pub(crate) stateful_set: Option<Address>,
+    pub(crate) members: MemberSets,
     pub(crate) client_secret: Address,
     pub(crate) ca_secret: Address,
     pub(crate) cert_key: String,
     pub(crate) key_key: String,
     pub(crate) bundle_key: String,
     pub(crate) auth: AuthSpec,
+}
+
+impl EtcdSpec {
+    pub(crate) fn stateful_set(&self) -> Option<&Address> {
+        self.members.keys().next()
+    }
 }
 
 #[derive(Default)]
@@ -52,14 +58,13 @@ pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked
         .map_or_else(|| client_secret.clone(), secret);
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
     let endpoints = endpoints(entry, at, scope)?;
-    let set = entry
-        .members
-        .as_ref()
-        .and_then(|members| members.stateful_set.get());
+    let mut members = MemberSets::new();
+    if let Some(stated) = &entry.members {
+        Members::check(stated, &at.field("members"))?.add_to(&mut members, &scope.namespace);
+    }
     Ok(EtcdSpec {
         endpoints,
-        stateful_set: set
-            .map(|name| Address::new(STATEFUL_SET, &scope.namespace, &name.to_ascii_lowercase())),
+        members,
         client_secret,
         ca_secret,
         cert_key,

@@ -29,6 +29,10 @@ sections! {
         name: Text,
         /// The namespace, unless `--namespace`, a component or an object names another.
         namespace: Text,
+        /// A plan that doesn't fit the cluster fails the post hook and `status`.
+        strict: Option<bool>,
+        /// When `deploy` runs again, as a CronJob's schedule. Lifetimes are checked against it.
+        schedule: Text,
         components: List<Component>,
     }
 
@@ -93,6 +97,8 @@ sections! {
         generation: Option<u64>,
         /// The least time between the phases of a rotation. Default: 24h.
         overlap: Text,
+        /// `refuse` (default), or `rotate` to replace in phases a CA whose key keystrap never held.
+        if_missing: Text,
     }
 
     struct Certificate needs ["secretName"] {
@@ -208,6 +214,10 @@ sections! {
         objects: List<Text>,
         /// A label selector over StatefulSets, Deployments and DaemonSets.
         selector: Text,
+        /// Evicts the pods that run an old template, in those of the `objects` whose strategy is OnDelete.
+        replace_outdated: Option<bool>,
+        /// With replaceOutdated: the component that must be healthy before each pod goes.
+        gate: Text,
     }
 
     /// An etcd cluster's health and authentication.
@@ -291,6 +301,8 @@ sections! {
     /// Version hooks, run from inside a chart's own upgrade.
     struct Migration needs ["release"] {
         release: Text,
+        /// Where Helm's records lie, as with Flux's field of this name. Default: the component's namespace.
+        storage_namespace: Text,
         hooks: List<VersionHook>,
     }
 

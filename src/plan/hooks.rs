@@ -15,7 +15,7 @@ use crate::objects::{ObjectRef, names};
 
 pub(crate) struct MigrationSpec {
     pub(crate) release: String,
-    pub(crate) namespace: String,
+    pub(crate) storage_namespace: String,
     pub(crate) hooks: Vec<VersionHook>,
 }
 
@@ -65,7 +65,10 @@ pub(super) fn check_migration(
     }
     Ok(MigrationSpec {
         release: at.field("release").required(&entry.release, release_name)?,
-        namespace: scope.namespace.clone(),
+        storage_namespace: at
+            .field("storageNamespace")
+            .optional(&entry.storage_namespace, names::label)?
+            .unwrap_or_else(|| scope.namespace.clone()),
         hooks: check(&entry.hooks, at.field("hooks"), scope)?,
     })
 }
@@ -176,6 +179,10 @@ fn action(entry: &format::Action, at: &At, scope: &Scope<'_>) -> Checked<Action>
                     .problem("must be a map, or for `type: json` a list of operations")),
             }
         }
+        (None, None, None, Some(wait)) if wait.replace_outdated == Some(true) => Err(at
+            .field("wait")
+            .field("replaceOutdated")
+            .problem("is for a rollout component: a hook only waits")),
         (None, None, None, Some(wait)) => Ok(Action::Wait(rollout::check(
             wait,
             &at.field("wait"),

@@ -1,12 +1,19 @@
 //! The DNS names of a StatefulSet's pods and of Services.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::field::{At, Checked, Text};
 use super::format;
-use crate::objects::names;
+use crate::objects::kind::STATEFUL_SET;
+use crate::objects::{Address, names};
 
 const MAX_REPLICAS: u32 = 1000;
 
+/// The pods that a component expects of each StatefulSet.
+pub(crate) type MemberSets = BTreeMap<Address, BTreeSet<String>>;
+
 pub(super) struct Members {
+    set: String,
     pub(super) pods: Vec<String>,
     pub(super) service: String,
 }
@@ -33,8 +40,14 @@ impl Members {
             pods: (start..start + u64::from(replicas))
                 .map(|ordinal| format!("{set}-{ordinal}"))
                 .collect(),
+            set,
             service,
         })
+    }
+
+    pub(super) fn add_to(self, sets: &mut MemberSets, namespace: &str) {
+        let address = Address::new(STATEFUL_SET, namespace, &self.set);
+        sets.entry(address).or_default().extend(self.pods);
     }
 }
 

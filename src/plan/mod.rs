@@ -19,6 +19,7 @@ mod pki;
 mod pki_spec;
 mod release;
 mod rollout;
+mod schedule;
 mod scope;
 pub(crate) mod text;
 pub(crate) mod values;
@@ -38,6 +39,7 @@ pub(crate) use chart::ChartRef;
 pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
+pub(crate) use members::MemberSets;
 pub(crate) use pki_spec::{
     AuthoritySpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec,
     Template, TrustSpec,
@@ -66,6 +68,7 @@ impl Cause for PlanError {
 
 pub(crate) struct Plan {
     pub(crate) name: String,
+    pub(crate) strict: bool,
     pub(crate) components: Vec<ComponentSpec>,
     /// What is allowed, but probably not meant.
     pub(crate) warnings: Vec<String>,
@@ -88,9 +91,11 @@ pub(crate) enum Body {
 }
 
 impl Body {
+    /// The workloads that it restarts.
     pub(crate) fn consumers(&self) -> &[ConsumerSpec] {
         match self {
             Self::Pki(pki) => &pki.consumers,
+            Self::Rollout(rollout) => &rollout.replaced,
             _ => &[],
         }
     }
@@ -159,9 +164,18 @@ impl Draft {
             folder: &self.folder,
             namespace: String::new(),
             file,
+            schedule: None,
             claims: claims::Claims::default(),
             warnings: Vec::new(),
         };
+        // The API server has the last word on a schedule.
+        match at
+            .field("schedule")
+            .optional(&file.schedule, schedule::Schedule::parse)
+        {
+            Ok(schedule) => scope.schedule = schedule,
+            Err(problem) => scope.warnings.push(problem),
+        }
         let mut components: Vec<ComponentSpec> = Vec::new();
         for (at, entry) in at.field("components").each(&file.components) {
             scope.namespace = at
@@ -176,6 +190,7 @@ impl Draft {
             }
             components.push(component);
         }
+        share_restart_rules(&mut components);
         let warnings = scope
             .warnings
             .iter()
@@ -183,9 +198,32 @@ impl Draft {
             .collect();
         Ok(Plan {
             name,
+            strict: file.strict.unwrap_or(false),
             components,
             warnings,
         })
+    }
+}
+
+/// A workload that is a consumer, and whose outdated pods are replaced too, rolls by the rules of both.
+fn share_restart_rules(components: &mut [ComponentSpec]) {
+    let (mut consumers, mut replaced) = (Vec::new(), Vec::new());
+    for component in components {
+        match &mut component.body {
+            Body::Pki(pki) => consumers.extend(&mut pki.consumers),
+            Body::Rollout(rollout) => replaced.extend(&mut rollout.replaced),
+            _ => {}
+        }
+    }
+    for workload in replaced {
+        for consumer in consumers
+            .iter_mut()
+            .filter(|consumer| consumer.object == workload.object)
+        {
+            consumer.replace_outdated = true;
+            consumer.gate = consumer.gate.take().or_else(|| workload.gate.clone());
+            workload.probes.extend(consumer.probes.iter().cloned());
+        }
     }
 }
 

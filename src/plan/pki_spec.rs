@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::consumer_spec::ConsumerSpec;
+use super::members::MemberSets;
+use super::schedule::Schedule;
 use crate::clock::DAY;
 use crate::objects::Address;
 use crate::x509::{AltName, Identity, KeySpec, Subject};
@@ -18,6 +20,8 @@ pub(crate) struct PkiSpec {
     pub(crate) leaves: Vec<LeafSpec>,
     pub(crate) trust: Vec<TrustSpec>,
     pub(crate) consumers: Vec<ConsumerSpec>,
+    pub(crate) members: MemberSets,
+    pub(crate) schedule: Option<Schedule>,
     pub(crate) delete_on_destroy: bool,
 }
 
@@ -45,6 +49,8 @@ pub(crate) struct AuthoritySpec {
     pub(crate) external: bool,
     pub(crate) generation: u64,
     pub(crate) overlap: Duration,
+    /// `ifMissing: rotate`.
+    pub(crate) takes_over: bool,
 }
 
 impl AuthoritySpec {

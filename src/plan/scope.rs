@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use super::claims::Claims;
 use super::field::{self, At, Checked};
 use super::format;
+use super::schedule::Schedule;
 use crate::objects::names;
 
 pub(super) struct Scope<'a> {
     pub(super) folder: &'a Path,
     pub(super) namespace: String,
     pub(super) file: &'a format::PlanFile,
+    pub(super) schedule: Option<Schedule>,
     pub(super) claims: Claims,
     pub(super) warnings: Vec<field::Problem>,
 }

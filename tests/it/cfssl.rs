@@ -6,7 +6,7 @@ use testbed::{Namespace, repo, text};
 
 use crate::fixtures::*;
 
-fn write_config(namespace: &Namespace) {
+pub(crate) fn write_config(namespace: &Namespace) {
     let profile = |usages: &[&str]| json!({"expiry": "8760h", "usages": ([&["signing", "key encipherment"], usages].concat())});
     let profiles = json!({"both": profile(&["server auth", "client auth"]), "client": profile(&["client auth"]), "brief": {"expiry": "90m", "usages": ["digital signature", "server auth"]}});
     namespace.write(
@@ -16,7 +16,7 @@ fn write_config(namespace: &Namespace) {
 }
 
 /// Has cfssl make `NAME.pem` and `NAME-key.pem`: a CA, or with a profile a leaf of `ca.pem`.
-fn cfssl(namespace: &Namespace, name: &str, request: Value, profile: &str) {
+pub(crate) fn cfssl(namespace: &Namespace, name: &str, request: Value, profile: &str) {
     namespace.write(&format!("{name}.json"), request.to_string());
     let how = if profile.is_empty() {
         "-initca".to_owned()
@@ -280,4 +280,24 @@ fn the_kamaji_plan_issues_and_renews_under_the_role_of_those_charts() {
     namespace.set_ready("etcd-0", true);
     account.keystrap("deploy --only certs,members").ok();
     assert_eq!(account.keystrap("rotate").ok().changes().len(), 2);
+}
+
+#[test]
+fn a_role_without_patch_adopts_nothing_and_the_error_names_the_verb() {
+    let namespace = Namespace::create();
+    use_example(&namespace, "kamaji");
+    let account = namespace.account("kamaji");
+    account.grant(&KAMAJI_ROLE.replace("[get, patch, delete]", "[get, delete]"));
+    account.keystrap("deploy --hook pre").ok();
+    namespace
+        .kubectl("annotate secrets --all keystrap/owner- keystrap/state-")
+        .ok();
+    let before = namespace.secrets();
+    account
+        .keystrap("deploy --hook pre --timeout 5s")
+        .run()
+        .exits(1)
+        .says("patch")
+        .says("etcd-certs");
+    assert!(namespace.secrets() == before);
 }

@@ -57,14 +57,28 @@ components:
     pki:
       deletionPolicy: Delete
       authority: {secretName: ca, namespace: vault}
-      certificates: [{secretName: a, namespace: apps, profile: client, commonName: a}]
+      certificates: [{secretName: a, namespace: apps, profile: client, members: {statefulSet: ring, replicas: 1}}]
       trust: [{object: cm/roots, namespace: apps}, {object: crd/widgets.example.com}, {object: apiservice/v1.example.com}]
       consumers: [{object: sts/db, gate: db}, {object: ds/agent, namespace: apps}, {object: deploy/plain}, {object: deploy/theirs, restartOn: Never, refresh: true, namespace: other}]
   - {name: outside, pki: {authority: {secretName: corporate, external: true}, certificates: [{secretName: b, profile: client, commonName: b}]}}
   - {name: some, namespace: apps, rollout: {objects: [job/a, widgets.example.com/a, crd/widgets.example.com]}}
   - {name: many, rollout: {selector: a=b}}
   - {name: db, etcd: {endpoints: ['https://db'], clientSecret: root, caSecret: roots}}
-  - {name: move, migration: {release: app, hooks: [{version: 1, before: [{delete: {kind: deploy, selector: a=b}}], after: [{wait: {objects: [deploy/a]}}]}]}}
+  - {name: roll, namespace: no, rollout: {objects: [sts/a, ds/b, deploy/c], replaceOutdated: true, gate: db}}
+  - {name: still, namespace: y, rollout: {objects: [sts/a], replaceOutdated: false}}
+  - name: 010
+    namespace: 0x1f
+    pki:
+      authority: {commonName: &name 1e3, secretName: *name, external: False, secretTemplate: {annotations: {a: \"name: no, 1\"}}}
+      certificates:
+        - secretName: 010 # octal
+          profile: client
+          members: {statefulSet: off, replicas: 1}
+        - {secretName: 1.10, namespace: 007, profile: client, commonName: a}
+        - {secretName: no, profile: client, commonName: a}
+        - {secretName: true, profile: client, commonName: a}
+      consumers: [{object: deploy/1.10, refresh: false}]
+  - {name: move, migration: {release: app, storageNamespace: flux, hooks: [{version: 1, before: [{delete: {kind: deploy, selector: a=b}}], after: [{wait: {objects: [deploy/a]}}]}]}}
 ";
     let examples = [
         "etcd",
@@ -77,17 +91,21 @@ components:
     ]
     .map(|name| fs::read_to_string(repo(&format!("examples/{name}.yaml"))).unwrap());
     for plan in examples.iter().map(String::as_str).chain([everything]) {
-        for (cleans_up, with) in [(false, ""), (true, "--with destroy")] {
+        let rendered = render(&json!({"plan": plan, "cleanup": {"enabled": true}}));
+        for (account, with) in [
+            ("app-keystrap-hook", ""),
+            ("app-keystrap-clean", "--with destroy"),
+        ] {
             let printed = keystrap()
                 .line("rbac -f - -n home --service-account a")
                 .line(with)
                 .stdin(plan)
                 .ok()
                 .stdout;
-            let rendered = render(&json!({"plan": plan, "cleanup": {"enabled": cleans_up}}));
-            let of_hooks = rendered.iter().filter(|object| {
-                text(&object["metadata"]["name"]).starts_with("app-keystrap-hook")
-            });
+
+            let of_hooks = rendered
+                .iter()
+                .filter(|object| text(&object["metadata"]["name"]).starts_with(account));
             assert_eq!(
                 grants(of_hooks),
                 grants(documents(&printed).iter()),
@@ -134,7 +152,10 @@ fn by_default_hooks_end_within_helms_time_without_sidecars_or_clean_up() {
             jobs.iter()
                 .map(|job| text(&job["metadata"]["annotations"]["helm.sh/hook"]))
         ),
-        ["post-install,post-upgrade", "pre-install,pre-upgrade"]
+        [
+            "post-install,post-upgrade,post-rollback",
+            "pre-install,pre-upgrade,pre-rollback"
+        ]
     );
     for job in jobs {
         assert!(job["spec"]["activeDeadlineSeconds"].as_u64().unwrap() < 300);
@@ -160,6 +181,7 @@ fn a_plan_may_be_a_map_text_or_json_with_templates_in_it() {
         json!(yaml),
         json!(format!("# mine\n---\n{yaml}")),
         json!(json),
+        json!(format!("\n    # indented\n    {yaml}\n    strict: no\r\n")),
     ] {
         let rendered = render(&json!({"plan": plan}));
         let stored = text(
@@ -211,4 +233,130 @@ fn a_misspelt_value_is_refused() {
             .exits(1)
             .says("imgae");
     }
+}
+
+fn of_kind<'a>(rendered: &'a [Value], kind: &str) -> &'a Value {
+    rendered
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap()
+}
+
+#[test]
+fn the_usual_values_reach_every_object_and_pod() {
+    let (volume, mount) = (
+        json!({"name": "more", "emptyDir": {}}),
+        json!({"name": "more", "mountPath": "/more"}),
+    );
+    let mut values = json!({"extraVolumes": [volume], "extraVolumeMounts": [mount], "imagePullSecrets": [{"name": "own"}], "image": {"registry": "unused.example"}});
+    values["keystrap"] = values.clone();
+    values["keystrap"]["cleanup"] = json!({"enabled": true});
+    values["global"] = json!({"imageRegistry": "mirror.example:5000/", "imagePullSecrets": ["bare", {"name": "own"}]});
+    values["commonLabels"] = json!({"team": "010", "app.kubernetes.io/name": "theirs"});
+    values["commonAnnotations"] = json!({"note": "a: b"});
+    for helm in HELMS {
+        let rendered = documents(&template(helm, &repo("charts/etcd"), &values).ok().stdout);
+        let pods = [
+            ("StatefulSet", "/spec/template", "coreos/etcd:v3.5.33"),
+            ("Job", "/spec/template", "keystrap:0.1.0"),
+            (
+                "CronJob",
+                "/spec/jobTemplate/spec/template",
+                "keystrap:0.1.0",
+            ),
+        ]
+        .map(|(kind, path, image)| (of_kind(&rendered, kind).pointer(path).unwrap(), image));
+        for object in rendered.iter().chain(pods.map(|(pod, _)| pod)) {
+            let (labels, annotations) = (
+                &object["metadata"]["labels"],
+                &object["metadata"]["annotations"],
+            );
+            assert!(
+                labels["team"] == "010"
+                    && labels["app.kubernetes.io/name"] != "theirs"
+                    && annotations["note"] == "a: b",
+                "{object}"
+            );
+        }
+        for (pod, image) in pods {
+            let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
+            assert_eq!(container["image"], format!("mirror.example:5000/{image}"));
+            assert_eq!(
+                spec["imagePullSecrets"],
+                json!([{"name": "bare"}, {"name": "own"}])
+            );
+            assert!(
+                items(&spec["volumes"]).contains(&volume)
+                    && items(&container["volumeMounts"]).contains(&mount)
+            );
+        }
+    }
+}
+
+#[test]
+fn on_openshift_etcds_pods_name_no_ids() {
+    for (flags, has_ids) in [
+        ("", true),
+        ("-a security.openshift.io/v1", false),
+        ("--set openShift=true", false),
+        ("-a security.openshift.io/v1 --set openShift=false", true),
+    ] {
+        let rendered = documents(
+            &template("helm", &repo("charts/etcd"), &json!({}))
+                .line(flags)
+                .ok()
+                .stdout,
+        );
+        let security =
+            &of_kind(&rendered, "StatefulSet")["spec"]["template"]["spec"]["securityContext"];
+        assert_eq!(
+            ["runAsUser", "runAsGroup", "fsGroup"].map(|id| security[id].is_number()),
+            [has_ids; 3],
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn etcds_values_mean_the_same_at_the_top_and_under_global() {
+    let settings = json!({
+        "fullnameOverride": "db", "replicas": 5, "clusterDomain": "k.example", "privateKey": {"algorithm": "RSA"}, "authority": {"generation": 2_000_000},
+        "certificate": {"duration": "90d"}, "extraDnsNames": ["a"], "auth": false, "clients": [{"name": "app"}], "roles": [{"name": "r"}], "deletionPolicy": "Delete",
+    });
+    let [top, global] = [settings.clone(), json!({"global": {"etcd": settings}})]
+        .map(|values| template("helm", &repo("charts/etcd"), &values).ok().stdout);
+    assert_eq!(top, global);
+    let rendered = documents(&top);
+    let plan = text(&of_kind(&rendered, "ConfigMap")["data"]["plan.yaml"]);
+    keystrap().line("validate -f -").stdin(plan).ok();
+    assert_eq!(
+        documents(plan)[0]["components"][2]["etcd"]["auth"]["enabled"],
+        false
+    );
+}
+
+#[test]
+fn under_argo_cd_clean_up_has_its_own_objects_and_the_plan_an_ordinary_one() {
+    let values = json!({"plan": fs::read_to_string(repo("examples/mtls.yaml")).unwrap(), "cleanup": {"enabled": true}, "renewal": {"enabled": false}});
+    let rendered = documents(
+        &template("helm", &repo("charts/keystrap"), &values)
+            .line("-a batch/v1/Job")
+            .ok()
+            .stdout,
+    );
+    let with = |is_wanted: fn(&str) -> bool| {
+        let objects = rendered
+            .iter()
+            .filter(|object| is_wanted(text(&object["metadata"]["annotations"]["helm.sh/hook"])));
+        BTreeSet::from_iter(objects.map(|object| text(&object["metadata"]["name"])))
+    };
+    assert_eq!(
+        with(|events| events == "post-delete"),
+        BTreeSet::from(["app-keystrap-clean", "app-keystrap-cleanup"])
+    );
+    assert_eq!(
+        with(|events| events.contains("post-delete")),
+        with(|events| events == "post-delete")
+    );
+    assert_eq!(with(str::is_empty), BTreeSet::from(["app-keystrap-plan"]));
 }

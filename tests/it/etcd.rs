@@ -1,5 +1,8 @@
 //! The `etcd` component, on the example plan's certificates.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use serde_json::json;
 use testbed::etcd::Etcd;
 
@@ -105,4 +108,13 @@ fn health_names_a_wrong_member_count_and_an_alarm() {
         .exits(1)
         .says("space exceeded");
     etcd.keystrap("status").run().exits(1).says("NOSPACE");
+    let pod = etcd.namespace.get("pods/etcd-0").unwrap();
+    let path = testbed::text(&pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]);
+    let answer = |path: &str| {
+        let mut socket =
+            TcpStream::connect((etcd.node.slot("etcd-0").address.unwrap(), 2381)).unwrap();
+        write!(socket, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        std::io::read_to_string(socket).unwrap()[9..12].to_owned()
+    };
+    assert_eq!([path, "/health"].map(answer), ["200", "503"]);
 }

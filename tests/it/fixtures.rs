@@ -267,3 +267,31 @@ pub(crate) fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, each: im
         }
     });
 }
+
+/// Makes a chart of this repository a dependency of the chart in `folder`, with further fields such as an alias.
+pub(crate) fn depend(folder: &std::path::Path, chart: &std::path::Path, more: &str) {
+    let name = chart.file_name().unwrap();
+    fs::create_dir_all(folder.join("charts")).unwrap();
+    std::os::unix::fs::symlink(chart, folder.join("charts").join(name)).unwrap();
+    let mut text = fs::read_to_string(folder.join("Chart.yaml")).unwrap();
+    if !text.contains("dependencies:") {
+        text += "\ndependencies:\n";
+    }
+    text += &format!("  - {{name: {}, version: '*', {more}}}\n", name.display());
+    fs::write(folder.join("Chart.yaml"), text).unwrap();
+}
+
+/// A template that includes keystrap with a plan of these components.
+pub(crate) fn including(components: &str) -> String {
+    format!(
+        "{{{{- define \"plan\" }}}}\ncomponents:\n{components}\n{{{{- end }}}}
+{{{{ include \"keystrap.resources\" (dict \"context\" $ \"plan\" (include \"plan\" $)) }}}}\n"
+    )
+}
+
+/// The chart `app`, of this template and on keystrap.
+pub(crate) fn chart_on_keystrap(namespace: &Namespace, template: &str) {
+    let _ = fs::remove_dir_all(namespace.path("app"));
+    chart(namespace, "app", "2.0.0", template);
+    depend(&namespace.path("app"), &repo("charts/keystrap"), "");
+}

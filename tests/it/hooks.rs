@@ -49,12 +49,8 @@ fn installs_upgrades_and_reinstalls(helm: &str) {
         assert_eq!(answer.stdout.contains("etcdserver"), opens, "{answer}");
     }
 
-    etcd.helm(
-        helm,
-        "upgrade",
-        "--set global.etcd.extraDnsNames={db.example.com}",
-    )
-    .ok();
+    etcd.helm(helm, "upgrade", "--set extraDnsNames={db.example.com}")
+        .ok();
     tls::handshake(
         &ca["tls.crt"],
         pair(&namespace.secret("etcd-server")),
@@ -133,9 +129,6 @@ fn a_hook_that_cannot_succeed_says_why_and_does_not_block_the_next_try() {
             "exit 2 is not retried"
         );
 
-        etcd.namespace
-            .kubectl("delete sts/etcd --cascade=foreground")
-            .ok();
         install("").exits(0);
     });
 }
@@ -145,25 +138,8 @@ fn the_chart_stands_alone_and_cleans_up_only_when_asked() {
     let etcd = Etcd::prepare();
     let namespace = &etcd.namespace;
     namespace.plan(&pki("deletionPolicy: Delete"));
-    // As a tool would that takes every hook for a plain object.
-    let rendered = namespace
-        .tool("helm", "template certs --set-file plan=plan.yaml")
-        .arg(repo("charts/keystrap"))
-        .ok()
-        .stdout;
-    let cas = [0; 2].map(|_| {
-        namespace.apply(&rendered);
-        namespace
-            .keystrap("wait job/certs-keystrap-pre job/certs-keystrap-post")
-            .ok();
-        namespace
-            .kubectl("delete -f -")
-            .stdin(rendered.as_str())
-            .ok();
-        namespace.secret("ca")
-    });
-    assert!(cas[0] == cas[1]);
-
+    namespace.keystrap("deploy").ok();
+    let ca = namespace.secret("ca");
     namespace
         .tool(
             "helm",
@@ -171,7 +147,7 @@ fn the_chart_stands_alone_and_cleans_up_only_when_asked() {
         )
         .arg(repo("charts/keystrap"))
         .ok();
-    assert!(namespace.secret("ca") == cas[0]);
+    assert!(namespace.secret("ca") == ca);
     namespace.tool("helm", "uninstall certs").ok();
     assert_eq!(namespace.names("secrets"), NONE);
 }

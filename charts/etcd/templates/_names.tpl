@@ -1,7 +1,6 @@
-{{/* Also called from the subchart, so it may use only .Release and global values. */}}
 {{- define "etcd.fullname" -}}
 {{- $name := ternary .Release.Name (printf "%s-etcd" .Release.Name) (contains "etcd" .Release.Name) -}}
-{{- .Values.global.etcd.fullnameOverride | default $name | replace "." "-" | trunc 52 | trimSuffix "-" -}}
+{{- (include "etcd.settings" . | fromJson).fullnameOverride | default $name | replace "." "-" | trunc 52 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "etcd.selector" -}}
@@ -12,11 +11,14 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "etcd.metadata" -}}
 namespace: {{ .Release.Namespace | quote }}
 labels:
-  {{- include "etcd.selector" . | nindent 2 }}
-  app.kubernetes.io/managed-by: {{ .Release.Service }}
+  {{- toYaml (merge (include "etcd.selector" . | fromYaml) (dict "app.kubernetes.io/managed-by" .Release.Service) (.Values.commonLabels | default dict)) | nindent 2 }}
+{{- with .Values.commonAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end -}}
 
 {{/* What follows a pod's name in its full DNS name. */}}
 {{- define "etcd.domain" -}}
-{{ include "etcd.fullname" . }}.{{ .Release.Namespace }}.svc.{{ trimSuffix "." .Values.global.etcd.clusterDomain }}
+{{ include "etcd.fullname" . }}.{{ .Release.Namespace }}.svc.{{ trimSuffix "." (include "etcd.settings" . | fromJson).clusterDomain }}
 {{- end -}}

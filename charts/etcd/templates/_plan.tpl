@@ -1,6 +1,8 @@
-{{/* keystrap's plan. It is rendered inside the subchart. */}}
-{{- define "etcd.plan" -}}
-{{- $etcd := .Values.global.etcd -}}
+{{/* `--reuse-values` can bring a `keystrap.plan` that names this. It is empty, so that the plan below counts. */}}
+{{- define "etcd.plan" }}{{ end -}}
+
+{{- define "etcd.keystrapPlan" -}}
+{{- $etcd := include "etcd.settings" . | fromJson -}}
 {{- $name := include "etcd.fullname" . -}}
 {{- $members := dict "statefulSet" $name "service" $name "replicas" (int $etcd.replicas) -}}
 {{- /* Only this common name opens the peer port. etcd dials its own client port with the server's certificate, hence that profile. */ -}}
@@ -31,7 +33,7 @@ components:
       consumers:
         - {object: statefulset/{{ $name }}, restartOn: trust, gate: db}
   - name: members
-    rollout: {objects: [statefulset/{{ $name }}]}
+    rollout: {objects: [statefulset/{{ $name }}], replaceOutdated: true, gate: db}
   - name: db
     etcd:
       members: {{ toJson $members }}

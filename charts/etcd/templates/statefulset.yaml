@@ -1,13 +1,18 @@
 {{- $name := include "etcd.fullname" . }}
+{{- $replicas := int (include "etcd.settings" . | fromJson).replicas }}
 {{- $domain := include "etcd.domain" . }}
 {{- $address := ternary "[$(POD_IP)]" "$(POD_IP)" .Values.ipv6 }}
 {{- $peers := list }}
-{{- range until (int .Values.global.etcd.replicas) }}
+{{- range until $replicas }}
 {{- $peers = append $peers (printf "%s-%d=https://%s-%d.%s:2380" $name . $name . $domain) }}
 {{- end }}
 {{- $selector := include "etcd.selector" . | fromYaml }}
 {{- $spread := dict "weight" 100 "podAffinityTerm" (dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $selector)) }}
 {{- $affinity := .Values.affinity | default (dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $spread))) }}
+{{- $security := .Values.podSecurityContext | default dict }}
+{{- if ternary (.Values.openShift | default false) (.Capabilities.APIVersions.Has "security.openshift.io/v1") (kindIs "bool" .Values.openShift) }}
+{{- $security = omit $security "runAsUser" "runAsGroup" "fsGroup" }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -15,17 +20,23 @@ metadata:
   {{- include "etcd.metadata" . | nindent 2 }}
 spec:
   serviceName: {{ quote $name }}
-  replicas: {{ int .Values.global.etcd.replicas }}
+  replicas: {{ $replicas }}
   {{- /* No member is ready before a quorum has formed, so they must start together. */}}
   podManagementPolicy: Parallel
+  {{- if include "etcd.isRolledByKeystrap" . }}
+  {{- /* The controller would stop a member while another is down. The null clears what the API server has defaulted. */}}
+  updateStrategy: {type: OnDelete, rollingUpdate: null}
+  {{- else }}
+  updateStrategy: {type: RollingUpdate}
+  {{- end }}
   selector:
     matchLabels:
       {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- toYaml (merge (deepCopy $selector) (.Values.podLabels | default dict)) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+        {{- toYaml (merge (deepCopy $selector) (.Values.podLabels | default dict) (.Values.commonLabels | default dict)) | nindent 8 }}
+      {{- with merge dict (.Values.podAnnotations | default dict) (.Values.commonAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -33,14 +44,14 @@ spec:
       automountServiceAccountToken: false
       {{- /* A Service named etcd would set ETCD_* variables, which etcd reads as flags. */}}
       enableServiceLinks: false
-      {{- range $field, $value := dict "imagePullSecrets" .Values.imagePullSecrets "securityContext" .Values.podSecurityContext "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "affinity" $affinity "priorityClassName" .Values.priorityClassName }}
+      {{- range $field, $value := dict "imagePullSecrets" (include "keystrap.pullSecrets" . | fromJsonArray) "securityContext" $security "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "affinity" $affinity "priorityClassName" .Values.priorityClassName }}
       {{- if $value }}
       {{- toYaml (dict $field $value) | nindent 6 }}
       {{- end }}
       {{- end }}
       containers:
         - name: etcd
-          image: {{ printf "%s:%v%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) (empty .Values.image.digest | ternary "" (printf "@%s" .Values.image.digest)) | quote }}
+          image: {{ include "keystrap.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [etcd]
           args:
@@ -84,9 +95,15 @@ spec:
             - {name: data, mountPath: /var/lib/etcd}
             - {name: server, mountPath: /etc/etcd/server, readOnly: true}
             - {name: peer, mountPath: /etc/etcd/peer, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - {name: server, secret: {secretName: {{ $name }}-server}}
         - {name: peer, secret: {secretName: {{ $name }}-peer}}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
   volumeClaimTemplates:
     - metadata:
         name: data

@@ -3,13 +3,14 @@ The rules that `keystrap rbac` prints for the plan, as JSON: a list for each nam
 for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 */}}
 {{- define "keystrap.rules" -}}
-{{- $plan := include "keystrap.plan" .root | fromYaml -}}
+{{- $plan := .root.Plan -}}
 {{- $grants := dict -}}
 {{- range $plan.components | default list | compact -}}
 {{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys -}}
 {{- with .pki }}{{ include "keystrap.needs.pki" (list $at .) }}{{ end -}}
 {{- with .rollout }}{{ include "keystrap.needs.rollout" (list $at .) }}{{ end -}}
 {{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
+{{- with ((.etcd).members).statefulSet }}{{ include "keystrap.allow" (list $at "" "sts" . "get") }}{{ end -}}
 {{- if and .migration $.migrates }}{{ include "keystrap.needs.migration" (list $at .migration) }}{{ end -}}
 {{- end -}}
 {{- include "keystrap.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}
@@ -38,10 +39,11 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- $leaves := $pki.certificates | default list | compact -}}
 {{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $pki.deletionPolicy)) "delete")) -}}
 {{- include "keystrap.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
-{{- range ternary $leaves (append $leaves $authority) (not (empty $authority.external)) -}}
+{{- range ternary $leaves (append $leaves $authority) (eq (include "keystrap.isOn" $authority.external) "true") -}}
 {{- include "keystrap.allow" (list $at .namespace "secret" "" "create") -}}
 {{- include "keystrap.allow" (list $at .namespace "pod" "" "list") -}}
 {{- include "keystrap.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
+{{- if .members }}{{ include "keystrap.allow" (list $at .namespace "sts" (required "`members` needs a statefulSet" .members.statefulSet) "get") }}{{ end -}}
 {{- end -}}
 {{- range $pki.trust | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
@@ -58,13 +60,19 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- $object := include "keystrap.object" .object | fromJson -}}
 {{- $restarts := ne (lower (trim (toString .restartOn))) "never" -}}
 {{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary "get patch" "get" (and $restarts (ne $object.resource "statefulsets")))) -}}
-{{- include "keystrap.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (not (empty .refresh)))) -}}
+{{- include "keystrap.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (eq (include "keystrap.isOn" .refresh) "true"))) -}}
 {{- if and $restarts (or (ne $object.resource "deployments") (.probes | default list | compact)) -}}
-{{- include "keystrap.allow" (list $at .namespace "eviction" "" "create") -}}
-{{- include "keystrap.allow" (list $at .namespace "lease" "" "create") -}}
-{{- include "keystrap.allow" (list $at .namespace "lease" (printf "keystrap-%s-%s" (trimSuffix "s" $object.resource) (lower $object.name)) "get update") -}}
+{{- include "keystrap.needs.evictions" (list $at .namespace $object) -}}
 {{- end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* Takes a list: the component's place, the workload's namespace, and the workload. */}}
+{{- define "keystrap.needs.evictions" -}}
+{{- $lease := printf "keystrap-%s-%s" (trimSuffix "s" (last .).resource) (lower (last .).name) -}}
+{{- include "keystrap.allow" (list (first .) (index . 1) "eviction" "" "create") -}}
+{{- include "keystrap.allow" (list (first .) (index . 1) "lease" "" "create") -}}
+{{- include "keystrap.allow" (list (first .) (index . 1) "lease" $lease "get update") -}}
 {{- end -}}
 
 {{- define "keystrap.needs.rollout" -}}
@@ -74,6 +82,9 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- range $rollout.objects | default list | compact -}}
 {{- $object := include "keystrap.object" . | fromJson -}}
 {{- include "keystrap.allow" (list $at "" $object.kind $object.name "get list watch") -}}
+{{- if and (include "keystrap.isOn" $rollout.replaceOutdated) $object.builtIn (has $object.resource (list "statefulsets" "daemonsets")) -}}
+{{- include "keystrap.needs.evictions" (list $at "" $object) -}}
+{{- end -}}
 {{- $runsPods = or $runsPods (and $object.builtIn (has $object.resource (list "statefulsets" "deployments" "daemonsets" "replicasets" "jobs" "pods"))) -}}
 {{- end -}}
 {{- if $rollout.selector }}{{ range list "sts" "deploy" "ds" }}{{ include "keystrap.allow" (list $at "" . "" "list watch") }}{{ end }}{{ end -}}
@@ -82,7 +93,7 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 
 {{- define "keystrap.needs.migration" -}}
 {{- $at := first . -}}
-{{- include "keystrap.allow" (list $at "" "secret" "" "list") -}}
+{{- include "keystrap.allow" (list $at (last .).storageNamespace "secret" "" "list") -}}
 {{- range (last .).hooks | default list | compact -}}
 {{- range concat (.before | default list) (.after | default list) | compact -}}
 {{- with .wait }}{{ include "keystrap.needs.rollout" (list $at .) }}{{ end -}}
@@ -99,8 +110,8 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- define "keystrap.allow" -}}
 {{- $at := index . 0 -}}
 {{- $kind := include "keystrap.kind" (index . 2) | fromJson -}}
-{{- $namespace := ternary "" (index . 1 | default $at.namespace | toString | lower) $kind.clusterWide -}}
-{{- $name := index . 3 | default "" | toString -}}
+{{- $namespace := ternary "" (index . 1 | default $at.namespace | toString | trim | lower) $kind.clusterWide -}}
+{{- $name := index . 3 | default "" | toString | trim -}}
 {{- if and $kind.builtIn (has $kind.group (list "" "apps" "batch")) }}{{ $name = lower $name | trimSuffix "." }}{{ end -}}
 {{- range splitList " " (index . 4) -}}
 {{- $key := printf "%s %s %s %s" $namespace $kind.group $kind.resource . -}}

@@ -6,18 +6,8 @@ Takes: root; name; annotations; destroys and migrates, which widen the roles.
 {{- $root := .root -}}
 {{- $home := $root.Release.Namespace -}}
 {{- $account := $root.Values.serviceAccount.name | default .name -}}
-{{- $metadata := dict "name" .name "namespace" $home "labels" (include "keystrap.labels" $root | fromYaml) "annotations" .annotations }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  {{- toYaml $metadata | nindent 2 }}
-data:
-  {{- $data := dict "plan.yaml" (include "keystrap.plan" $root | printf "%s\n") }}
-  {{- range $path, $content := $root.Values.files }}
-  {{- $_ := set $data (include "keystrap.fileKey" $path) (include "keystrap.text" (list $root $content)) }}
-  {{- end }}
-  {{- toYaml $data | nindent 2 }}
+{{- $metadata := include "keystrap.metadata" (list $root .name .annotations) | fromYaml -}}
+{{- include "keystrap.configMap" (list $root .name .annotations) -}}
 {{- if not $root.Values.serviceAccount.name }}
 ---
 apiVersion: v1
@@ -54,4 +44,25 @@ subjects:
   - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote $home }}}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* The plan and its files. Takes a list: the root, a name, and annotations. */}}
+{{- define "keystrap.configMap" -}}
+{{- $root := first . -}}
+{{- $data := dict "plan.yaml" (printf "%s\n" $root.PlanText) -}}
+{{- if $root.Values.cleanup.enabled }}{{ $_ := set $data ".installed" "true" }}{{ end -}}
+{{- $paths := dict -}}
+{{- range $path, $content := $root.PlanFiles -}}
+{{- $_ := set $data (include "keystrap.fileKey" $path) $content -}}
+{{- $_ := set $paths (include "keystrap.fileKey" $path) $path -}}
+{{- end -}}
+{{- $annotations := deepCopy (last .) -}}
+{{- with $paths }}{{ $_ := set $annotations "keystrap/files" (toJson .) }}{{ end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "keystrap.metadata" (list $root (index . 1) $annotations) | nindent 2 }}
+data:
+  {{- toYaml $data | nindent 2 }}
 {{- end -}}

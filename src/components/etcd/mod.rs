@@ -13,8 +13,8 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::is_in_pod;
-use crate::consumers::Members;
 use crate::consumers::probe::{Origin, Target};
+use crate::consumers::{Members, fit};
 use crate::error::Result;
 use crate::lifecycle::{
     Attempt, Component, Context, Deployed, Gate, GateStatus, Needs, Permissions,
@@ -96,7 +96,7 @@ impl Etcd {
     /// Outside any pod, members that no connection reaches are judged by their StatefulSet, if that is ready.
     async fn assume_from_api(&self, survey: &Survey, context: &Context) -> Result<bool> {
         let (Some(set), Some(example), false) =
-            (&self.spec.stateful_set, survey.unreachable(), is_in_pod())
+            (self.spec.stateful_set(), survey.unreachable(), is_in_pod())
         else {
             return Ok(false);
         };
@@ -127,6 +127,11 @@ impl Component for Etcd {
     fn permissions(&self, _: Needs, permissions: &mut Permissions) {
         permissions.on(&self.spec.client_secret, &["get"]);
         permissions.on(&self.spec.ca_secret, &["get"]);
+        fit::permissions(&self.spec.members, permissions);
+    }
+
+    async fn misfits(&self, context: &Context) -> Result<Vec<String>> {
+        fit::of(&[], &self.spec.members, context).await
     }
 
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
@@ -198,7 +203,7 @@ impl Gate for Etcd {
 #[async_trait(?Send)]
 impl Members for Etcd {
     fn may_run_in(&self, workload: &Address) -> bool {
-        match &self.spec.stateful_set {
+        match self.spec.stateful_set() {
             Some(set) => set == workload,
             None => workload.kind.is(STATEFUL_SET),
         }
@@ -220,7 +225,7 @@ impl Members for Etcd {
             origin,
         };
         let mut targets = Vec::new();
-        if self.spec.stateful_set.as_ref() != Some(workload) {
+        if self.spec.stateful_set() != Some(workload) {
             for member in self.survey(context).await?.0.members {
                 let peer = member
                     .peer_endpoint

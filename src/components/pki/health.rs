@@ -11,7 +11,7 @@ use super::observed::Observed;
 use super::rotation::{self, Next};
 use super::situation::Situation;
 use super::state::State;
-use super::{places, supply};
+use super::{places, supply, takeover};
 use crate::clock::{Time, brief};
 use crate::consumers::{self, Agenda, bystanders};
 use crate::error::Result;
@@ -128,12 +128,14 @@ fn report_stored(
         now,
     });
 
+    let awaits_switch =
+        authority.is_some_and(|authority| takeover::is_under_way(&spec.authority, authority));
     let mut rows = vec![authority_row(&spec.authority, authority, is_usable, now)];
     rows.extend(
         spec.leaves
             .iter()
             .zip(&seen.leaves)
-            .map(|(leaf, stored)| leaf_row(leaf, stored, standard.as_ref(), now)),
+            .map(|(leaf, stored)| leaf_row(leaf, stored, standard.as_ref(), awaits_switch, now)),
     );
     let objects = object_rows(spec, seen, authority);
     if let Some(warning) =
@@ -264,6 +266,7 @@ fn leaf_row(
     spec: &LeafSpec,
     stored: &StoredLeaf,
     standard: Option<&Standard<'_>>,
+    awaits_switch: bool,
     now: Time,
 ) -> CertificateRow {
     let certificate = stored.certificate();
@@ -289,6 +292,9 @@ fn leaf_row(
         ),
         (_, None) => (Health::Ready, "Valid", String::new()),
         (_, Some(reason @ Reason::Due { .. })) => {
+            (Health::Progressing, reason.name(), reason.to_string())
+        }
+        (_, Some(reason @ Reason::SpecChanged(_))) if awaits_switch => {
             (Health::Progressing, reason.name(), reason.to_string())
         }
         (_, Some(reason @ Reason::OtherIssuer)) if is_still_trusted() => {
@@ -391,7 +397,7 @@ fn warnings(
     now: Time,
 ) -> Option<String> {
     let (secret, certificate) = (spec.secret.located(), &authority.certificate);
-    if authority.key.is_none() {
+    if authority.key.is_none() && !spec.takes_over {
         return Some(format!(
             "the key of the CA in {secret} is lost, so no leaf can be issued before the switch phase"
         ));

@@ -46,6 +46,8 @@ pub(super) enum Goal {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Request {
     pub(super) rotation: bool,
+    /// The rotation that `ifMissing` asks for, if the CA is indeed missing.
+    pub(super) takeover: bool,
     pub(super) abort: bool,
     pub(super) force: bool,
 }
@@ -131,6 +133,7 @@ impl Intent {
                 .is_some_and(|rotation| !rotation.aborted);
         Request {
             rotation,
+            takeover: false,
             abort,
             force: self.force,
         }

@@ -13,6 +13,7 @@ mod health;
 mod intent;
 mod keys;
 mod leaf;
+mod misfits;
 mod observed;
 mod ownership;
 mod perform;
@@ -25,13 +26,14 @@ mod situation;
 mod state;
 mod step;
 mod supply;
+mod takeover;
 mod writes;
 
 use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use crate::consumers::Consumer;
+use crate::consumers::{Consumer, fit};
 use crate::error::{Class, Result};
 use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::{CONFIG_MAP, POD, SECRET};
@@ -65,6 +67,7 @@ impl Component for Pki {
             }
         }
         permissions.on(&spec.authority.secret, &["get"]);
+        fit::permissions(&spec.members, permissions);
         for consumer in &self.0.consumers {
             consumer.permissions(needs, permissions);
         }
@@ -94,6 +97,10 @@ impl Component for Pki {
 
     async fn status(&self, context: &Context) -> Result<()> {
         driver::status(&self.0, context).await
+    }
+
+    async fn misfits(&self, context: &Context) -> Result<Vec<String>> {
+        misfits::find(&self.0.spec, context).await
     }
 
     async fn destroy(&self, context: &Context) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What happens next, and why. `deploy`, `rotate`, `status`, `--dry-run` and the model test all ask here. No I/O.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::authority::Authority;
 use super::definition::Definition;
@@ -12,7 +13,7 @@ use super::situation::Situation;
 use super::state::State;
 use super::step::Step;
 use super::writes::{self, Change, Issue};
-use super::{guards, supply};
+use super::{guards, supply, takeover};
 use crate::clock::Time;
 use crate::consumers::checkup::{Demand, Verdict};
 use crate::consumers::{Agenda, Consumer, Supply, Task};
@@ -61,7 +62,9 @@ pub(super) fn next<'a>(
     // The CA is fit to sign.
     match (situation.first_step, &situation.authority) {
         (Step::Keep, _) => {}
-        (Step::Trust, Some(lost)) => return begin_rotation(&situation, lost),
+        (Step::Trust, Some(lost)) if !situation.request.takeover => {
+            return begin_rotation(&situation, lost);
+        }
         (step, _) => return take(step, &situation),
     }
 
@@ -229,7 +232,14 @@ fn advance_rotation<'a>(
             &format!("{} does not exist yet", pending.located()),
         ));
     }
-    let next = rotation::next_phase(rotation, intent.overlap, now);
+    let is_hurried = takeover::is_under_way(&pki.spec.authority, authority)
+        && writes::is_a_leaf_due(situation, authority);
+    let overlap = if is_hurried {
+        Duration::ZERO
+    } else {
+        intent.overlap
+    };
+    let next = rotation::next_phase(rotation, overlap, now);
     if rotation.reached_at.is_some() && !matches!(next, Next::Take(_)) {
         return Ok(Action::Stop(Stop::Waiting(rotation::describe(
             rotation,

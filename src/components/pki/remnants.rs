@@ -34,16 +34,20 @@ impl Remnants {
             .iter()
             .filter_map(|leaf| Some((&leaf.secret, leaf.bundle_key.as_deref()?)))
             .collect();
-        for target in spec
-            .trust
-            .iter()
-            .filter(|target| ownership::is_ours(places::target_slot(target), pki, snapshot, state))
-        {
-            places.extend(
-                places::bundle_keys(target, snapshot)
-                    .into_iter()
-                    .map(|key| (&target.object, key)),
-            );
+        // Some charts keep their CA's certificate nowhere but in a webhook.
+        let vouches_for_a_leaf = |text: &[u8]| {
+            let bundle = Certificate::parse_all(text).unwrap_or_default();
+            let mut stored = seen.leaves.iter().flat_map(|leaf| leaf.chain());
+            stored.any(|leaf| bundle.iter().any(|ca| leaf.is_issued_by(ca)))
+        };
+        for target in &spec.trust {
+            let is_ours = ownership::is_ours(places::target_slot(target), pki, snapshot, state);
+            for key in places::bundle_keys(target, snapshot) {
+                let text = snapshot.bytes(&target.object, key);
+                if is_ours || spec.authority.takes_over && text.is_some_and(vouches_for_a_leaf) {
+                    places.push((&target.object, key));
+                }
+            }
         }
         places.retain(|place| *place != (&spec.authority.secret, &spec.authority.cert_key));
         let texts: BTreeSet<&[u8]> = places

@@ -62,7 +62,7 @@ pub(super) fn first_step(
     };
     match lost() {
         lost if request.rotation && request.force => Ok((Step::Replace, lost)),
-        Some(lost) if request.rotation => Ok((Step::Trust, Some(lost))),
+        Some(lost) if request.rotation || request.takeover => Ok((Step::Trust, Some(lost))),
         _ => Err(refusal),
     }
 }

@@ -8,7 +8,7 @@ use super::observed::Observed;
 use super::remnants::Remnants;
 use super::state::State;
 use super::step::Step;
-use super::{ownership, rotation};
+use super::{ownership, rotation, takeover};
 use crate::clock::Time;
 
 pub(super) struct Situation<'a, 'b> {
@@ -39,7 +39,10 @@ impl<'a, 'b> Situation<'a, 'b> {
         let state = State::load(spec, snapshot)?;
         ownership::check(pki, snapshot, &state, intent.force || state.replacing)?;
         let stored = Stored::load(&spec.authority, snapshot, &state);
-        let request = intent.remaining(spec, &stored, &state);
+        let request = Request {
+            takeover: takeover::is_due(pki, seen, &state),
+            ..intent.remaining(spec, &stored, &state)
+        };
         let remnants = Remnants::find(pki, seen, &state);
         let (mut first_step, authority) = rotation::first_step(
             &spec.authority,

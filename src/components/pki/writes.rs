@@ -10,10 +10,10 @@ use super::leaf::{Reason, Standard, StoredLeaf};
 use super::situation::Situation;
 use super::state::{self, State};
 use super::step::Step;
-use super::{places, supply};
+use super::{places, supply, takeover};
 use crate::clock::Time;
 use crate::consumers::{Agenda, Piece};
-use crate::material::{Batch, STATE_ANNOTATION, Snapshot, Write};
+use crate::material::{Batch, STATE_ANNOTATION, Snapshot, Write, keep};
 use crate::objects::Address;
 use crate::plan::{DEFAULT_LEAF_LIFETIME, LeafSpec};
 use crate::store::Edit;
@@ -124,6 +124,40 @@ pub(super) fn of_state<'a>(
     } else {
         Some(batch)
     })
+}
+
+pub(super) fn is_a_leaf_due(situation: &Situation<'_, '_>, authority: &Authority) -> bool {
+    let standard = standard(situation, authority, &situation.state);
+    std::iter::zip(&situation.pki.spec.leaves, &situation.seen.leaves)
+        .any(|(leaf, stored)| stored.reissue(leaf, &standard).is_some())
+}
+
+fn standard<'a>(
+    situation: &'a Situation<'_, '_>,
+    authority: &'a Authority,
+    state: &'a State,
+) -> Standard<'a> {
+    Standard {
+        authority,
+        earlier_ends: &state.earlier_ends,
+        requested: situation.intent.serials_to_replace(),
+        now: situation.now,
+    }
+}
+
+/// Helm has rendered a live `caBundle` before the pre hook, and would meet a change as a conflict.
+fn is_left_to_post_hook(
+    object: &Address,
+    stored: &[u8],
+    authority: &Authority,
+    situation: &Situation<'_, '_>,
+) -> bool {
+    let record = situation.seen.snapshot.record(object);
+    let mut bundle = Certificate::parse_all(stored).unwrap_or_default();
+    bundle.retain(|ca| situation.now < ca.not_after);
+    matches!(situation.intent.goal, Goal::Prepare)
+        && record.is_some_and(|record| record.object.is_some() && keep::is_helms(record))
+        && authority.is_trusted_by(&bundle)
 }
 
 fn batch<'a>(
@@ -244,18 +278,14 @@ fn gather<'a>(
         ..
     } = *situation;
     let (spec, snapshot, owner) = (&pki.spec, &seen.snapshot, pki.owner());
-    let standard = Standard {
-        authority,
-        earlier_ends: &state.earlier_ends,
-        requested: intent.serials_to_replace(),
-        now,
-    };
+    let standard = standard(situation, authority, state);
     let mut writes = Writes::new();
     let mut bundles: Vec<(&'a Address, &str)> = Vec::new();
     if let Some(slot) = places::authority_slot(spec) {
         let write = writes.entry(slot.object).or_default();
         owner.mark(slot, snapshot.record(slot.object), &mut write.edit);
         write.follow(&spec.authority.template);
+        keep::mark(snapshot.record(slot.object), &mut write.edit);
     }
     for (leaf, stored) in spec.leaves.iter().zip(&seen.leaves) {
         let write = writes.entry(&leaf.secret).or_default();
@@ -265,6 +295,7 @@ fn gather<'a>(
             &mut write.edit,
         );
         write.follow(&leaf.template);
+        keep::mark(snapshot.record(&leaf.secret), &mut write.edit);
         let is_from_this_run = stored
             .certificate()
             .is_some_and(|leaf| leaf.not_before + x509::BACKDATE >= intent.started_at);
@@ -272,7 +303,11 @@ fn gather<'a>(
             None => {}
             // A leaf that falls due again within one roll would keep the run going for ever.
             Some(Reason::Due { .. }) if is_from_this_run => {}
-            Some(reason) => add_leaf(leaf, stored, &reason, authority, snapshot, write)?,
+            Some(reason) => {
+                let early = takeover::early_signer(&spec.authority, authority, stored, now);
+                let signer = early.map_or_else(|| authority.clone(), Rc::new);
+                add_leaf(leaf, stored, &reason, &signer, snapshot, write)?;
+            }
         }
         bundles.extend(leaf.bundle_key.as_deref().map(|key| (&leaf.secret, key)));
     }
@@ -284,6 +319,11 @@ fn gather<'a>(
                 snapshot.record(&target.object),
                 &mut write.edit,
             );
+            let record = snapshot.record(&target.object);
+            if record.is_some_and(|record| record.object.is_none() && record.data.keys().eq([key]))
+            {
+                keep::mark(record, &mut write.edit);
+            }
             bundles.push((&target.object, key));
         }
     }
@@ -293,6 +333,7 @@ fn gather<'a>(
     for (object, key) in bundles {
         let reason = match snapshot.bytes(object, key) {
             Some(stored) if stored == text || authority.is_bundle(stored) => continue,
+            Some(stored) if is_left_to_post_hook(object, stored, authority, situation) => continue,
             Some(_) => (BUNDLE_CHANGED, "the CA bundle is out of date".to_owned()),
             None => ("Missing", "the CA bundle is missing".to_owned()),
         };

@@ -24,8 +24,8 @@ impl Migration {
             (None, _) => report.unknown(
                 "Skipped",
                 format!(
-                    "skipped: Helm has no record of the release {}, as under Argo CD",
-                    self.spec.release
+                    "skipped: Helm has no record of the release {} in namespace {}. Argo CD keeps none; under Flux, set the migration's storageNamespace",
+                    self.spec.release, self.spec.storage_namespace
                 ),
             ),
             (Some(latest), Some(installed)) if latest.status == Status::PendingUpgrade => {
@@ -51,14 +51,14 @@ impl Migration {
     }
 
     async fn history(&self, context: &Context) -> Result<History> {
-        History::read(&self.spec.namespace, &self.spec.release, context).await
+        History::read(&self.spec.storage_namespace, &self.spec.release, context).await
     }
 }
 
 #[async_trait(?Send)]
 impl Component for Migration {
     fn permissions(&self, _: Needs, permissions: &mut Permissions) {
-        permissions.over(SECRET, &self.spec.namespace, &["list"]);
+        permissions.over(SECRET, &self.spec.storage_namespace, &["list"]);
         actions::permissions(&self.spec.hooks, permissions);
     }
 

@@ -1,12 +1,13 @@
-//! The `rollout` component: waiting for objects that something else deploys.
+//! The `rollout` component: waiting for objects that something else deploys, and replacing their outdated pods.
 
 mod explain;
 pub(crate) mod waiting;
 
 use async_trait::async_trait;
 
+use crate::consumers::{Consumer, outdated};
 use crate::error::Result;
-use crate::lifecycle::{Component, Context, Needs, Permissions};
+use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
 use crate::objects::ObjectRef;
 use crate::objects::kind::{EVENT, JOB, Kind, POD, REPLICA_SET, WORKLOADS};
 use crate::plan::RolloutSpec;
@@ -17,6 +18,7 @@ const DETAILS: [&Kind; 2] = [POD, EVENT];
 
 pub(crate) struct Rollout {
     pub(crate) spec: RolloutSpec,
+    pub(crate) replaced: Vec<Consumer>,
     /// A plan's rollout removes nothing, so only `wait --deleted OBJECT` has something to wait for.
     pub(crate) awaits_deletion: bool,
 }
@@ -25,6 +27,28 @@ pub(crate) struct Rollout {
 impl Component for Rollout {
     fn permissions(&self, _: Needs, permissions: &mut Permissions) {
         permissions_for(&self.spec, permissions);
+        for workload in &self.replaced {
+            outdated::permissions(workload, permissions);
+        }
+    }
+
+    async fn deploy(&self, context: &Context) -> Result<Deployed> {
+        if !context.options.may_restart() {
+            return Ok(Deployed::Applied);
+        }
+        for workload in &self.replaced {
+            if let Some(why) = outdated::replace(workload, context).await? {
+                let mut report = context.report();
+                report.healthy(
+                    true,
+                    "Replacing",
+                    "the roll was going well when it was paused",
+                );
+                report.progressing(true, "Waiting", why);
+                return Ok(Deployed::Reported);
+            }
+        }
+        Ok(Deployed::Applied)
     }
 
     async fn wait(&self, context: &Context) -> Result<()> {

@@ -26,6 +26,15 @@ pub(super) fn check(
             .field("generation")
             .problem("an external authority is rotated by its owner"));
     }
+    let takes_over = at
+        .field("ifMissing")
+        .choice(&entry.if_missing, &[("refuse", false), ("rotate", true)])?
+        .unwrap_or(false);
+    if external && takes_over {
+        return Err(at
+            .field("ifMissing")
+            .problem("an external authority is rotated by its owner"));
+    }
     let request = cfssl::authority(entry.cfssl.as_ref(), &at.field("cfssl"), scope)?;
     let subject = shared::subject(&entry.common_name, entry.subject.as_ref(), at)?;
     let (subject, key) = shared::with_request(
@@ -51,6 +60,7 @@ pub(super) fn check(
         lifetime: shared::lifetime(duration, DEFAULT_CA_LIFETIME, &entry.renew_before, at)?,
         template: shared::template(entry.secret_template.as_ref(), at)?,
         external,
+        takes_over,
         generation: entry.generation.unwrap_or(0),
         overlap: at
             .field("overlap")

@@ -6,6 +6,7 @@ pub(super) mod shared;
 
 use super::claims::Content;
 use super::field::{At, Checked};
+use super::members::{MemberSets, Members};
 use super::pki_spec::{PkiSpec, TrustSpec};
 use super::scope::Scope;
 use super::{consumer, format, members};
@@ -25,11 +26,15 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         .claims
         .authority(&authority, &bundle, &at.field("authority"))?;
 
-    let mut leaves = Vec::new();
+    let (mut leaves, mut members) = (Vec::new(), MemberSets::new());
     for (at, entry) in at.field("certificates").each(&pki.certificates) {
         for leaf in leaf::check(entry, key, &domain, &at, scope)? {
             scope.claims.leaf(&leaf, &bundle, &at)?;
             leaves.push(leaf);
+        }
+        if let Some(stated) = &entry.members {
+            let namespace = scope.namespace_or(&entry.namespace, &at)?;
+            Members::check(stated, &at.field("members"))?.add_to(&mut members, &namespace);
         }
     }
     let mut trust = Vec::new();
@@ -58,6 +63,8 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         leaves,
         trust,
         consumers,
+        members,
+        schedule: scope.schedule.clone(),
         delete_on_destroy: delete.unwrap_or(false),
     })
 }

@@ -37,7 +37,7 @@ impl Etcd {
         etcd.helm(
             "helm",
             "install",
-            &format!("--set global.etcd.authority.overlap=0s {flags}"),
+            &format!("--set authority.overlap=0s {flags}"),
         )
         .ok();
         etcd.read_plan();

@@ -264,6 +264,13 @@ impl Container {
             } else if let Some(secret) = source["secretKeyRef"]["name"].as_str() {
                 let keys = keys_of(pod, "secrets", secret).unwrap();
                 String::from_utf8_lossy(&keys[text(&source["secretKeyRef"]["key"])]).into_owned()
+            } else if let Some(map) = source["configMapKeyRef"]["name"].as_str() {
+                let keys = keys_of(pod, "configmaps", map).unwrap_or_default();
+                let Some(bytes) = keys.get(text(&source["configMapKeyRef"]["key"])) else {
+                    assert_eq!(source["configMapKeyRef"]["optional"], true);
+                    continue;
+                };
+                String::from_utf8_lossy(bytes).into_owned()
             } else {
                 pod.field(&source["fieldRef"])
             };

@@ -21,7 +21,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Api, Cmd, Namespace, keystrap_path, text, tool_path};
+use crate::server::{Server, respond};
+use crate::{Api, Cmd, Namespace, keystrap_path, text, tls, tool_path};
 
 /// What an image holds besides this machine's shared libraries.
 #[derive(Clone)]
@@ -88,6 +89,7 @@ struct Shared {
 pub struct Node {
     shared: Arc<Shared>,
     watcher: Option<JoinHandle<()>>,
+    _logs: Server,
 }
 
 impl Node {
@@ -123,12 +125,15 @@ impl Node {
         });
         fs::write(shared.path("hosts"), "127.0.0.1 localhost\n").unwrap();
         fs::write(shared.path("nsswitch.conf"), "hosts: files\n").unwrap();
+        let logs = serve_logs(shared.clone(), namespace);
+        let status = json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.port}}});
         shared.api.must(
             "POST",
             "/api/v1/nodes",
-            &json!({"metadata": {"name": shared.name, "labels": {"for": shared.namespace}}}),
+            &json!({"metadata": {"name": shared.name, "labels": {"for": shared.namespace}}, "status": status}),
         );
         Self {
+            _logs: logs,
             shared: shared.clone(),
             watcher: Some(std::thread::spawn(move || shared.watch())),
         }
@@ -162,6 +167,18 @@ impl Node {
                 .count()
         }
     }
+}
+
+/// Answers the API server's /containerLogs/NAMESPACE/POD/CONTAINER with the log of the pod's ended containers.
+fn serve_logs(node: Arc<Shared>, namespace: &Namespace) -> Server {
+    let [chain, key] = ["api.crt", "api.key"].map(|name| namespace.plane.read(name));
+    Server::start(
+        Box::new(move || Some(tls::server((&chain, &key), None))),
+        move |request| {
+            let pod = request.uri().path().split('/').nth(3).unwrap_or_default();
+            std::future::ready(Some(respond(200, node.slot(pod, |slot| slot.log.clone()))))
+        },
+    )
 }
 
 /// KEYSTRAP_TEST_ETCD names another version to run as the members.

@@ -6,8 +6,6 @@
 {{- end }}
 {{- if $only }}
 {{- $name := printf "%s-renew" (include "keystrap.fullname" .) }}
-{{- $args := list "deploy" (printf "--only=%s" (join "," $only)) }}
-{{- with (.Values.metrics).pushgateway }}{{ $args = append $args (printf "--pushgateway=%s" .) }}{{ end }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -28,7 +26,7 @@ spec:
       labels:
         {{- include "keystrap.labels" . | nindent 8 }}
     spec:
-      {{- include "keystrap.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
+      {{- include "keystrap.jobSpec" (dict "root" . "name" $name "args" (list "deploy" (printf "--only=%s" (join "," $only))) "limits" .Values.renewal) | nindent 6 }}
 {{- include "keystrap.support" (dict "root" . "name" $name "annotations" dict "destroys" false "migrates" false) }}
 {{- end }}
 {{- end }}

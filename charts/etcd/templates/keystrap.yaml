@@ -1,0 +1,1 @@
+{{ include "keystrap.resources" (dict "context" $ "plan" (include "etcd.keystrapPlan" $)) }}

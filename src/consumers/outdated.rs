@@ -1,0 +1,78 @@
+//! Evicting the pods of an OnDelete workload that run an old template, by the rules of a restart.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::consumer::Consumer;
+use super::pace::{Ending, Pace};
+use super::survey::Survey;
+use super::{eviction, pods, roll};
+use crate::error::Result;
+use crate::lifecycle::{Attempt, Context, Permissions};
+use crate::objects::kind::POD;
+use crate::objects::{Address, PodFacts};
+
+pub(crate) fn permissions(consumer: &Consumer, permissions: &mut Permissions) {
+    let namespace = &consumer.object().namespace;
+    permissions.allow(namespace, "", "pods/eviction", None, &["create"]);
+    permissions.lease(&consumer.lease());
+}
+
+/// Tells why the rest is left to the next run, if any is.
+pub(crate) async fn replace(consumer: &Consumer, context: &Context) -> Result<Option<String>> {
+    let object = consumer.object();
+    // The template may change again under a roll.
+    loop {
+        let outdated = find(object, context).await?;
+        if context.options.dry_run {
+            for pod in outdated.iter().rev() {
+                let pod = Address::new(POD, &object.namespace, pod.name());
+                context.changed(
+                    "restarted",
+                    &pod,
+                    "NewTemplate",
+                    format!("evicted, for {object}"),
+                );
+            }
+        }
+        if outdated.is_empty() || context.options.dry_run {
+            return Ok(None);
+        }
+        let uids: BTreeSet<String> = outdated.iter().map(|pod| pod.uid().to_owned()).collect();
+        let pace = Pace {
+            consumer,
+            supply: None,
+            context,
+            waiting: 0,
+        };
+        if let Ending::Paused(why) = roll::roll(&pace, &uids, &uids, &mut Survey::default()).await?
+        {
+            return Ok(Some(why));
+        }
+    }
+}
+
+async fn find(object: &Address, context: &Context) -> Result<Vec<Pod>> {
+    let cluster = context.cluster()?;
+    let look = async || {
+        let Some(workload) = pods::workload(cluster, object).await? else {
+            return Ok(Attempt::NotYet("it does not exist".to_owned()));
+        };
+        if !workload.is_on_delete() {
+            return Ok(Attempt::Done(Vec::new()));
+        }
+        if !workload.is_observed() {
+            return Ok(Attempt::NotYet(
+                "its controller has yet to see its latest change".to_owned(),
+            ));
+        }
+        let mut outdated = pods::live(cluster, object, Some(&workload)).await?;
+        outdated.retain(|pod| !pod.is_terminating() && eviction::is_outdated(&workload, pod));
+        Ok(Attempt::Done(outdated))
+    };
+    if context.options.dry_run && pods::workload(cluster, object).await?.is_none() {
+        return Ok(Vec::new());
+    }
+    context.poll(&object.to_string(), look).await
+}

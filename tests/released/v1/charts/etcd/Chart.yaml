@@ -1,0 +1,13 @@
+apiVersion: v2
+name: etcd
+description: A three-member etcd with mutual TLS and authentication, whose certificates keystrap issues and rotates
+type: application
+version: 0.1.0
+appVersion: v3.5.16
+kubeVersion: ">=1.27.0-0"
+keywords: [etcd, tls]
+dependencies:
+  # charts/keystrap links there, so a checkout installs without `helm dependency build`.
+  - name: keystrap
+    version: 0.1.0
+    repository: file://../keystrap

@@ -1,0 +1,104 @@
+{{/*
+The rules that `keystrap rbac` prints for the plan, as JSON: a list for each namespace, and under ""
+for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
+*/}}
+{{- define "keystrap.rules" -}}
+{{- $plan := include "keystrap.plan" .root | fromYaml -}}
+{{- $grants := dict -}}
+{{- range $plan.components | default list | compact -}}
+{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys -}}
+{{- with .pki }}{{ include "keystrap.needs.pki" (list $at .) }}{{ end -}}
+{{- with .rollout }}{{ include "keystrap.needs.rollout" (list $at .) }}{{ end -}}
+{{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
+{{- if and .migration $.migrates }}{{ include "keystrap.needs.migration" (list $at .migration) }}{{ end -}}
+{{- end -}}
+{{- include "keystrap.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}
+
+{{- $rules := dict -}}
+{{- $known := dict -}}
+{{- range $key, $names := $grants -}}
+{{- $part := splitList " " $key -}}
+{{- $rule := dict "apiGroups" (list (index $part 1)) "resources" (list (index $part 2)) -}}
+{{- if not (hasKey $names "") }}{{ $_ := set $rule "resourceNames" (keys $names | sortAlpha) }}{{ end -}}
+{{- $same := printf "%s %s" (first $part) (toJson $rule) -}}
+{{- if not (hasKey $known $same) -}}
+{{- $_ := set $known $same $rule -}}
+{{- $_ := set $rules (first $part) (append (get $rules (first $part) | default list) $rule) -}}
+{{- end -}}
+{{- $rule = get $known $same -}}
+{{- $_ := set $rule "verbs" (append ($rule.verbs | default list) (last $part)) -}}
+{{- end -}}
+{{- toJson $rules -}}
+{{- end -}}
+
+{{- define "keystrap.needs.pki" -}}
+{{- $at := first . -}}
+{{- $pki := last . -}}
+{{- $authority := required "a pki component needs an authority" $pki.authority -}}
+{{- $leaves := $pki.certificates | default list | compact -}}
+{{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $pki.deletionPolicy)) "delete")) -}}
+{{- include "keystrap.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
+{{- range ternary $leaves (append $leaves $authority) (not (empty $authority.external)) -}}
+{{- include "keystrap.allow" (list $at .namespace "secret" "" "create") -}}
+{{- include "keystrap.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
+{{- end -}}
+{{- if not $authority.external }}{{ range $leaves }}{{ include "keystrap.allow" (list $at .namespace "pod" "" "list") }}{{ end }}{{ end -}}
+{{- range $pki.trust | default list | compact -}}
+{{- $object := include "keystrap.object" .object | fromJson -}}
+{{- $holdsKeys := has $object.resource (list "secrets" "configmaps") -}}
+{{- if $holdsKeys }}{{ include "keystrap.allow" (list $at .namespace $object.kind "" "create") }}{{ end -}}
+{{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
+{{- end -}}
+{{- range $pki.consumers | default list | compact -}}
+{{- $object := include "keystrap.object" .object | fromJson -}}
+{{- $evicts := eq $object.resource "statefulsets" -}}
+{{- include "keystrap.allow" (list $at .namespace $object.kind $object.name (ternary "get" "get patch" $evicts)) -}}
+{{- include "keystrap.allow" (list $at .namespace "pod" "" "list") -}}
+{{- if $evicts -}}
+{{- include "keystrap.allow" (list $at .namespace "eviction" "" "create") -}}
+{{- include "keystrap.allow" (list $at .namespace "lease" "" "create") -}}
+{{- include "keystrap.allow" (list $at .namespace "lease" (printf "keystrap-statefulset-%s" (lower $object.name)) "get update") -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "keystrap.needs.rollout" -}}
+{{- $at := first . -}}
+{{- $rollout := last . -}}
+{{- $runsPods := not (empty $rollout.selector) -}}
+{{- range $rollout.objects | default list | compact -}}
+{{- $object := include "keystrap.object" . | fromJson -}}
+{{- include "keystrap.allow" (list $at "" $object.kind $object.name "get list watch") -}}
+{{- $runsPods = or $runsPods (and $object.builtIn (has $object.resource (list "statefulsets" "deployments" "daemonsets" "replicasets" "jobs" "pods"))) -}}
+{{- end -}}
+{{- if $rollout.selector }}{{ range list "sts" "deploy" "ds" }}{{ include "keystrap.allow" (list $at "" . "" "list watch") }}{{ end }}{{ end -}}
+{{- if $runsPods }}{{ range list "pod" "event" }}{{ include "keystrap.allow" (list $at "" . "" "list") }}{{ end }}{{ end -}}
+{{- end -}}
+
+{{- define "keystrap.needs.migration" -}}
+{{- $at := first . -}}
+{{- include "keystrap.allow" (list $at "" "secret" "" "list") -}}
+{{- range (last .).hooks | default list | compact -}}
+{{- range concat (.before | default list) (.after | default list) | compact -}}
+{{- with .wait }}{{ include "keystrap.needs.rollout" (list $at .) }}{{ end -}}
+{{- range $verb, $action := pick . "delete" "patch" -}}
+{{- $object := $action -}}
+{{- if $action.object }}{{ $object = include "keystrap.object" $action.object | fromJson }}{{ end -}}
+{{- include "keystrap.allow" (list $at $action.namespace $object.kind $object.name (printf "get list watch %s" $verb)) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Notes a grant. Takes a list: the component's place; a namespace, or none for its own; a kind; a name, or none for all; the verbs. */}}
+{{- define "keystrap.allow" -}}
+{{- $at := index . 0 -}}
+{{- $kind := include "keystrap.kind" (index . 2) | fromJson -}}
+{{- $namespace := ternary "" (index . 1 | default $at.namespace | toString | lower) $kind.clusterWide -}}
+{{- $name := index . 3 | default "" | toString -}}
+{{- if and $kind.builtIn (has $kind.group (list "" "apps" "batch")) }}{{ $name = lower $name | trimSuffix "." }}{{ end -}}
+{{- range splitList " " (index . 4) -}}
+{{- $key := printf "%s %s %s %s" $namespace $kind.group $kind.resource . -}}
+{{- $_ := set $at.grants $key (set (get $at.grants $key | default dict) $name true) -}}
+{{- end -}}
+{{- end -}}

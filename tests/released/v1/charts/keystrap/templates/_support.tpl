@@ -1,0 +1,57 @@
+{{/*
+What a Job needs around it: its ConfigMap, account, roles and bindings.
+Takes: root; name; annotations; destroys and migrates, which widen the roles.
+*/}}
+{{- define "keystrap.support" -}}
+{{- $root := .root -}}
+{{- $home := $root.Release.Namespace -}}
+{{- $account := $root.Values.serviceAccount.name | default .name -}}
+{{- $metadata := dict "name" .name "namespace" $home "labels" (include "keystrap.labels" $root | fromYaml) "annotations" .annotations }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+data:
+  {{- $data := dict "plan.yaml" (include "keystrap.plan" $root | printf "%s\n") }}
+  {{- range $path, $content := $root.Values.files }}
+  {{- $_ := set $data (include "keystrap.fileKey" $path) (include "keystrap.text" (list $root $content)) }}
+  {{- end }}
+  {{- toYaml $data | nindent 2 }}
+{{- if not $root.Values.serviceAccount.name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml (merge (deepCopy $metadata) (dict "annotations" ($root.Values.serviceAccount.annotations | default dict))) | nindent 2 }}
+{{- end }}
+{{- if $root.Values.rbac.create }}
+{{- $rules := include "keystrap.rules" . | fromJson }}
+{{- range $namespace, $extra := dict $home $root.Values.rbac.extraRules "" $root.Values.rbac.extraClusterRules }}
+{{- if $extra }}
+{{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (include "keystrap.text" (list $root $extra) | fromYamlArray)) }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $list := $rules }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $own := omit $metadata "namespace" }}
+{{- if $namespace }}{{ $_ := set $own "namespace" $namespace }}{{ end }}
+{{- if ne $namespace $home }}{{ $_ := set $own "name" (printf "%s:%s" $metadata.name $home) }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $own | nindent 2 }}
+rules:
+  {{- toYaml $list | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $own | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $own.name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote $home }}}
+{{- end }}
+{{- end }}
+{{- end -}}

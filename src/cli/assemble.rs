@@ -248,10 +248,12 @@ fn select(plan: &Plan, shared: &Shared, options: &Options) -> Result<Vec<String>
 }
 
 fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'static str> {
-    let prepares = spec.hook.map_or(
-        matches!(spec.body, Body::Pki(_) | Body::Migration(_)),
-        |hook| hook == Hook::Pre,
-    );
+    let prepares = match (spec.hook, &spec.body) {
+        (Some(hook), _) => hook == Hook::Pre,
+        (None, Body::Pki(_) | Body::Migration(_)) => true,
+        (None, Body::Rollout(rollout)) => !rollout.replaced.is_empty(),
+        (None, _) => false,
+    };
     if shared.dir.is_some() && !matches!(spec.body, Body::Pki(_)) {
         return Some("it needs a cluster");
     }

@@ -42,13 +42,7 @@ pub(super) fn next_step<'a>(
         .filter(|pod| owed.contains(pod.uid()) && !pod.is_terminating());
     let (candidates, staged): (Vec<&Pod>, Vec<&Pod>) = living
         .partition(|pod| scene.may_take_template() || comes_back_the_same(&scene.workload, pod));
-    let never_ran = candidates.iter().find(|pod| {
-        scene.may_take_template() && is_outdated(&scene.workload, pod) && is_pending(pod)
-    });
-    let next = if never_ran.is_some() {
-        // It serves nobody, and the template that it waits on has been given up.
-        never_ran.copied()
-    } else if faults.is_empty() {
+    let next = if faults.is_empty() {
         // First those that serve nobody, then followers, from the highest ordinal down.
         candidates.into_iter().max_by_key(|pod| {
             (
@@ -172,13 +166,6 @@ pub(super) fn is_outdated(workload: &Workload, pod: &Pod) -> bool {
         }
         WorkloadBody::Deployment(..) => false,
     }
-}
-
-fn is_pending(pod: &Pod) -> bool {
-    pod.status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref())
-        == Some("Pending")
 }
 
 fn runs_other_than(pod: &Pod, revision: Option<&str>) -> bool {

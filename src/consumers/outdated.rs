@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::json;
 
 use super::consumer::Consumer;
 use super::pace::{Ending, Pace};
@@ -10,13 +12,50 @@ use super::survey::Survey;
 use super::{eviction, pods, roll};
 use crate::error::Result;
 use crate::lifecycle::{Attempt, Context, Permissions};
-use crate::objects::kind::POD;
-use crate::objects::{Address, PodFacts};
+use crate::objects::kind::{POD, STATEFUL_SET};
+use crate::objects::{Address, PatchType, PodFacts, WorkloadBody};
 
 pub(crate) fn permissions(consumer: &Consumer, permissions: &mut Permissions) {
+    if consumer.object().kind.is(STATEFUL_SET) {
+        permissions.on(consumer.object(), &["patch"]);
+    }
     let namespace = &consumer.object().namespace;
     permissions.allow(namespace, "", "pods/eviction", None, &["create"]);
     permissions.lease(&consumer.lease());
+}
+
+/// A StatefulSet can't become OnDelete while it has a `rollingUpdate`, and a server-side apply
+/// can't remove the one that the API server has filled in. That one says nothing, so it goes first.
+pub(crate) async fn clear_default_strategy(consumer: &Consumer, context: &Context) -> Result<()> {
+    let (cluster, object) = (context.cluster()?, consumer.object());
+    let Some(workload) = pods::workload(cluster, object).await? else {
+        return Ok(());
+    };
+    let WorkloadBody::StatefulSet(spec, _) = &workload.body else {
+        return Ok(());
+    };
+    let rolling = spec
+        .update_strategy
+        .as_ref()
+        .and_then(|strategy| strategy.rolling_update.as_ref());
+    let is_default = rolling.is_some_and(|rolling| {
+        workload.partition() == 0
+            && matches!(rolling.max_unavailable, None | Some(IntOrString::Int(1)))
+    });
+    if !is_default {
+        return Ok(());
+    }
+    if !context.options.dry_run {
+        let patch = json!({"spec": {"updateStrategy": {"rollingUpdate": null}}});
+        cluster.patch(object, PatchType::Merge, &patch).await?;
+    }
+    context.changed(
+        "updated",
+        object,
+        "Strategy",
+        "its default rollingUpdate is cleared, so that it can become OnDelete",
+    );
+    Ok(())
 }
 
 /// Tells why the rest is left to the next run, if any is.

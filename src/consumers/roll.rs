@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::eviction::{self, Step};
 use super::pace::{Ending, Pace, ProofWatch, Turn};
+use super::pods;
 use super::scene::Scene;
 use super::survey::Survey;
 
@@ -69,6 +70,9 @@ pub(super) async fn roll(
     {
         return Ok(lacks_rules(pace));
     }
+    if pace.consumer.spec.replace_outdated {
+        evict_never_started(pace).await?;
+    }
     let limit = pace
         .context
         .pause_at
@@ -87,6 +91,37 @@ pub(super) async fn roll(
             Ok(Ending::Superseded)
         }
     }
+}
+
+/// Such a pod serves nobody, and waits on a template that has been given up. So it needs no gate, which may well be down.
+async fn evict_never_started(pace: &Pace<'_>) -> Result<()> {
+    let (cluster, object) = (pace.context.cluster()?, pace.consumer.object());
+    let workload = pods::workload(cluster, object).await?;
+    let Some(workload) =
+        workload.filter(|workload| workload.is_on_delete() && workload.is_observed())
+    else {
+        return Ok(());
+    };
+    for pod in pods::live(cluster, object, Some(&workload)).await? {
+        let phase = pod
+            .status
+            .as_ref()
+            .and_then(|status| status.phase.as_deref());
+        if phase == Some("Pending")
+            && !pod.is_terminating()
+            && eviction::is_outdated(&workload, &pod)
+        {
+            let address = Address::new(POD, &object.namespace, pod.name());
+            cluster.evict(&address, pod.uid()).await?;
+            pace.context.changed(
+                "restarted",
+                &address,
+                "NewTemplate",
+                format!("evicted, for {object}"),
+            );
+        }
+    }
+    Ok(())
 }
 
 struct Roll<'a> {

@@ -33,7 +33,7 @@ components:
       consumers:
         - {object: statefulset/{{ $name }}, restartOn: trust, gate: db}
   - name: members
-    rollout: {objects: [statefulset/{{ $name }}], replaceOutdated: true, gate: db}
+    rollout: {objects: [statefulset/{{ $name }}], replaceOutdated: {{ include "etcd.isRolledByKeystrap" . | default "false" }}, gate: db}
   - name: db
     etcd:
       members: {{ toJson $members }}

@@ -24,7 +24,7 @@ spec:
   {{- /* No member is ready before a quorum has formed, so they must start together. */}}
   podManagementPolicy: Parallel
   {{- if include "etcd.isRolledByKeystrap" . }}
-  {{- /* The controller would stop a member while another is down. The null clears what the API server has defaulted. */}}
+  {{- /* The controller would stop a member while another is down. The null clears what the API server has defaulted; under server-side apply the pre hook does. */}}
   updateStrategy: {type: OnDelete, rollingUpdate: null}
   {{- else }}
   updateStrategy: {type: RollingUpdate}

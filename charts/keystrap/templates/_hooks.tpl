@@ -12,7 +12,7 @@
 {{- end -}}
 {{- if $events -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . (join "," $events) -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "migrates" true) -}}
+{{- include "keystrap.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
 {{- end -}}
 
 {{- /* Argo CD before 3.3.5 takes an object for a delete hook only if that is its one event. */ -}}
@@ -24,7 +24,7 @@
 {{- $job := dict "root" . "name" $own "args" (list "destroy") "limits" .Values.hooks "env" $env -}}
 {{- include "keystrap.hookJob" (list (printf "%s-cleanup" $name) "post-delete" $job) -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . "post-delete" -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" $own "annotations" $annotations "destroys" true "migrates" true) -}}
+{{- include "keystrap.support" (dict "root" . "name" $own "annotations" $annotations "destroys" true "isHook" true) -}}
 {{- end -}}
 {{- end -}}
 

@@ -40,6 +40,6 @@ spec:
         {{- include "keystrap.labels" . | nindent 8 }}
     spec:
       {{- include "keystrap.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
-{{- include "keystrap.support" (dict "root" . "name" $name "annotations" dict "destroys" false "migrates" false) -}}
+{{- include "keystrap.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
 {{- end -}}
 {{- end -}}

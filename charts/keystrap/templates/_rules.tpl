@@ -1,17 +1,17 @@
 {{/*
 The rules that `keystrap rbac` prints for the plan, as JSON: a list for each namespace, and under ""
-for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
+for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 */}}
 {{- define "keystrap.rules" -}}
 {{- $plan := .root.Plan -}}
 {{- $grants := dict -}}
 {{- range $plan.components | default list | compact -}}
-{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys -}}
+{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook -}}
 {{- with .pki }}{{ include "keystrap.needs.pki" (list $at .) }}{{ end -}}
 {{- with .rollout }}{{ include "keystrap.needs.rollout" (list $at .) }}{{ end -}}
 {{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
 {{- with ((.etcd).members).statefulSet }}{{ include "keystrap.allow" (list $at "" "sts" . "get") }}{{ end -}}
-{{- if and .migration $.migrates }}{{ include "keystrap.needs.migration" (list $at .migration) }}{{ end -}}
+{{- if and .migration $.isHook }}{{ include "keystrap.needs.migration" (list $at .migration) }}{{ end -}}
 {{- end -}}
 {{- include "keystrap.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}
 
@@ -84,6 +84,7 @@ for the cluster. A test holds the two equal. Takes: root, destroys, migrates.
 {{- include "keystrap.allow" (list $at "" $object.kind $object.name "get list watch") -}}
 {{- if and (include "keystrap.isOn" $rollout.replaceOutdated) $object.builtIn (has $object.resource (list "statefulsets" "daemonsets")) -}}
 {{- include "keystrap.needs.evictions" (list $at "" $object) -}}
+{{- if and $at.isHook (eq $object.resource "statefulsets") }}{{ include "keystrap.allow" (list $at "" "sts" $object.name "patch") }}{{ end -}}
 {{- end -}}
 {{- $runsPods = or $runsPods (and $object.builtIn (has $object.resource (list "statefulsets" "deployments" "daemonsets" "replicasets" "jobs" "pods"))) -}}
 {{- end -}}

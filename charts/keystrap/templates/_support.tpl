@@ -1,6 +1,6 @@
 {{/*
 What a Job needs around it: its ConfigMap, account, roles and bindings.
-Takes: root; name; annotations; destroys and migrates, which widen the roles.
+Takes: root; name; annotations; destroys and isHook, which widen the roles.
 */}}
 {{- define "keystrap.support" -}}
 {{- $root := .root -}}

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
 use crate::objects::ObjectRef;
 use crate::objects::kind::{EVENT, JOB, Kind, POD, REPLICA_SET, WORKLOADS};
-use crate::plan::RolloutSpec;
+use crate::plan::{Hook, RolloutSpec};
 use waiting::Target;
 
 /// What a time-out is explained from.
@@ -33,6 +33,16 @@ impl Component for Rollout {
     }
 
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
+        if context.options.hook == Some(Hook::Pre) && !self.replaced.is_empty() {
+            for workload in &self.replaced {
+                outdated::clear_default_strategy(workload, context).await?;
+            }
+            context.report().unknown(
+                "NotAwaited",
+                "its pods are replaced after the workloads are in place",
+            );
+            return Ok(Deployed::Reported);
+        }
         if !context.options.may_restart() {
             return Ok(Deployed::Applied);
         }

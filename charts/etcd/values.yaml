@@ -1,27 +1,21 @@
-# The values down to deletionPolicy are also read under global.etcd. Their defaults stand in _settings.tpl too.
-fullnameOverride: ""
-# Fixed at install: nothing here adds a member to a running cluster or removes one.
-replicas: 3
-clusterDomain: cluster.local
-# As in a plan, such as {algorithm: RSA, size: 2048}.
-privateKey: {}
-# Further fields of the authority, such as generation, overlap and duration.
-authority: {}
-# Further fields of every certificate, such as duration and renewBefore.
-certificate: {}
-# Further names for the client port.
-extraDnsNames: []
-auth: true
-# Each gets the Secret <fullname>-client-<name>, and an etcd user of that name:
-#   - {name: app, roles: [app], namespace: apps}
-clients: []
-#   - {name: app, permissions: [{prefix: /app/, access: readwrite}]}
-roles: []
-# With keystrap.cleanup.enabled, Delete removes the Secrets on uninstall.
-deletionPolicy: Retain
+# These are the defaults. They are also read under global.etcd, where a value that is set here would hide them.
+#
+# fullnameOverride: ""
+# replicas: 3               # Fixed at install: nothing here adds a member to a running cluster or removes one.
+# clusterDomain: cluster.local
+# privateKey: {}            # As in a plan, such as {algorithm: RSA, size: 2048}.
+# authority: {}             # Further fields of the authority, such as generation, overlap and duration.
+# certificate: {}           # Further fields of every certificate, such as duration and renewBefore.
+# extraDnsNames: []         # Further names for the client port.
+# auth: true
+# clients: []               # Each, such as {name: app, roles: [app], namespace: apps}, gets an etcd user and the Secret <fullname>-client-<name>.
+# roles: []                 # Such as {name: app, permissions: [{prefix: /app/, access: readwrite}]}.
+# deletionPolicy: Retain    # With keystrap.cleanup.enabled, Delete removes the Secrets on uninstall.
 
 # The values of charts/keystrap.
-keystrap: {}
+keystrap:
+  # This stands for the chart's own plan. Null runs no keystrap at all.
+  plan: '{{ include "etcd.plan" . }}'
 
 commonLabels: {}
 commonAnnotations: {}

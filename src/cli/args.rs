@@ -119,6 +119,9 @@ pub(super) struct Shared {
     /// Bound the whole run, and each wait of a component that has no timeout of its own
     #[arg(long, global = true, env = "KEYSTRAP_TIMEOUT", value_name = "DURATION", value_parser = duration::positive)]
     pub(super) timeout: Option<Duration>,
+    /// When `deploy` runs again, if the plan has no `schedule`
+    #[arg(long, global = true, env = "KEYSTRAP_SCHEDULE", value_name = "CRON")]
+    pub(super) schedule: Option<String>,
     /// Print what would change and why, and change nothing
     #[arg(long, global = true, env = "KEYSTRAP_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub(super) dry_run: bool,

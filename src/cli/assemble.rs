@@ -24,7 +24,8 @@ const BUNDLE_TIMEOUT: Duration = MINUTE.saturating_mul(2);
 type AnyComponent = Rc<dyn Component>;
 
 pub(super) fn draft(shared: &Shared) -> Result<Draft> {
-    Draft::read(shared.file.as_deref().ok_or(UsageError::NoPlan)?)
+    let draft = Draft::read(shared.file.as_deref().ok_or(UsageError::NoPlan)?)?;
+    Ok(draft.or_schedule(shared.schedule.as_deref()))
 }
 
 /// The namespace of whatever names none itself. `ambient` is the pod's or the kubeconfig context's.
@@ -174,7 +175,7 @@ impl Named {
 }
 
 /// A sick consumer must not keep the next components' certificates from being renewed, nor the
-/// bundle or release that gates it from bringing the cure.
+/// bundle or release that gates it, or the rollout that replaces its pods, from bringing the cure.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
     if consumers.is_empty() || !matches!(spec.body, Body::Pki(_)) {
@@ -184,16 +185,20 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
         .iter()
         .take_while(|other| matches!(other.body, Body::Pki(_)))
         .count();
-    let deploys_gate = |other: &&ComponentSpec| {
-        matches!(other.body, Body::Bundle(_) | Body::Release(_))
-            && consumers
+    let may_cure = |other: &&ComponentSpec| {
+        consumers.iter().any(|consumer| match &other.body {
+            Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
+            Body::Rollout(rollout) => rollout
+                .replaced
                 .iter()
-                .any(|consumer| consumer.gate.as_ref() == Some(&other.name))
+                .any(|workload| workload.object == consumer.object),
+            _ => false,
+        })
     };
     issuers.max(
         following
             .iter()
-            .rposition(deploys_gate)
+            .rposition(may_cure)
             .map_or(0, |place| place + 1),
     )
 }

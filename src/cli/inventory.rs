@@ -83,6 +83,17 @@ pub(super) async fn plan(names: &[String], shared: &Shared) -> Result<String> {
     if components.is_empty() {
         return Err(InventoryError::NoPair.into());
     }
+    let planned = json!(components).to_string();
+    for file in files
+        .iter()
+        .filter(|file| !planned.contains(&format!("{}\"", file.secret)))
+    {
+        tracing::warn!(
+            "the plan leaves out {} in secret/{}, which has no key and is no leaf's CA",
+            file.key,
+            file.secret
+        );
+    }
     let name: String = files[0].secret.replace('.', "-").chars().take(63).collect();
     let plan = Plan {
         api_version: "keystrap/v1",
@@ -128,10 +139,10 @@ fn components(files: &[File]) -> Vec<Value> {
         .iter()
         .filter_map(|file| Some((file, file.pair.as_ref()?)));
     // A self-signed certificate that names hosts serves as a leaf, whatever else it may do.
-    let (authorities, mut leaves): (Vec<_>, Vec<_>) = pairs.partition(|(_, (certificate, _))| {
-        certificate.may_sign() && !certificate.usages.has(Usage::ServerAuth)
-            || is_issuer(certificate, files)
-    });
+    let is_authority =
+        |ca: &Certificate| is_issuer(ca, files) || ca.may_sign() && ca.names.is_empty();
+    let (authorities, mut leaves): (Vec<_>, Vec<_>) =
+        pairs.partition(|(_, (certificate, _))| is_authority(certificate));
     let mut sections = Vec::new();
     for (file, (ca, key)) in authorities {
         let issued = leaves.extract_if(.., |(_, (leaf, _))| leaf.is_issued_by(ca));
@@ -142,7 +153,11 @@ fn components(files: &[File]) -> Vec<Value> {
         if (file.key.as_str(), key.as_str()) != ("tls.crt", "tls.key") {
             authority["keys"] = json!({"cert": file.key, "key": key});
         }
-        sections.push(json!({"authority": authority, "certificates": certificates}));
+        sections.push(section(
+            authority,
+            certificates,
+            trust_targets(Some(ca), Some(file), files),
+        ));
     }
     while let Some((first, (sample, _))) = leaves.first().copied() {
         let mut known = files.iter().flat_map(|file| &file.certificates);
@@ -170,13 +185,56 @@ fn components(files: &[File]) -> Vec<Value> {
         };
         let authority =
             json!({"secretName": format!("{}-ca{suffix}", first.secret), "ifMissing": "rotate"});
-        sections.push(json!({"authority": authority, "certificates": certificates}));
+        sections.push(section(
+            authority,
+            certificates,
+            trust_targets(ca, None, files),
+        ));
     }
     let named = |(place, pki): (usize, Value)| match place {
         0 => json!({"name": "certs", "pki": pki}),
         _ => json!({"name": format!("certs-{}", place + 1), "pki": pki}),
     };
     sections.into_iter().enumerate().map(named).collect()
+}
+
+fn section(authority: Value, certificates: Vec<Value>, trust: Vec<Value>) -> Value {
+    let mut section = json!({"authority": authority, "certificates": certificates});
+    if !trust.is_empty() {
+        section["trust"] = trust.into();
+    }
+    section
+}
+
+/// The copies of this CA's certificate in Secrets that hold no key.
+fn trust_targets(ca: Option<&Certificate>, authority: Option<&File>, files: &[File]) -> Vec<Value> {
+    let is_alone = |file: &File| {
+        !files
+            .iter()
+            .any(|other| other.secret == file.secret && other.pair.is_some())
+    };
+    let has_ca = |file: &File| ca.is_some_and(|ca| file.certificates.contains(ca));
+    files
+        .iter()
+        .filter(|file| is_alone(file) && has_ca(file) && can_keep_up(file, authority))
+        .map(|file| json!({"object": format!("secret/{}", file.secret), "key": file.key}))
+        .collect()
+}
+
+/// Whether keystrap could keep this bundle up without changing it now. Warns if not.
+fn can_keep_up(bundle: &File, authority: Option<&File>) -> bool {
+    let Some(authority) = authority.filter(|authority| authority.certificates[0].is_root()) else {
+        return true;
+    };
+    let is_same = bundle.certificates == authority.certificates;
+    if !is_same {
+        tracing::warn!(
+            "{} in secret/{} holds other CAs than the authority's certificate does, so the plan leaves that key alone, also in a rotation. Make the two the same, and run this again",
+            bundle.key,
+            bundle.secret
+        );
+    }
+    is_same
 }
 
 fn is_issuer(ca: &Certificate, files: &[File]) -> bool {
@@ -247,7 +305,7 @@ fn describe_leaf(file: &File, authority: Option<&File>, files: &[File]) -> Value
     Value::Object(entry)
 }
 
-/// Empty where the Secret has no bundle that keystrap could keep up without changing it now.
+/// Empty where the Secret has no bundle for keystrap to keep up.
 fn bundle_key<'a>(leaf: &File, authority: Option<&File>, neighbours: &[&'a File]) -> &'a str {
     let chain = &leaf.certificates;
     let vouches = |file: &&&File| {
@@ -255,24 +313,10 @@ fn bundle_key<'a>(leaf: &File, authority: Option<&File>, neighbours: &[&'a File]
             .iter()
             .any(|ca| chain.iter().any(|link| link.is_issued_by(ca)))
     };
-    let Some(bundle) = neighbours.iter().find(vouches) else {
-        return "";
-    };
-    if authority.is_some_and(|authority| {
-        !bundle
-            .certificates
-            .iter()
-            .all(|ca| authority.certificates.contains(ca))
-            && authority.certificates[0].is_root()
-    }) {
-        tracing::warn!(
-            "{} in secret/{} trusts CAs that the authority's certificate lacks, so the plan leaves that key alone. Append them to the authority's certificate, and set keys.ca",
-            bundle.key,
-            bundle.secret
-        );
-        return "";
+    match neighbours.iter().find(vouches) {
+        Some(bundle) if can_keep_up(bundle, authority) => &bundle.key,
+        _ => "",
     }
-    &bundle.key
 }
 
 fn usages(leaf: &Certificate) -> (&'static str, Value) {

@@ -137,6 +137,13 @@ impl Draft {
         })
     }
 
+    pub(crate) fn or_schedule(mut self, schedule: Option<&str>) -> Self {
+        if let (None, Some(schedule)) = (self.file.schedule.get(), schedule) {
+            self.file.schedule = field::Text(schedule.to_owned());
+        }
+        self
+    }
+
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.file.namespace.get()
     }
@@ -222,6 +229,7 @@ fn share_restart_rules(components: &mut [ComponentSpec]) {
         {
             consumer.replace_outdated = true;
             consumer.gate = consumer.gate.take().or_else(|| workload.gate.clone());
+            workload.gate = workload.gate.take().or_else(|| consumer.gate.clone());
             workload.probes.extend(consumer.probes.iter().cloned());
         }
     }

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 use testbed::{Cmd, documents, items, keystrap, repo, text, tool};
 
-use crate::fixtures::HELMS;
+use crate::fixtures::{HELMS, depend};
 
 fn template(helm: &str, chart: &std::path::Path, values: &Value) -> Cmd {
     tool(helm)
@@ -359,4 +359,86 @@ fn under_argo_cd_clean_up_has_its_own_objects_and_the_plan_an_ordinary_one() {
         with(|events| events == "post-delete")
     );
     assert_eq!(with(str::is_empty), BTreeSet::from(["app-keystrap-plan"]));
+}
+
+#[test]
+fn what_values_meant_to_the_first_etcd_chart_they_still_mean() {
+    let rendered =
+        |values: Value| documents(&template("helm", &repo("charts/etcd"), &values).ok().stdout);
+    let plan = |values: Value| {
+        documents(text(
+            &of_kind(&rendered(values), "ConfigMap")["data"]["plan.yaml"],
+        ))
+        .remove(0)
+    };
+    assert!(
+        !rendered(json!({"keystrap": {"plan": null}}))
+            .iter()
+            .any(|object| object["kind"] == "Job")
+    );
+
+    let longer = json!({"plan": "{{ include \"etcd.plan\" . }}\n  - {name: more, rollout: {objects: [deploy/a]}}"});
+    assert_eq!(
+        items(&plan(json!({"keystrap": longer}))["components"]).len(),
+        4
+    );
+    template(
+        "helm",
+        &repo("charts/etcd"),
+        &json!({"keystrap": longer, "replicas": 5}),
+    )
+    .run()
+    .exits(1)
+    .says("global.etcd");
+
+    let both =
+        plan(json!({"deletionPolicy": "Retain", "global": {"etcd": {"deletionPolicy": "Delete"}}}));
+    assert_eq!(both["components"][0]["pki"]["deletionPolicy"], "Retain");
+    let unbound =
+        rendered(json!({"keystrap": {"cleanup": {"enabled": true}, "rbac": {"create": false}}}));
+    for job in unbound.iter().filter(|object| object["kind"] == "Job") {
+        assert_eq!(
+            job["spec"]["template"]["spec"]["serviceAccountName"],
+            "app-keystrap-hook"
+        );
+    }
+}
+
+#[test]
+fn the_first_chart_and_this_one_render_side_by_side() {
+    for order in [["a", "b"], ["b", "a"]] {
+        let folder = tempfile::tempdir().unwrap();
+        let chart = |name: &str| {
+            let path = folder.path().join(name);
+            fs::create_dir(&path).unwrap();
+            fs::write(
+                path.join("Chart.yaml"),
+                format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"),
+            )
+            .unwrap();
+            path
+        };
+        let top = chart("top");
+        for (name, version) in std::iter::zip(
+            order,
+            ["charts/keystrap", "tests/released/v1/charts/keystrap"],
+        ) {
+            let middle = chart(name);
+            depend(&middle, &repo(version), "");
+            depend(&top, &middle, "");
+        }
+        let values =
+            json!({"keystrap": {"plan": fs::read_to_string(repo("examples/mtls.yaml")).unwrap()}});
+        let rendered = documents(
+            &template("helm", &top, &json!({"a": values, "b": values}))
+                .ok()
+                .stdout,
+        );
+        let plans = Vec::from_iter(
+            rendered
+                .iter()
+                .filter_map(|object| object["data"]["plan.yaml"].as_str()),
+        );
+        assert_eq!(plans, [text(&values["keystrap"]["plan"]); 4]);
+    }
 }

@@ -74,13 +74,8 @@ fn installs_upgrades_and_reinstalls(helm: &str) {
 }
 
 #[test]
-fn the_etcd_chart_lives_its_life_under_helm_3() {
-    installs_upgrades_and_reinstalls("helm3");
-}
-
-#[test]
-fn the_etcd_chart_lives_its_life_under_helm_4() {
-    installs_upgrades_and_reinstalls("helm");
+fn the_etcd_chart_lives_its_life() {
+    side_by_side(some_helms(), installs_upgrades_and_reinstalls);
 }
 
 #[test]
@@ -99,7 +94,7 @@ fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
 
 #[test]
 fn a_hook_that_cannot_succeed_says_why_and_does_not_block_the_next_try() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_helms(), |helm| {
         let etcd = Etcd::prepare();
         let install = |flags: &str| {
             etcd.namespace

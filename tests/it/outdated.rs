@@ -73,7 +73,7 @@ fn a_daemon_sets_outdated_pod_is_replaced() {
 
 #[test]
 fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_helms(), |helm| {
         let etcd = Etcd::prepare();
         etcd.helm(helm, "install", "").ok();
         etcd.node.set("etcd-0", |slot| slot.is_down = true);
@@ -112,45 +112,79 @@ fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
 
 #[test]
 fn a_release_of_the_first_etcd_chart_upgrades_with_no_failed_write() {
-    side_by_side(
-        [("helm3", "--reuse-values"), ("helm", "")],
-        |(helm, flags)| {
-            let etcd = Etcd::prepare();
-            let namespace = &etcd.namespace;
-            let install = namespace.tool(
-                helm,
-                "install etcd --wait --set global.etcd.extraDnsNames={kept}",
-            );
-            install.arg(repo("tests/released/v1/charts/etcd")).ok();
-            let (secrets, writer) = (
-                ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)),
-                etcd.writer(),
-            );
-            etcd.helm(helm, "upgrade", flags).ok();
-            writer.finish_unharmed();
-            assert!(secrets == ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)));
-            assert_eq!(etcd.restarts(), [1; 3]);
-            let strategy =
-                || namespace.get("statefulsets/etcd").unwrap()["spec"]["updateStrategy"].take();
-            assert_eq!(strategy(), json!({"type": "OnDelete"}));
+    side_by_side(some_helms(), |helm| {
+        let flags = if helm == "helm3" {
+            "--reuse-values"
+        } else {
+            ""
+        };
+        let etcd = Etcd::prepare();
+        let namespace = &etcd.namespace;
+        let install = namespace.tool(
+            helm,
+            "install etcd --wait --set global.etcd.extraDnsNames={kept}",
+        );
+        install.arg(repo("tests/released/v1/charts/etcd")).ok();
+        let (secrets, writer) = (
+            ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)),
+            etcd.writer(),
+        );
+        etcd.helm(helm, "upgrade", flags).ok();
+        writer.finish_unharmed();
+        assert!(secrets == ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)));
+        assert_eq!(etcd.restarts(), [1; 3]);
+        let strategy =
+            || namespace.get("statefulsets/etcd").unwrap()["spec"]["updateStrategy"].take();
+        assert_eq!(strategy(), json!({"type": "OnDelete"}));
 
-            etcd.helm(
-                helm,
-                "upgrade",
-                "--reuse-values --set keystrap.hooks.post.enabled=false",
-            )
-            .ok();
-            assert_eq!(strategy()["type"], "RollingUpdate");
-            etcd.helm(
-                helm,
-                "upgrade",
-                "--reuse-values --set keystrap.hooks.post.enabled=true",
-            )
-            .ok();
-            assert_eq!(
-                (strategy(), etcd.restarts()),
-                (json!({"type": "OnDelete"}), [1; 3])
-            );
-        },
+        etcd.helm(
+            helm,
+            "upgrade",
+            "--reuse-values --set keystrap.hooks.post.enabled=false",
+        )
+        .ok();
+        assert_eq!(strategy()["type"], "RollingUpdate");
+        etcd.helm(
+            helm,
+            "upgrade",
+            "--reuse-values --set keystrap.hooks.post.enabled=true",
+        )
+        .ok();
+        assert_eq!(
+            (strategy(), etcd.restarts()),
+            (json!({"type": "OnDelete"}), [1; 3])
+        );
+    });
+}
+
+#[test]
+fn a_template_that_broke_under_a_restart_for_material_can_be_mended() {
+    let (namespace, node) = on_delete();
+    stage(&namespace, "sts/db", "nowhere");
+    namespace.keystrap("rotate --timeout 5s").run().exits(1);
+    stage(&namespace, "sts/db", "busybox:2");
+    namespace.keystrap("deploy").ok();
+    assert_eq!(restarts(&node), [1, 1, 2]);
+}
+
+#[test]
+fn outdated_pods_wait_behind_the_gate_of_their_consumer() {
+    let (namespace, node) = on_delete();
+    edit(
+        &namespace,
+        "plan.yaml",
+        "{object: sts/db}",
+        "{object: sts/db, gate: other}",
     );
+    namespace.write(
+        "plan.yaml",
+        namespace.read("plan.yaml") + "\n- {name: other, rollout: {objects: [deploy/absent]}}",
+    );
+    stage(&namespace, "sts/db", "busybox:2");
+    namespace
+        .keystrap("deploy --timeout 3s")
+        .run()
+        .exits(1)
+        .says("no pod can go while deployment/absent");
+    assert_eq!(restarts(&node), [0; 3]);
 }

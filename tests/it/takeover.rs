@@ -134,17 +134,19 @@ fn moves_over(origin: Origin, helm: &str) {
 
 #[test]
 fn from_gen_ca_with_a_stored_key() {
-    side_by_side(HELMS, |helm| moves_over(Origin::GenCaWithKey, helm));
+    side_by_side(some_helms(), |helm| moves_over(Origin::GenCaWithKey, helm));
 }
 
 #[test]
 fn from_gen_ca_without_a_stored_key() {
-    side_by_side(HELMS, |helm| moves_over(Origin::GenCaWithoutKey, helm));
+    side_by_side(some_helms(), |helm| {
+        moves_over(Origin::GenCaWithoutKey, helm)
+    });
 }
 
 #[test]
 fn from_a_cfssl_job() {
-    side_by_side(HELMS, |helm| moves_over(Origin::CfsslJob, helm));
+    side_by_side(some_helms(), |helm| moves_over(Origin::CfsslJob, helm));
 }
 
 /// Its leaf must change, so the whole switch happens inside the upgrade.
@@ -202,7 +204,7 @@ fn upgrade_under_calls(
 
 #[test]
 fn a_webhook_from_certgen() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_helms(), |helm| {
         let (namespace, hook) = (Namespace::create(), Webhook::start());
         let node = Node::start(&namespace);
         let objects = webhook::configuration("Validating", hook.server.port, "")
@@ -231,7 +233,7 @@ fn a_webhook_from_certgen() {
 
 #[test]
 fn a_webhook_whose_template_rendered_the_only_copy_of_its_ca() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_helms(), |helm| {
         let (namespace, hook) = (Namespace::create(), Webhook::start());
         let node = Node::start(&namespace);
         let objects = |bundle: &str| {
@@ -352,4 +354,24 @@ fn the_plan_that_init_prints_for_secrets_changes_none_of_them() {
         .run()
         .exits(2)
         .says("does not exist");
+}
+
+#[test]
+fn a_secret_with_only_the_cas_certificate_becomes_a_trust_target() {
+    let namespace = with_plan("");
+    run_cfssl(&namespace);
+    namespace.patch(
+        "secrets/nginx-ca",
+        json!({"data": {"tls.crt": null, "tls.key": null}}),
+    );
+    namespace.patch("secrets/nginx-server", json!({"data": {"ca.crt": null}}));
+    let printed = namespace
+        .keystrap("init --from secret/nginx-server,secret/nginx-ca")
+        .ok();
+    namespace.write("plan.yaml", printed.stdout);
+    namespace.keystrap("deploy").ok();
+    assert_eq!(
+        tls::certificates(&namespace.secret("nginx-ca")["ca.crt"]).len(),
+        2
+    );
 }

@@ -1,5 +1,7 @@
-{{/* `--reuse-values` can bring a `keystrap.plan` that names this. It is empty, so that the plan below counts. */}}
-{{- define "etcd.plan" }}{{ end -}}
+{{/* For a keystrap.plan that adds to this chart's. As that whole value it is empty, so that the include counts. */}}
+{{- define "etcd.plan" -}}
+{{- if not (include "etcd.isDefaultPlan" .Values.plan) }}{{ include "etcd.keystrapPlan" . }}{{ end -}}
+{{- end -}}
 
 {{- define "etcd.keystrapPlan" -}}
 {{- $etcd := include "etcd.settings" . | fromJson -}}

@@ -1,15 +1,17 @@
 {{/*
-What both the StatefulSet and the plan depend on, as JSON. A top-level value comes before the one under
-global.etcd, unless it is at its default. `--reuse-values` may bring either set without the other.
+What both the StatefulSet and the plan depend on, as JSON: the defaults, then global.etcd, then the top-level values.
+Another chart's scope has only the global ones.
 */}}
 {{- define "etcd.settings" -}}
 {{- $settings := dict "fullnameOverride" "" "replicas" 3 "clusterDomain" "cluster.local" "privateKey" dict "authority" dict "certificate" dict "extraDnsNames" list "auth" true "clients" list "roles" list "deletionPolicy" "Retain" -}}
-{{- range $name, $default := deepCopy $settings -}}
-{{- range $values := list (($.Values.global).etcd | default dict) $.Values -}}
+{{- $layers := list ((.Values.global).etcd | default dict) -}}
+{{- if hasKey ((.Chart).Annotations | toJson | fromJson) "keystrap/etcd" }}{{ $layers = append $layers .Values }}{{ end -}}
+{{- range $values := $layers -}}
+{{- range $name := keys $settings -}}
 {{- $value := index $values $name -}}
 {{- if kindIs "map" $value -}}
-{{- $_ := set $settings $name (mergeOverwrite (get $settings $name) $value) -}}
-{{- else if not (has (toJson $value) (list "null" (toJson $default))) -}}
+{{- $_ := set $settings $name (mergeOverwrite (get $settings $name) (deepCopy $value)) -}}
+{{- else if not (kindIs "invalid" $value) -}}
 {{- $_ := set $settings $name $value -}}
 {{- end -}}
 {{- end -}}
@@ -17,9 +19,12 @@ global.etcd, unless it is at its default. `--reuse-values` may bring either set 
 {{- toJson $settings -}}
 {{- end -}}
 
+{{/* Empty unless this value of keystrap.plan is the default, which stands for the included plan. */}}
+{{- define "etcd.isDefaultPlan" -}}
+{{- if eq (toString .) `{{ include "etcd.plan" . }}` }}true{{ end -}}
+{{- end -}}
+
 {{/* Empty unless the post hook is there to replace outdated pods, one at a time and only while etcd can spare one. */}}
 {{- define "etcd.isRolledByKeystrap" -}}
-{{- $keystrap := .Subcharts.keystrap -}}
-{{- $otherPlan := include "keystrap.text" (list . ($keystrap.Values.plan | default "")) | trim -}}
-{{- if and $keystrap.Values.hooks.post.enabled (not $otherPlan) }}true{{ end -}}
+{{- if and (include "etcd.isDefaultPlan" (.Values.keystrap).plan) .Subcharts.keystrap.Values.hooks.post.enabled }}true{{ end -}}
 {{- end -}}

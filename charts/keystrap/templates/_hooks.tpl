@@ -10,29 +10,36 @@
 {{- include "keystrap.hookJob" (list (printf "%s-%s" $name $side) $own $job) -}}
 {{- end -}}
 {{- end -}}
-{{- if $events -}}
-{{- $annotations := include "keystrap.hookAnnotations" (list . (join "," $events) -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
-{{- end -}}
 
-{{- /* Argo CD before 3.3.5 takes an object for a delete hook only if that is its one event. */ -}}
 {{- if .Values.cleanup.enabled -}}
-{{- $own := printf "%s-clean" $name -}}
+{{- /* Argo CD before 3.3.5 takes an object for a delete hook only if that is its one event. */ -}}
+{{- $account := printf "%s-clean" $name -}}
+{{- if or .Values.rbac.create .Values.serviceAccount.name -}}
+{{- $annotations := include "keystrap.hookAnnotations" (list . "post-delete" -10) | fromYaml -}}
+{{- include "keystrap.v2.support" (dict "root" . "name" $account "annotations" $annotations "destroys" true "isHook" true) -}}
+{{- else -}}
+{{- /* Roles that the user binds are bound to the hooks' account. */ -}}
+{{- $account = printf "%s-hook" $name -}}
+{{- $events = append $events "post-delete" -}}
+{{- end -}}
 {{- /* `kubectl apply` starts this Job at once. While the stored plan is there, it only says what it would do. */ -}}
 {{- $installed := dict "name" (include "keystrap.storedPlanName" .) "key" ".installed" "optional" true -}}
 {{- $env := list (dict "name" "KEYSTRAP_DRY_RUN" "valueFrom" (dict "configMapKeyRef" $installed)) -}}
-{{- $job := dict "root" . "name" $own "args" (list "destroy") "limits" .Values.hooks "env" $env -}}
+{{- $job := dict "root" . "name" $account "args" (list "destroy") "limits" .Values.hooks "env" $env -}}
 {{- include "keystrap.hookJob" (list (printf "%s-cleanup" $name) "post-delete" $job) -}}
-{{- $annotations := include "keystrap.hookAnnotations" (list . "post-delete" -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" $own "annotations" $annotations "destroys" true "isHook" true) -}}
+{{- end -}}
+
+{{- if $events -}}
+{{- $annotations := include "keystrap.hookAnnotations" (list . (join "," $events) -10) | fromYaml -}}
+{{- include "keystrap.v2.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
 {{- end -}}
 {{- end -}}
 
-{{/* Takes a list: the Job's name, its events, and what "keystrap.jobSpec" takes. */}}
+{{/* Takes a list: the Job's name, its events, and what "keystrap.v2.jobSpec" takes. */}}
 {{- define "keystrap.hookJob" -}}
 {{- $name := first . -}}
 {{- $root := (last .).root -}}
-{{- $spec := include "keystrap.jobSpec" (last .) -}}
+{{- $spec := include "keystrap.v2.jobSpec" (last .) -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list $root (index . 1) 0) | fromYaml -}}
 {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed" -}}
 {{- /*

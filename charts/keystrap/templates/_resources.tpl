@@ -28,19 +28,23 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 {{- range $path, $content := $scope.Values.files }}{{ $_ := set $files $path (include "keystrap.text" (list $scope $content)) }}{{ end -}}
 {{- range $path, $content := .files }}{{ $_ := set $files $path (include "keystrap.asText" (list $content)) }}{{ end -}}
 {{- $plan := required "keystrap.resources needs a `plan`" .plan -}}
-{{- include "keystrap.all" (dict "scope" $scope "plan" (include "keystrap.asText" (list $plan)) "files" $files "defaults" (dict "strict" true)) -}}
+{{- $defaults := dict "strict" true -}}
+{{- if $scope.Values.renewal.enabled }}{{ $_ := set $defaults "schedule" $scope.Values.renewal.schedule }}{{ end -}}
+{{- include "keystrap.all" (dict "scope" $scope "plan" (include "keystrap.asText" (list $plan)) "files" $files "defaults" $defaults) -}}
 {{- end -}}
 {{- end -}}
 
 {{/*
 Takes: scope, this chart's; plan and files, as text; and defaults, for fields that the plan leaves out.
 The templates below get a root: that scope, with PlanText, Plan (parsed) and PlanFiles.
+
+All charts of a release share one set of named templates, and an older keystrap may be among them.
+So the "v2" in a name must go up whenever that template comes to take or give something else.
 */}}
 {{- define "keystrap.all" -}}
 {{- if trim .plan -}}
 {{- $root := pick .scope "Values" "Chart" "Files" "Release" "Capabilities" "Template" -}}
 {{- $defaults := merge (dict "apiVersion" "keystrap/v1" "name" (replace "." "-" $root.Release.Name)) .defaults -}}
-{{- if $root.Values.renewal.enabled }}{{ $_ := set $defaults "schedule" $root.Values.renewal.schedule }}{{ end -}}
 {{- $_ := set $root "PlanText" (include "keystrap.withDefaults" (list .plan $defaults)) -}}
 {{- $_ := set $root "Plan" (include "keystrap.parse" $root.PlanText | fromJson) -}}
 {{- $_ := set $root "PlanFiles" .files -}}

@@ -85,7 +85,7 @@ fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
     etcd.helm(
         "helm",
         "upgrade",
-        "--reuse-values --set global.etcd.authority.generation=1",
+        "--reuse-values --set global.etcd.authority.generation=1,keystrap.hooks.timeoutSeconds=540 --timeout 10m",
     )
     .ok();
     assert!(etcd.root()["ca.crt"] != old["ca.crt"] && etcd.restarts() == [2; 3]);

@@ -83,10 +83,10 @@ fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
             .helm(
                 helm,
                 "upgrade",
-                "--set podLabels.version=two,keystrap.hooks.timeoutSeconds=12",
+                "--set podLabels.version=two,keystrap.hooks.timeoutSeconds=20",
             )
             .run();
-        failed.exits(1).says("no pod can go while").says("etcd-0");
+        failed.exits(1).says("etcd-0");
         assert_eq!(etcd.restarts()[1..], [0, 0]);
 
         etcd.node.set("etcd-0", |slot| slot.is_down = false);

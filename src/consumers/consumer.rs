@@ -59,8 +59,7 @@ impl Consumer {
             return;
         }
         if self.may_be_evicted() {
-            permissions.allow(&object.namespace, "", "pods/eviction", None, &["create"]);
-            permissions.lease(&self.lease());
+            self.permissions_to_evict(permissions);
         }
         if !object.kind.is(STATEFUL_SET) {
             permissions.on(object, &["patch"]);
@@ -68,6 +67,23 @@ impl Consumer {
         if needs.rotate {
             permissions.over(POD, &object.namespace, &["delete"]);
         }
+    }
+
+    pub(super) fn permissions_to_evict(&self, permissions: &mut Permissions) {
+        permissions.allow(
+            &self.object().namespace,
+            "",
+            "pods/eviction",
+            None,
+            &["create"],
+        );
+        permissions.lease(&self.lease());
+    }
+
+    pub(super) fn record_eviction(&self, pod: &str, reason: &'static str, context: &Context) {
+        let object = self.object();
+        let pod = Address::new(POD, &object.namespace, pod);
+        context.changed("restarted", &pod, reason, format!("evicted, for {object}"));
     }
 
     pub(crate) fn object(&self) -> &Address {

@@ -113,12 +113,7 @@ pub(crate) async fn simulate(task: &Task<'_>, fleet: &mut Fleet, context: &Conte
                 .collect();
             owed.sort_by_key(|name| std::cmp::Reverse((name.len(), *name)));
             for name in owed {
-                context.changed(
-                    "restarted",
-                    &Address::new(POD, &object.namespace, name),
-                    "NewMaterial",
-                    format!("evicted, for {object}"),
-                );
+                consumer.record_eviction(name, "NewMaterial", context);
             }
         }
         Job::Restart { pods, .. } if pods.is_empty() => {}

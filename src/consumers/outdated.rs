@@ -12,16 +12,14 @@ use super::survey::Survey;
 use super::{eviction, pods, roll};
 use crate::error::Result;
 use crate::lifecycle::{Attempt, Context, Permissions};
-use crate::objects::kind::{POD, STATEFUL_SET};
+use crate::objects::kind::STATEFUL_SET;
 use crate::objects::{Address, PatchType, PodFacts, WorkloadBody};
 
 pub(crate) fn permissions(consumer: &Consumer, permissions: &mut Permissions) {
     if consumer.object().kind.is(STATEFUL_SET) {
         permissions.on(consumer.object(), &["patch"]);
     }
-    let namespace = &consumer.object().namespace;
-    permissions.allow(namespace, "", "pods/eviction", None, &["create"]);
-    permissions.lease(&consumer.lease());
+    consumer.permissions_to_evict(permissions);
 }
 
 /// A StatefulSet can't become OnDelete while it has a `rollingUpdate`, and a server-side apply
@@ -66,13 +64,7 @@ pub(crate) async fn replace(consumer: &Consumer, context: &Context) -> Result<Op
         let outdated = find(object, context).await?;
         if context.options.dry_run {
             for pod in outdated.iter().rev() {
-                let pod = Address::new(POD, &object.namespace, pod.name());
-                context.changed(
-                    "restarted",
-                    &pod,
-                    "NewTemplate",
-                    format!("evicted, for {object}"),
-                );
+                consumer.record_eviction(pod.name(), "NewTemplate", context);
             }
         }
         if outdated.is_empty() || context.options.dry_run {

@@ -113,12 +113,8 @@ async fn evict_never_started(pace: &Pace<'_>) -> Result<()> {
         {
             let address = Address::new(POD, &object.namespace, pod.name());
             cluster.evict(&address, pod.uid()).await?;
-            pace.context.changed(
-                "restarted",
-                &address,
-                "NewTemplate",
-                format!("evicted, for {object}"),
-            );
+            pace.consumer
+                .record_eviction(pod.name(), "NewTemplate", pace.context);
         }
     }
     Ok(())
@@ -274,7 +270,7 @@ impl Roll<'_> {
         } else {
             "NewTemplate"
         };
-        context.changed("restarted", &pod, reason, format!("evicted, for {object}"));
+        self.pace.consumer.record_eviction(name, reason, context);
         let stayed = scene
             .survey
             .pods

@@ -21,6 +21,8 @@ use crate::objects::{Address, PodFacts};
 
 /// How long a gate must give the same answer before a pod goes.
 const STEADY: Duration = Duration::from_secs(2);
+/// The last of that time is slept, so that the deciding look comes as it ends.
+const NEARLY_STEADY: Duration = Duration::from_millis(300);
 /// A pod that takes longer than this to come back is no longer part of a healthy roll.
 const USUAL_RESTART: Duration = Duration::from_secs(90);
 /// A budget's status lags its pods, so only a longer refusal means something.
@@ -201,9 +203,14 @@ impl Roll<'_> {
                     context.warn(format!("{name} restarts as the leader: {error}"));
                 }
                 self.steady = None;
-                return soon(format!("{name} is handing over its leadership"));
+                return Ok(Turn::Advanced);
             }
-            if steady_since.elapsed() < STEADY {
+            let left = STEADY.saturating_sub(steady_since.elapsed());
+            if !left.is_zero() && left <= NEARLY_STEADY {
+                tokio::time::sleep(left).await;
+                return Ok(Turn::Advanced);
+            }
+            if !left.is_zero() {
                 return soon(format!(
                     "{name} is next, once the gate has been steady for {}s",
                     STEADY.as_secs()

@@ -275,6 +275,11 @@ fn a_pod_that_is_left_alone_holds_each_phase_by_name() {
             held
         );
         namespace.kubectl(&format!("delete pod {pod}")).ok();
+        // A successor that started only after the next write would already have that phase's material.
+        eventually("its successor serves", || {
+            !namespace.names("pods").contains(&pod)
+                && service.call(&service.client()) == [Reply::Served]
+        });
     }
     assert_eq!(
         restarted(&namespace.keystrap("deploy").ok().says("Rotated")),

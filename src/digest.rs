@@ -1,4 +1,4 @@
-//! Short fingerprints, for telling whether something changed.
+//! Short fingerprints, for telling whether something changed; hexadecimal; and random bytes.
 
 use aws_lc_rs::digest::{Context, SHA256};
 
@@ -13,11 +13,19 @@ pub(crate) fn fingerprint<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) ->
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(bytes)
+}
+
+pub(crate) fn unhex(digits: &[u8]) -> Option<Vec<u8>> {
+    hex::decode(digits).ok()
 }
 
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).expect("aws-lc aborts rather than return without randomness");
+    fill_randomly(&mut bytes);
     bytes
+}
+
+pub(crate) fn fill_randomly(bytes: &mut [u8]) {
+    aws_lc_rs::rand::fill(bytes).expect("aws-lc aborts rather than return without randomness");
 }

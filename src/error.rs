@@ -43,6 +43,11 @@ pub(crate) trait Cause: std::error::Error + 'static {
     fn class(&self) -> Class {
         Class::Failed
     }
+
+    /// Whether it concerns only some values, so that later components should still renew their certificates.
+    fn is_confined(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +66,10 @@ impl Error {
             component: Some(name.to_owned()),
             ..self
         }
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        self.cause.is_confined()
     }
 
     pub(crate) fn with_class(self, class: Class) -> Self {

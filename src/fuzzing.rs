@@ -8,7 +8,8 @@ use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
 use crate::plan::{self, Draft, Protocol, Version, duration, manifest, text};
-use crate::x509::{AltName, Certificate, Encoding, Key};
+use crate::values::{Reference, Text};
+use crate::x509::{self, AltName, Certificate, Encoding, Key};
 
 /// Gives the input to each parser. Tells how many accepted it.
 pub(crate) fn parse_with_all(input: &[u8]) -> usize {
@@ -16,6 +17,7 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         Certificate::parse_all(input).is_ok_and(|all| !all[0].chain_in(&all).is_empty()),
         Certificate::from_der(input.to_vec()).is_ok_and(|one| one.is_issued_by(&one)),
         Key::parse(input).is_ok_and(|key| key.encoded(Encoding::Pkcs1).is_ok()),
+        fills("$(a | ssh)", input) | fills("$(a | jwk)", input),
         preamble::against(Protocol::Postgres, input).is_ok(),
         preamble::against(Protocol::Mysql, input).is_ok(),
         preamble::against(Protocol::Nats, input).is_ok(),
@@ -40,6 +42,8 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         source()
             .one::<manifest::Untyped>()
             .is_ok_and(|file| plan::is_cfssl_file(&file.0)),
+        text.contains("$(") && fills(&text, input),
+        x509::parse_subject(&text).is_ok(),
         duration::parse(&text).is_ok(),
         Version::parse(&text).is_ok_and(|version| version.may_satisfy(&text)),
         Override::parse(&text, "")
@@ -54,6 +58,12 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         .chain(texts)
         .filter(|accepted| *accepted)
         .count()
+}
+
+fn fills(text: &str, value: &[u8]) -> bool {
+    let inputs = [(Reference::own("a"), value.to_vec())].into();
+    Text::parse(text, &[("NAMESPACE", "ns")], Some("own"))
+        .is_ok_and(|text| text.fill(&inputs).is_ok())
 }
 
 #[cfg(test)]

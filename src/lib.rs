@@ -25,6 +25,8 @@ mod cluster;
 
 mod objects;
 
+mod values;
+
 mod x509;
 
 mod clock;

@@ -13,7 +13,7 @@ use crate::lifecycle::Phase;
 use crate::objects::names;
 use crate::plan::{Hook, duration};
 
-/// Issues and rotates certificates in Kubernetes Secrets, deploys, waits for rollouts and reports health.
+/// Makes and rotates certificates, passwords and keys in Kubernetes Secrets, deploys, waits for rollouts and reports health.
 #[derive(Parser)]
 #[command(name = "keystrap", version, args_override_self = true, after_help = EXIT_CODES)]
 pub(super) struct Cli {
@@ -37,7 +37,7 @@ pub(super) enum Command {
     Wait(Wait),
     /// Take one look at health and expiry; writes nothing
     Status,
-    /// Reissue the leaves now, replace the CA, or go back to the old one
+    /// Reissue the leaves now, replace the CA or a generated value, or go back to the old CA
     Rotate(Rotate),
     /// Destroy the components in reverse order, and wait for clean-up
     Destroy(Destroy),
@@ -215,6 +215,9 @@ pub(super) struct Rotate {
     /// Take the CA rotation under way back to the old CA
     #[arg(long, conflicts_with_all = ["force", "until"])]
     pub(super) abort: bool,
+    /// Replace this password or key, and what follows from it
+    #[arg(long, value_name = "SECRET/KEY", value_delimiter = ',', conflicts_with_all = ["phases", "force"])]
+    pub(super) key: Vec<String>,
     /// Hold the rotation after this phase
     #[arg(
         long,

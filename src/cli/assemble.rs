@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::args::Shared;
 use super::error::UsageError;
+use super::selection;
 use crate::clock::MINUTE;
 use crate::components::bundle::{Bundle, PlanClaims};
 use crate::components::etcd::Etcd;
@@ -13,9 +14,10 @@ use crate::components::pki::Pki;
 use crate::components::release::Release;
 use crate::components::release::migration::Migration;
 use crate::components::rollout::Rollout;
+use crate::components::secrets::Secrets;
 use crate::consumers::{Consumer, Members};
 use crate::error::Result;
-use crate::lifecycle::{Component, Entry, Gate, Options, Rotation, StatusGate};
+use crate::lifecycle::{Component, Entry, Gate, Options, StatusGate};
 use crate::plan::{Body, ComponentSpec, ConsumerSpec, Draft, Hook, Plan};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
@@ -46,6 +48,7 @@ pub(super) fn namespace<'a>(
 pub(super) fn kind(body: &Body) -> &'static str {
     match body {
         Body::Pki(_) => "pki",
+        Body::Secrets(_) => "secrets",
         Body::Rollout(_) => "rollout",
         Body::Etcd(_) => "etcd",
         Body::Bundle(_) => "bundle",
@@ -68,7 +71,7 @@ pub(super) fn entries(
     shared: &Shared,
     options: &Options,
 ) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
-    let selected = select(&plan, shared, options)?;
+    let selected = selection::components(&plan, shared, options)?;
     let claims = Rc::new(PlanClaims::of(&plan, &selected));
     let running: Vec<&ComponentSpec> = plan
         .components
@@ -84,17 +87,32 @@ pub(super) fn entries(
         })
         .collect();
 
+    let is_read = |spec: &&&ComponentSpec| {
+        running
+            .iter()
+            .any(|other| other.name != spec.name && other.body.reads_from(&spec.body))
+    };
+    let read: Vec<String> = running
+        .iter()
+        .filter(is_read)
+        .map(|spec| spec.name.clone())
+        .collect();
+
+    let mut followers: BTreeMap<String, Vec<Pki>> = BTreeMap::new();
     let mut built: BTreeMap<String, Named> = BTreeMap::new();
     let (mut entries, mut consulted) = (Vec::new(), Vec::new());
     let mut specs: Vec<(usize, ComponentSpec)> = plan.components.into_iter().enumerate().collect();
-    // A gate must exist before the consumers that name it.
+    // A gate must exist before the consumers that name it, and the followers before their root.
     specs.sort_by_key(|(_, spec)| {
+        let depth = selection::depth(spec).unwrap_or(usize::MAX);
         (
+            spec.body.is_issuer(),
+            depth,
             !spec.body.consumers().is_empty(),
-            matches!(spec.body, Body::Pki(_)),
         )
     });
     for (place, spec) in specs {
+        let (root, is_issuer) = (selection::root_of(&spec).cloned(), spec.body.is_issuer());
         let (kind, skip) = (kind(&spec.body), skip(&spec, shared, options));
         let usual_timeout = if matches!(spec.body, Body::Bundle(_)) {
             BUNDLE_TIMEOUT
@@ -106,7 +124,10 @@ pub(super) fn entries(
         let mut consumers = Vec::new();
         for consumer in spec.body.consumers() {
             let named = gate_of(consumer);
-            if selected.contains(&spec.name) {
+            if selected
+                .iter()
+                .any(|name| *name == spec.name || Some(name) == root.as_ref())
+            {
                 consulted.extend(named.map(|named| named.component.clone()));
             }
             let members = named.and_then(|named| named.members.clone());
@@ -117,7 +138,24 @@ pub(super) fn entries(
             ));
         }
         let named = match spec.body {
-            Body::Pki(pki) => Named::by_status(Pki::new(&plan.name, *pki, consumers)),
+            Body::Pki(pki) => {
+                let pki = Pki::new(
+                    &plan.name,
+                    *pki,
+                    consumers,
+                    followers.remove(&spec.name).unwrap_or_default(),
+                );
+                if let Some(root) = root {
+                    followers.entry(root).or_default().push(pki.clone());
+                }
+                Named::by_status(pki)
+            }
+            Body::Secrets(secrets) => Named::by_status(Secrets::new(
+                &plan.name,
+                secrets,
+                consumers,
+                read.contains(&spec.name),
+            )),
             Body::Etcd(etcd) => {
                 let etcd = Rc::new(Etcd::new(*etcd));
                 Named {
@@ -150,6 +188,7 @@ pub(super) fn entries(
                     timeout,
                     skip,
                     yields_to,
+                    is_issuer,
                     component,
                 },
             ));
@@ -176,14 +215,15 @@ impl Named {
 
 /// A sick consumer must not keep the next components' certificates from being renewed, nor the
 /// bundle or release that gates it, or the rollout that replaces its pods, from bringing the cure.
+/// And no pod restarts for a new password before all that follows from it is written.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
-    if consumers.is_empty() || !matches!(spec.body, Body::Pki(_)) {
+    if consumers.is_empty() || !spec.body.is_issuer() {
         return 0;
     }
     let issuers = following
         .iter()
-        .take_while(|other| matches!(other.body, Body::Pki(_)))
+        .take_while(|other| other.body.is_issuer())
         .count();
     let may_cure = |other: &&ComponentSpec| {
         consumers.iter().any(|consumer| match &other.body {
@@ -192,7 +232,7 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
                 .replaced
                 .iter()
                 .any(|workload| workload.object == consumer.object),
-            _ => false,
+            body => body.reads_from(&spec.body),
         })
     };
     issuers.max(
@@ -203,63 +243,14 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     )
 }
 
-fn select(plan: &Plan, shared: &Shared, options: &Options) -> Result<Vec<String>, UsageError> {
-    let only: Vec<String> = shared
-        .only
-        .iter()
-        .map(|name| name.trim().to_ascii_lowercase())
-        .collect();
-    let names = |specs: &[&ComponentSpec]| {
-        specs
-            .iter()
-            .map(|spec| spec.name.clone())
-            .collect::<Vec<String>>()
-    };
-    let mut specs: Vec<&ComponentSpec> = plan.components.iter().collect();
-    if let Some(unknown) = only
-        .iter()
-        .find(|name| !specs.iter().any(|spec| spec.name == **name))
-    {
-        return Err(UsageError::UnknownComponent {
-            name: unknown.clone(),
-            known: names(&specs),
-        });
-    }
-    specs.retain(|spec| only.is_empty() || only.contains(&spec.name));
-    let Some(rotate) = options.rotate else {
-        return Ok(names(&specs));
-    };
-    specs.retain(|spec| matches!(spec.body, Body::Pki(_)));
-    if specs.is_empty() {
-        return Err(UsageError::NothingToRotate);
-    }
-    if rotate.what == Rotation::Leaves {
-        return Ok(names(&specs));
-    }
-    if specs.len() > 1 && only.is_empty() {
-        return Err(UsageError::SeveralAuthorities {
-            components: names(&specs),
-        });
-    }
-    match specs
-        .iter()
-        .find(|spec| matches!(&spec.body, Body::Pki(pki) if pki.authority.external))
-    {
-        Some(external) => Err(UsageError::ExternalAuthority {
-            component: external.name.clone(),
-        }),
-        None => Ok(names(&specs)),
-    }
-}
-
 fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'static str> {
     let prepares = match (spec.hook, &spec.body) {
         (Some(hook), _) => hook == Hook::Pre,
-        (None, Body::Pki(_) | Body::Migration(_)) => true,
+        (None, Body::Pki(_) | Body::Secrets(_) | Body::Migration(_)) => true,
         (None, Body::Rollout(rollout)) => !rollout.replaced.is_empty(),
         (None, _) => false,
     };
-    if shared.dir.is_some() && !matches!(spec.body, Body::Pki(_)) {
+    if shared.dir.is_some() && !spec.body.is_issuer() {
         return Some("it needs a cluster");
     }
     if options.hook == Some(Hook::Pre) && !prepares {

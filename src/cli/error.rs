@@ -14,7 +14,7 @@ pub(super) enum UsageError {
     TwoPlans,
     #[error("--only: the plan has no component `{name}`, only: {}", known.join(", "))]
     UnknownComponent { name: String, known: Vec<String> },
-    #[error("there is no pki component to rotate")]
+    #[error("there is no pki component to rotate; name a generated value with --key SECRET/KEY")]
     NothingToRotate,
     #[error("say whose CA is meant, with --only and one of: {}", components.join(", "))]
     SeveralAuthorities { components: Vec<String> },
@@ -22,6 +22,20 @@ pub(super) enum UsageError {
         "the CA of `{component}` is external: its owner adds the new root to its Secret, and replaces the CA once `keystrap deploy` has spread that bundle"
     )]
     ExternalAuthority { component: String },
+    #[error(
+        "the CA of `{component}` comes from the component `{root}`, so rotate both with `--only {root}`"
+    )]
+    UnderRoot { component: String, root: String },
+    #[error("--key: the plan makes no `{name}`; {hint}")]
+    UnknownKey { name: String, hint: String },
+    #[error("--key: `{name}` is in several namespaces, so write NAMESPACE/{name}")]
+    AmbiguousKey { name: String },
+    #[error(
+        "--key: `{name}` is a CA's key, which `keystrap rotate --authority` replaces without an outage"
+    )]
+    AuthorityKey { name: String },
+    #[error("--key: `{name}` belongs to the component `{component}`, which --only leaves out")]
+    KeyLeftOut { name: String, component: String },
     #[error("-o prometheus is for `status` alone")]
     MetricsOutsideStatus,
     #[error(
@@ -49,7 +63,7 @@ pub(super) enum UsageError {
 impl Cause for UsageError {
     fn class(&self) -> Class {
         match self {
-            Self::ExternalAuthority { .. } => Class::Refused,
+            Self::ExternalAuthority { .. } | Self::UnderRoot { .. } => Class::Refused,
             _ => Class::Invalid,
         }
     }

@@ -10,7 +10,7 @@ use super::args::{Cli, Command, Output, Shared};
 use super::error::{ProcessError, UsageError};
 use super::product::Product;
 use super::push::Pushgateway;
-use super::{assemble, pod};
+use super::{assemble, pod, selection};
 use crate::cluster::Cluster;
 use crate::components::rollout::Rollout;
 use crate::error::{Error, Result};
@@ -150,6 +150,8 @@ fn intent(cli: &Cli) -> (Verb, Options) {
                 Rotation::Abort
             } else if flags.authority {
                 Rotation::Authority
+            } else if !flags.key.is_empty() {
+                Rotation::Keys
             } else {
                 Rotation::Leaves
             };
@@ -241,6 +243,11 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
                 .iter()
                 .for_each(|warning| tracing::warn!("{warning}"));
             options.strict = plan.strict;
+            if let Command::Rotate(flags) = &cli.command {
+                for name in &flags.key {
+                    options.keys.push(selection::key(&plan, name)?);
+                }
+            }
             return Ok(Selection {
                 name: plan.name.clone(),
                 namespace,
@@ -255,6 +262,7 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
         timeout,
         skip: None,
         yields_to: 0,
+        is_issuer: false,
         component,
     };
     Ok(Selection {

@@ -1,6 +1,6 @@
 //! The starter plans, which are the files in `examples/`.
 
-const EXAMPLES: [(&str, &str); 10] = [
+const EXAMPLES: [(&str, &str); 18] = [
     ("etcd", include_str!("../../examples/etcd.yaml")),
     ("kamaji", include_str!("../../examples/kamaji.yaml")),
     ("webhook", include_str!("../../examples/webhook.yaml")),
@@ -13,10 +13,18 @@ const EXAMPLES: [(&str, &str); 10] = [
         "cockroachdb",
         include_str!("../../examples/cockroachdb.yaml"),
     ),
+    ("password", include_str!("../../examples/password.yaml")),
+    ("gitlab", include_str!("../../examples/gitlab.yaml")),
+    ("harbor", include_str!("../../examples/harbor.yaml")),
+    ("istio", include_str!("../../examples/istio.yaml")),
+    ("kafka", include_str!("../../examples/kafka.yaml")),
+    ("karmada", include_str!("../../examples/karmada.yaml")),
+    ("linkerd", include_str!("../../examples/linkerd.yaml")),
+    ("supabase", include_str!("../../examples/supabase.yaml")),
     ("mtls", include_str!("../../examples/mtls.yaml")),
 ];
 
-pub(super) fn names() -> [&'static str; 10] {
+pub(super) fn names() -> [&'static str; EXAMPLES.len()] {
     EXAMPLES.map(|(name, _)| name)
 }
 

@@ -277,6 +277,8 @@ fn describe_leaf(file: &File, authority: Option<&File>, files: &[File]) -> Value
                 entry.insert("commonName".to_owned(), json!(first));
                 continue;
             }
+            // No field states it, and a renewal keeps it.
+            Attribute::Email => continue,
             Attribute::SerialNumber => ("serialNumber", json!(first)),
             Attribute::Country => ("countries", json!(values)),
             Attribute::Province => ("provinces", json!(values)),

@@ -14,6 +14,7 @@ mod progress;
 mod prometheus;
 mod push;
 mod rbac;
+mod selection;
 mod stored_plan;
 mod table;
 

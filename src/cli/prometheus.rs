@@ -8,7 +8,7 @@ use crate::lifecycle::{ComponentReport, Evidence, Phase, Report};
 use crate::objects::readiness::State;
 
 /// Each gauge's name, after `keystrap_`, and its help.
-const FAMILIES: [(&str, &str); 12] = [
+const FAMILIES: [(&str, &str); 14] = [
     ("healthy", "Whether the whole plan is healthy."),
     ("status_timestamp_seconds", "When this status was taken."),
     ("component_healthy", "Whether the component is healthy."),
@@ -27,6 +27,14 @@ const FAMILIES: [(&str, &str); 12] = [
     (
         "certificate_renewal_timestamp_seconds",
         "When the certificate is due for renewal.",
+    ),
+    (
+        "value_valid",
+        "Whether the generated value is there, and agrees with its inputs.",
+    ),
+    (
+        "value_expiration_timestamp_seconds",
+        "When the token expires.",
     ),
     ("rotation_phase", "Whether a CA rotation is in this phase."),
     (
@@ -66,6 +74,7 @@ pub(super) fn render(report: &Report, now: Time) -> String {
             component.progress().is_some(),
         );
         add_certificates(component, &mut samples);
+        add_values(component, &mut samples);
         add_rotation(component, now, &mut samples);
         add_consumers(component, &mut samples);
     }
@@ -103,6 +112,22 @@ fn add_certificates(component: &ComponentReport, samples: &mut Samples<'_>) {
                 not_after.0,
             );
             samples.add("certificate_renewal_timestamp_seconds", &labels, renew_at.0);
+        }
+    }
+}
+
+fn add_values(component: &ComponentReport, samples: &mut Samples<'_>) {
+    for row in &component.values {
+        let labels = [
+            ("component", component.name.as_str()),
+            ("namespace", &row.namespace),
+            ("object", &row.object),
+            ("key", &row.key),
+            ("generator", row.generator),
+        ];
+        samples.add("value_valid", &labels, row.health <= State::Progressing);
+        if let Some(not_after) = row.not_after {
+            samples.add("value_expiration_timestamp_seconds", &labels, not_after.0);
         }
     }
 }

@@ -130,6 +130,22 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
             &certificate.message,
         ));
     }
+    for value in &component.values {
+        let name = value
+            .object
+            .strip_prefix("secret/")
+            .unwrap_or(&value.object);
+        rows.push(row(
+            &format!("{name}/{}", value.key),
+            value.state,
+            [
+                "-",
+                &left(value.not_after, "expired"),
+                &left(value.renew_at, "now"),
+            ],
+            &value.message,
+        ));
+    }
     for object in &component.objects {
         let served = component.served.iter().filter(|served| {
             (&served.object, &served.namespace) == (&object.object, &object.namespace)
@@ -158,6 +174,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
         .certificates
         .iter()
         .map(|row| row.health)
+        .chain(component.values.iter().map(|row| row.health))
         .chain(component.objects.iter().map(|row| row.health))
         .any(|health| health > crate::objects::readiness::State::Progressing);
     if let Some(health) = component.health()

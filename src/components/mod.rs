@@ -2,7 +2,11 @@
 
 pub(crate) mod bundle;
 pub(crate) mod certgen;
+mod chore;
+mod data;
 pub(crate) mod etcd;
+mod keys;
 pub(crate) mod pki;
 pub(crate) mod release;
 pub(crate) mod rollout;
+pub(crate) mod secrets;

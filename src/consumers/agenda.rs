@@ -100,7 +100,7 @@ impl<'a, 'b> Agenda<'a, 'b> {
             .supply
             .layout
             .objects()
-            .filter(|object| self.supply.layout.holds(object, Piece::Leaves));
+            .filter(|object| self.supply.layout.is_tracked(object));
         let planned: BTreeSet<String> = planned.map(|secret| secret.id()).collect();
         let changed = ledger.take_changes(&planned, today);
         let mut reads: BTreeMap<String, Vec<String>> = BTreeMap::new();
@@ -160,7 +160,7 @@ impl<'a, 'b> Agenda<'a, 'b> {
             largest.consumers.insert(consumer.object().id(), account);
             read.extend(self.supply.read_by(consumer, workload));
         }
-        read.retain(|object| self.supply.layout.holds(object, Piece::Leaves));
+        read.retain(|object| self.supply.layout.is_tracked(object));
         largest
             .secrets
             .extend(read.into_iter().map(|object| (object.id(), digest.clone())));

@@ -150,7 +150,7 @@ async fn observe(
     let probing = if demand == Demand::Health {
         Probing::Off
     } else {
-        Probing::Against(&supply.expected)
+        supply.probing()
     };
     Scene::observe(consumer, probing, context).await
 }

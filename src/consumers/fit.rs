@@ -11,7 +11,7 @@ use crate::json::Fields;
 use crate::lifecycle::{Context, Permissions};
 use crate::objects::kind::WORKLOADS;
 use crate::objects::{Address, Workload};
-use crate::plan::MemberSets;
+use crate::plan::{ConsumerSpec, MemberSets};
 use crate::prose::nearest;
 use crate::store::Store;
 
@@ -19,6 +19,26 @@ pub(crate) fn permissions(members: &MemberSets, permissions: &mut Permissions) {
     for set in members.keys() {
         permissions.on(set, &["get"]);
     }
+}
+
+/// The same for consumers. One with evidence in the report has been seen already.
+pub(crate) async fn of_consumers(
+    consumers: &[ConsumerSpec],
+    members: &MemberSets,
+    context: &Context,
+) -> Result<Vec<String>> {
+    let is_unseen = |workload: &&Address| {
+        let (name, report) = (workload.to_string(), context.report());
+        let mut rows = report.objects.iter().filter(|row| row.evidence.is_some());
+        !rows.any(|row| row.object == name && row.namespace == workload.namespace)
+    };
+    let workloads = consumers.iter().map(|consumer| &consumer.object);
+    of(
+        &Vec::from_iter(workloads.filter(is_unseen)),
+        members,
+        context,
+    )
+    .await
 }
 
 /// What is amiss with these workloads and StatefulSets. One that RBAC hides is passed over.

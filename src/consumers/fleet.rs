@@ -8,13 +8,14 @@ use k8s_openapi::api::core::v1::Pod;
 use super::consumer::Consumer;
 use super::layout::Layout;
 use super::pods;
-use super::proof::Expected;
+use super::supply::Supply;
 use super::survey::{Probing, Survey};
 use crate::cluster::{CONCURRENCY, Cluster, Filter};
 use crate::error::{Error, Result};
 use crate::json::Fields;
 use crate::lifecycle::Context;
 use crate::objects::{Address, PodFacts, Workload};
+use crate::store::Store;
 
 type Annotations = Vec<(String, String)>;
 
@@ -54,11 +55,26 @@ pub(super) enum Setback {
 }
 
 impl Fleet {
-    pub(crate) async fn observe(
+    /// Looks while the material is being read. There is no fleet without a cluster.
+    pub(crate) async fn observe_beside<T>(
+        reading: impl Future<Output = Result<T>>,
         consumers: &[Consumer],
         layout: &Layout,
-        cluster: &Cluster,
-    ) -> Result<Self> {
+        context: &Context,
+    ) -> Result<(T, Option<Self>)> {
+        let Store::Cluster(cluster) = &context.store else {
+            return Ok((reading.await?, None));
+        };
+        let (material, mut fleet) =
+            tokio::try_join!(reading, Self::observe(consumers, layout, cluster))?;
+        // A new role binding may have arrived while the Secrets were being asked for.
+        if !fleet.hidden.is_empty() {
+            fleet.list_running(consumers, layout, cluster).await?;
+        }
+        Ok((material, Some(fleet)))
+    }
+
+    async fn observe(consumers: &[Consumer], layout: &Layout, cluster: &Cluster) -> Result<Self> {
         let read = async |consumer: &Consumer| -> Result<(Address, Option<Workload>, Annotations)> {
             let (workload, mut annotations) = tokio::try_join!(
                 pods::workload(cluster, consumer.object()),
@@ -123,18 +139,23 @@ impl Fleet {
         Ok(())
     }
 
-    /// Lists these consumers' pods, and probes them if something is `expected` of them.
+    /// Lists these consumers' pods, and probes them if this run may wait for what that shows.
     pub(crate) async fn look(
         &mut self,
         consumers: &[&Consumer],
-        expected: Option<&Expected>,
+        supply: &Supply,
+        may_probe: bool,
         context: &Context,
     ) -> Result<()> {
         let take = |consumer| {
             Survey::take(
                 consumer,
                 self.workloads.get(Consumer::object(consumer)),
-                expected.map_or(Probing::Off, Probing::Against),
+                if may_probe {
+                    supply.probing()
+                } else {
+                    Probing::Off
+                },
                 context,
             )
         };

@@ -20,6 +20,8 @@ pub(crate) enum Piece {
     AuthorityKey,
     /// The leaves in the Secrets that the workload reads.
     Leaves,
+    /// The keys of a `data` map. The ledger counts them among the leaves.
+    Values,
 }
 
 impl Piece {
@@ -30,7 +32,7 @@ impl Piece {
             Self::TrustedNames => "trustedNames",
             Self::Signer => "signer",
             Self::AuthorityKey => "authorityKey",
-            Self::Leaves => "leaves",
+            Self::Leaves | Self::Values => "leaves",
         }
     }
 }
@@ -61,6 +63,24 @@ impl Layout {
         self.0
             .get(object)
             .is_some_and(|keys| keys.iter().any(|(_, other)| *other == piece))
+    }
+
+    /// Whether the ledger follows a digest of this object.
+    pub(super) fn is_tracked(&self, object: &Address) -> bool {
+        self.holds(object, Piece::Leaves) || self.holds(object, Piece::Values)
+    }
+
+    pub(crate) fn pieces_in(&self, object: &Address, key: &str) -> Vec<Piece> {
+        let keys = self.0.get(object).into_iter().flatten();
+        keys.filter(|(other, _)| other == key)
+            .map(|(_, piece)| *piece)
+            .collect()
+    }
+
+    /// Whether the pod could not have started without this very key.
+    pub(crate) fn is_key_required_by(&self, pod: &Pod, object: &Address, key: &str) -> bool {
+        let mut reads = self.among(pod.namespace(), pod.spec.as_ref()).into_iter();
+        reads.any(|(other, read)| other == object && read.key == Some(key) && !read.is_optional)
     }
 
     pub(super) fn read_by(&self, namespace: &str, spec: Option<&PodSpec>) -> BTreeSet<&Address> {

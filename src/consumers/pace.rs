@@ -53,9 +53,7 @@ pub(super) struct Pace<'a> {
 
 impl Pace<'_> {
     pub(super) fn probing(&self) -> Probing<'_> {
-        self.supply.map_or(Probing::Answers, |supply| {
-            Probing::Against(&supply.expected)
-        })
+        self.supply.map_or(Probing::Answers, Supply::probing)
     }
 
     /// What the workload or its Lease is annotated with, once a pod restarts.

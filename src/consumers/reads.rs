@@ -26,6 +26,10 @@ pub(super) fn of(spec: &PodSpec) -> Vec<Read<'_>> {
     for volume in spec.volumes.iter().flatten() {
         for source in sources(volume) {
             reads.push(source.whole);
+            reads.extend(source.items.iter().map(|item| Read {
+                key: Some(&item.key),
+                ..source.whole
+            }));
             reads.extend(fixed_in_volume(spec, &volume.name, &source));
         }
     }

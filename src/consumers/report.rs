@@ -169,7 +169,10 @@ fn reason_of(finding: &Finding) -> &'static str {
 /// A port that sends no list of CAs proves no trust. One that asks for no client certificate has
 /// none to prove, except in a rotation, where what the pod trusts as a client matters.
 fn is_proven(survey: &Survey, supply: &Supply) -> bool {
-    let is_at_rest = supply.expected.retiring.is_empty();
+    let Some(expected) = &supply.expected else {
+        return false;
+    };
+    let is_at_rest = expected.retiring.is_empty();
     let proves = |pod: &Pod| {
         let mut findings = survey.findings_of(pod);
         let shows_trust = findings

@@ -19,8 +19,8 @@ use crate::lifecycle::{Fault, GateStatus};
 use crate::objects::kind::{DAEMON_SET, POD};
 use crate::objects::{Address, PodFacts};
 
-/// How long a gate must give the same answer before a pod goes.
-const STEADY: Duration = Duration::from_secs(2);
+/// How long a gate must give the same answer before a pod goes: half as long again as etcd's election timeout.
+const STEADY: Duration = Duration::from_millis(1500);
 /// The last of that time is slept, so that the deciding look comes as it ends.
 const NEARLY_STEADY: Duration = Duration::from_millis(300);
 /// A pod that takes longer than this to come back is no longer part of a healthy roll.
@@ -213,7 +213,7 @@ impl Roll<'_> {
             if !left.is_zero() {
                 return soon(format!(
                     "{name} is next, once the gate has been steady for {}s",
-                    STEADY.as_secs()
+                    STEADY.as_secs_f32()
                 ));
             }
         }

@@ -7,6 +7,7 @@ use super::consumer::Consumer;
 use super::layout::{Layout, Piece};
 use super::ledger::{CURRENT, Material, Revision};
 use super::proof::Expected;
+use super::survey::Probing;
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::objects::{Address, Workload};
@@ -16,16 +17,23 @@ pub(crate) struct Supply {
     pub(crate) layout: Rc<Layout>,
     /// Of each piece but the leaves.
     pub(crate) digests: BTreeMap<Piece, String>,
-    /// Of the leaves in each Secret, by the Secret's id.
+    /// Of the leaves and the values in each Secret, by the Secret's id.
     pub(crate) secrets: BTreeMap<String, String>,
-    pub(crate) expected: Expected,
+    /// None for material that no handshake shows.
+    pub(crate) expected: Option<Expected>,
     /// The annotation that tells on a workload which revision its pods restarted for, and today's revision.
-    pub(crate) witness: (String, Revision),
+    pub(crate) witness: Option<(String, Revision)>,
     /// The Secret that holds the state, and its version when all this was read.
     pub(crate) holder: (Address, Option<String>),
 }
 
 impl Supply {
+    pub(super) fn probing(&self) -> Probing<'_> {
+        self.expected
+            .as_ref()
+            .map_or(Probing::Answers, Probing::Against)
+    }
+
     /// A workload that names none of the objects must read them through the API, so all count.
     pub(super) fn read_by(
         &self,

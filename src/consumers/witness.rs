@@ -22,8 +22,10 @@ pub(crate) fn name(state: &str) -> String {
 }
 
 pub(super) fn annotations(supply: &Supply) -> BTreeMap<String, String> {
-    let (name, revision) = &supply.witness;
-    BTreeMap::from([(name.clone(), json!(revision).to_string())])
+    let witness = supply.witness.iter();
+    witness
+        .map(|(name, revision)| (name.clone(), json!(revision).to_string()))
+        .collect()
 }
 
 /// The revision of these `keys`: the stored one if it still holds, and else one later than all before.
@@ -59,7 +61,9 @@ pub(crate) fn is_ahead(
     supply: &Supply,
     fleet: &Fleet,
 ) -> bool {
-    let (name, today) = &supply.witness;
+    let Some((name, today)) = &supply.witness else {
+        return false;
+    };
     let latest = witnessed(consumer.object(), name, fleet).max_by_key(|seen| seen.since);
     latest.is_some_and(|seen| {
         seen.keys != today.keys && stored.is_none_or(|stored| stored.since < seen.since)
@@ -87,13 +91,14 @@ pub(crate) fn pod_with_later_leaf(
     let view = fleet
         .view(consumer)
         .filter(|view| !view.is_whole && !consumer.is_left_alone())?;
+    let signer = &supply.expected.as_ref()?.signer;
     let is_later = |finding: &&Finding| {
         finding.defects.contains(&Defect::Untrusted)
             && finding.has_old_leaf()
             && finding
                 .served
                 .as_ref()
-                .is_some_and(|leaf| leaf.not_before > supply.expected.signer.not_before)
+                .is_some_and(|leaf| leaf.not_before > signer.not_before)
     };
     view.survey
         .all_findings()

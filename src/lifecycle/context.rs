@@ -1,6 +1,7 @@
 //! One component's view of a run: where it works, how long it may wait, and its report.
 
 use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::clock::brief;
 use crate::cluster::Cluster;
 use crate::error::{Cause, Class, Error, Result};
 use crate::objects::Address;
-use crate::store::Store;
+use crate::store::{Record, Store};
 
 /// Between two looks. In between these, the pause is a thirtieth of the wait so far.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -26,6 +27,8 @@ pub(crate) struct Context {
     pub(crate) may_yield: bool,
     /// In a post hook: when to leave restarts that are going well to the next run.
     pub(crate) pause_at: Option<Instant>,
+    /// What a dry run would have written so far, for the later components to build on.
+    pub(crate) rehearsed: Rc<RefCell<BTreeMap<Address, Record>>>,
     /// Bounds each wait.
     pub(super) timeout: Duration,
     /// Bounds the whole run.
@@ -195,6 +198,14 @@ impl Context {
         if !self.report().warnings.contains(&warning) {
             tracing::warn!("{warning}");
             self.report().warnings.push(warning);
+        }
+    }
+
+    /// The same run, blind to what a dry run would have written.
+    pub(crate) fn as_stored(&self) -> Self {
+        Self {
+            rehearsed: Rc::default(),
+            ..self.clone()
         }
     }
 

@@ -15,5 +15,6 @@ pub(crate) use options::{Options, Phase, Rotate, Rotation};
 pub(crate) use permissions::{Needs, Permissions};
 pub(crate) use report::{
     CertificateRow, Change, ComponentReport, Evidence, ObjectRow, Report, RotationRow, ServedRow,
+    ValueRow,
 };
 pub(crate) use runner::{Entry, Runner, Verb};

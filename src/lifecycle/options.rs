@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::objects::Address;
 use crate::plan::Hook;
 
 #[derive(Default)]
@@ -12,6 +13,8 @@ pub(crate) struct Options {
     pub(crate) strict: bool,
     pub(crate) hook: Option<Hook>,
     pub(crate) rotate: Option<Rotate>,
+    /// What `rotate --key` names: objects, and a key of each.
+    pub(crate) keys: Vec<(Address, String)>,
 }
 
 impl Options {
@@ -32,6 +35,7 @@ pub(crate) struct Rotate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rotation {
     Leaves,
+    Keys,
     Authority,
     Abort,
 }

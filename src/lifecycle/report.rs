@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::options::Phase;
 use crate::clock::Time;
+use crate::objects::Address;
 use crate::objects::readiness::{State, Verdict};
 use crate::prose::first_few;
 
@@ -28,6 +29,8 @@ pub(crate) struct ComponentReport {
     pub(crate) conditions: Vec<Condition>,
     pub(crate) changes: Vec<Change>,
     pub(crate) certificates: Vec<CertificateRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) values: Vec<ValueRow>,
     pub(crate) objects: Vec<ObjectRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rotation: Option<RotationRow>,
@@ -67,6 +70,24 @@ pub(crate) struct CertificateRow {
     pub(crate) message: String,
     pub(crate) serial: Option<String>,
     pub(crate) not_after: Option<Time>,
+    pub(crate) renew_at: Option<Time>,
+    #[serde(skip)]
+    pub(crate) health: State,
+}
+
+/// One key of a `data` map.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ValueRow {
+    pub(crate) object: String,
+    pub(crate) namespace: String,
+    pub(crate) key: String,
+    pub(crate) generator: &'static str,
+    pub(crate) state: &'static str,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) not_after: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) renew_at: Option<Time>,
     #[serde(skip)]
     pub(crate) health: State,
@@ -269,6 +290,15 @@ impl ObjectRow {
             message: verdict.message,
             evidence: None,
             health: verdict.state,
+        }
+    }
+
+    /// For a consumer or a webhook that is yet to come.
+    pub(crate) fn pending(object: &Address, why: &str) -> Self {
+        let verdict = State::Progressing.because(format!("pending: {why}"));
+        Self {
+            state: "Pending",
+            ..Self::new(object, &object.namespace, verdict)
         }
     }
 }

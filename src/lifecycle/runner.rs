@@ -36,6 +36,8 @@ pub(crate) struct Entry {
     pub(crate) skip: Option<&'static str>,
     /// How many of the following components may go first, if this one is held up.
     pub(crate) yields_to: usize,
+    /// It fills Secrets, and runs even after an error that is confined to some values.
+    pub(crate) is_issuer: bool,
     pub(crate) component: Rc<dyn Component>,
 }
 
@@ -72,6 +74,7 @@ impl Runner {
         let options = Rc::new(options);
         let is_look = deadline.is_none() && (verb == Verb::Status || options.dry_run);
         let last = entries.iter().rposition(|entry| entry.skip.is_none());
+        let rehearsed = Rc::default();
         let with_context = |(place, entry): (usize, Entry)| {
             let patience = if is_look {
                 entry.timeout.min(PATIENCE_OF_A_LOOK)
@@ -97,6 +100,7 @@ impl Runner {
                 options: options.clone(),
                 may_yield: entry.yields_to > 0,
                 pause_at: pause_at(&options, deadline, Some(place) == last),
+                rehearsed: Rc::clone(&rehearsed),
                 timeout: entry.timeout,
                 deadline,
                 report,
@@ -150,7 +154,7 @@ impl Runner {
         outcome
     }
 
-    /// Stops at the first failure, except that a look goes on to the end.
+    /// Stops at the first failure, except that a look goes on to the end, and issuers go on after a confined one.
     async fn run_all(&self) -> Result<()> {
         let mut order: Vec<usize> = (0..self.steps.len()).collect();
         if matches!(self.verb, Verb::Destroy | Verb::WaitDeleted) {
@@ -160,13 +164,19 @@ impl Runner {
         let mut yielded: Vec<(usize, Rc<dyn Component>)> = Vec::new();
         for place in order {
             let (entry, _) = &self.steps[place];
+            if first_failure.is_some() && self.verb != Verb::Status && !entry.is_issuer {
+                continue;
+            }
             match self.run_one(place, entry.component.as_ref()).await {
                 Ok(Deployed::Yielded(rest)) => yielded.push((place, rest)),
                 Ok(Deployed::Applied | Deployed::Reported) => {}
                 Err(error) if self.verb == Verb::Status => {
                     first_failure.get_or_insert(error.with_class(Class::Failed));
                 }
-                Err(error) => return Err(error),
+                Err(error) if error.is_confined() => {
+                    first_failure.get_or_insert(error);
+                }
+                Err(error) => return Err(first_failure.unwrap_or(error)),
             }
             if yielded
                 .iter()

@@ -1,13 +1,13 @@
 //! Writes that belong together: one object first, and then all that depends on it, side by side.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 
 use super::error::MaterialError;
 use super::keep;
-use super::owner::{BUNDLES, NAMESPACES, OWNER};
+use super::owner::{BUNDLES, NAMESPACES, OWNER, VALUES};
 use super::snapshot::Snapshot;
 use crate::cluster::CONCURRENCY;
 use crate::error::Result;
@@ -70,7 +70,7 @@ impl<G> Write<G> {
                 .labels
                 .entry(MANAGED_BY.0.to_owned())
                 .or_insert_with(|| Some(MANAGED_BY.1.to_owned()));
-        } else if changes(OWNER) || changes(BUNDLES) {
+        } else if changes(OWNER) || changes(BUNDLES) || changes(VALUES) {
             if self.reasons.is_empty() {
                 self.reasons.push((
                     "Adopted",
@@ -111,8 +111,8 @@ impl<G> Write<G> {
 }
 
 pub(crate) struct Batch<'a, G> {
-    /// What the writes are derived from. None of them is sent unless this is still as it was read.
-    pub(crate) source: &'a Address,
+    /// What the writes are derived from. None of them is sent unless these are still as they were read.
+    pub(crate) sources: BTreeSet<&'a Address>,
     /// What the other writes wait for, if it is written at all.
     pub(crate) first: Option<&'a Address>,
     pub(crate) writes: BTreeMap<&'a Address, Write<G>>,
@@ -121,6 +121,14 @@ pub(crate) struct Batch<'a, G> {
 impl<'a, G> Batch<'a, G> {
     pub(crate) fn changes_data(&self) -> bool {
         self.writes.values().any(Write::changes_data)
+    }
+
+    pub(crate) fn unless_empty(self) -> Option<Self> {
+        if self.writes.is_empty() {
+            None
+        } else {
+            Some(self)
+        }
     }
 
     pub(crate) fn refuse_immutable(&self, snapshot: &Snapshot) -> Result<(), MaterialError> {
@@ -152,17 +160,20 @@ impl<'a, G> Batch<'a, G> {
         context: &Context,
         generate: impl AsyncFn(&G, &mut Edit) -> Result<()>,
     ) -> Result<Outcome> {
-        // The source is read again after its dependents, so that a stale run never undoes a newer one.
-        // Writing it by compare-and-swap proves as much.
-        if self.first != Some(self.source) || !self.writes.contains_key(self.source) {
-            let version = context
-                .store
-                .read(self.source)
-                .await?
-                .map(|record| record.version);
-            if version.as_deref() != snapshot.version(self.source) {
-                return Ok(Outcome::Superseded);
-            }
+        // The sources are read again after their dependents, so that a stale run never undoes a newer one.
+        // Writing one first, by compare-and-swap, proves as much.
+        if let Some(first) = self.first
+            && self.writes.contains_key(first)
+        {
+            self.sources.remove(first);
+        }
+        let fresh = Snapshot::read(context, None, self.sources.clone()).await?;
+        if self
+            .sources
+            .iter()
+            .any(|source| fresh.version(source) != snapshot.version(source))
+        {
+            return Ok(Outcome::Superseded);
         }
         if let Some((address, write)) = self.take_first() {
             match send(address, write, snapshot.record(address), context, &generate).await? {
@@ -203,9 +214,12 @@ impl<'a, G> Batch<'a, G> {
             }
             let current = snapshot.record(address);
             write.record_change(address, current.is_none(), context);
-            snapshot
-                .records
-                .insert(address.clone(), write.edit.applied_to(current));
+            let written = write.edit.applied_to(current);
+            context
+                .rehearsed
+                .borrow_mut()
+                .insert(address.clone(), written.clone());
+            snapshot.records.insert(address.clone(), written);
         }
         Ok(())
     }

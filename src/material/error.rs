@@ -5,9 +5,6 @@ use crate::error::{Cause, Class};
 use crate::objects::Address;
 use crate::prose::first_few;
 
-/// Each lost race means that another run made progress, so this many means a writer that is no run of ours.
-pub(crate) const MOST_LOST_RACES: u32 = 100;
-
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum MaterialError {
     #[error("{}", first_few(.0.iter().map(Conflict::to_string).collect()))]
@@ -26,6 +23,11 @@ pub(crate) enum MaterialError {
         error: serde_json::Error,
     },
     #[error(
+        "the annotation keystrap/values of {} is damaged. Restore it, or remove it to adopt the values afresh",
+        .0.located()
+    )]
+    DamagedNotes(Address),
+    #[error(
         "the record of restarts in {} could grow to {} KiB, and Kubernetes allows 256 KiB of annotations. Spread the consumers over several components",
         holder.located(),
         bytes / 1024
@@ -43,6 +45,7 @@ impl Cause for MaterialError {
             Self::NotOurs(_)
             | Self::Immutable(_)
             | Self::DamagedState { .. }
+            | Self::DamagedNotes(_)
             | Self::StateTooLarge { .. } => Class::Refused,
             Self::Contested | Self::Undone(_) => Class::Failed,
         }

@@ -5,10 +5,13 @@ mod batch;
 mod error;
 pub(crate) mod keep;
 pub(crate) mod owner;
+mod races;
+pub(crate) mod removal;
 mod snapshot;
 mod state;
 
 pub(crate) use batch::{Batch, MANAGED_BY, Outcome, Write};
-pub(crate) use error::{MOST_LOST_RACES, MaterialError};
+pub(crate) use error::MaterialError;
+pub(crate) use races::LostRaces;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use state::{ANNOTATION as STATE_ANNOTATION, StateSlot};

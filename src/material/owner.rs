@@ -17,6 +17,9 @@ pub(crate) const BUNDLES: &str = "keystrap/bundles";
 /// Beside either: a JSON map from each key to its plan's home.
 pub(crate) const NAMESPACES: &str = "keystrap/owner-namespaces";
 
+/// On an object with `data`: which of its keys are generated, and which follow from others.
+pub(crate) const VALUES: &str = "keystrap/values";
+
 const CERT_MANAGER_MARKS: [&str; 4] = [
     "cert-manager.io/certificate-name",
     "cert-manager.io/inject-ca-from",

@@ -6,8 +6,9 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::cluster::CONCURRENCY;
 use crate::error::Result;
+use crate::lifecycle::Context;
 use crate::objects::Address;
-use crate::store::{Record, Store};
+use crate::store::Record;
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
@@ -18,12 +19,15 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// What is read `first` is no newer than the rest, which is read side by side.
     pub(crate) async fn read(
-        store: &Store,
+        context: &Context,
         first: Option<&Address>,
         mut addresses: BTreeSet<&Address>,
     ) -> Result<Self> {
-        let mut snapshot = Self::default();
+        let (mut snapshot, store) = (Self::default(), &context.store);
         let read = async |address: &Address| -> Result<Option<(Address, Record)>> {
+            if let Some(record) = context.rehearsed.borrow().get(address) {
+                return Ok(Some((address.clone(), record.clone())));
+            }
             Ok(store
                 .read(address)
                 .await?

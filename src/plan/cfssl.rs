@@ -27,6 +27,7 @@ pub(super) struct Request {
     pub(super) key: KeySpec,
     pub(super) usages: Option<Usages>,
     pub(super) duration: Option<Duration>,
+    pub(super) max_path_len: Option<u8>,
 }
 
 pub(super) fn leaf(entry: Option<&format::Cfssl>, at: &At, scope: &Scope<'_>) -> Checked<Request> {
@@ -124,6 +125,9 @@ pub(super) fn request(file: &Value) -> Checked<Request> {
                 for (name, at, value) in fields(value, &at)? {
                     match name.as_str() {
                         "expiry" => request.duration = Some(expiry(value, &at)?),
+                        "pathlen" => request.max_path_len = Some(path_length(value, &at)?),
+                        // Go can't tell a `pathlen` of 0 from none, so this says which is meant.
+                        "pathlenzero" => request.max_path_len = request.max_path_len.or(Some(0)),
                         _ => return Err(unsupported(&at)),
                     }
                 }
@@ -144,6 +148,7 @@ fn names(entry: &Value, at: &At, subject: &mut Subject) -> Checked<()> {
                 "l" => Attribute::Locality,
                 "o" => Attribute::Organization,
                 "ou" => Attribute::Unit,
+                "e" => Attribute::Email,
                 _ => return Err(unsupported(&at)),
             };
             at.check(subject.add(attribute, &text(value, &at)?))
@@ -231,6 +236,12 @@ fn expiry(value: &Value, at: &At) -> Checked<Duration> {
         .checked_sub(BACKDATE)
         .filter(|rest| rest.as_secs() > 0)
         .ok_or_else(|| at.problem("must be longer than the 5m by which a certificate is backdated"))
+}
+
+fn path_length(value: &Value, at: &At) -> Checked<u8> {
+    text(value, at)?
+        .parse()
+        .map_err(|_| at.problem("must be a whole number up to 255"))
 }
 
 fn unsupported(at: &At) -> Problem {

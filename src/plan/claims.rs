@@ -20,6 +20,8 @@ pub(super) struct Claims {
     keys: BTreeMap<(Address, String), (Content, At)>,
     /// External authorities' Secrets, by the bundle of the component that must not write to them.
     external: Vec<(Address, Content)>,
+    /// The Secrets under `items`.
+    items: BTreeMap<Address, At>,
     leaves: usize,
     alt_names: usize,
 }
@@ -74,6 +76,22 @@ impl Claims {
         if self.alt_names > MAX_NAMES_IN_PLAN {
             return Err(at.problem(format!(
                 "past the limit of {MAX_NAMES_IN_PLAN} names in a plan"
+            )));
+        }
+        Ok(())
+    }
+
+    /// One of them holds its component's record of restarts, so none may be shared.
+    pub(super) fn item(&mut self, secret: &Address, at: &At) -> Checked<()> {
+        if let Some(earlier) = self.items.insert(secret.clone(), at.clone()) {
+            return Err(at.problem(format!(
+                "{secret} is already filled by {}; put all its keys there",
+                earlier.path()
+            )));
+        }
+        if self.items.len() > MAX_LIST_ITEMS {
+            return Err(at.problem(format!(
+                "past the limit of {MAX_LIST_ITEMS} items in a plan"
             )));
         }
         Ok(())

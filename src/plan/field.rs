@@ -4,8 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error as _, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Location, Spanned};
 
 use crate::prose::suggestion;
 
@@ -115,6 +117,81 @@ impl Text {
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+    }
+}
+
+/// A section that counts as stated even if it is empty, as `uuid:` is.
+pub(super) struct Given<T>(pub(super) Option<T>);
+
+impl<T> Default for Given<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Given<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Some(
+            Option::deserialize(deserializer)?.unwrap_or_default(),
+        )))
+    }
+}
+
+/// A scalar or a section.
+pub(super) enum TextOr<T> {
+    Text(String),
+    /// YAML took it for a number or a boolean, so only the file can tell how it was typed.
+    TypedAt(Location),
+    Section(Box<T>),
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let found = Spanned::<Unlocated<T>>::deserialize(deserializer)?;
+        Ok(found.value.0.unwrap_or(Self::TypedAt(found.defined)))
+    }
+}
+
+/// None for a number or a boolean.
+struct Unlocated<T>(Option<TextOr<T>>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Unlocated<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(None))
+    }
+}
+
+macro_rules! typed_scalars {
+    ($($visit:ident($value:ty)),*) => {
+        $(fn $visit<E>(self, _: $value) -> Result<Self, E> { Ok(self) })*
+    };
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Unlocated<T> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("text or a generator; put quotes around text that starts with [")
+    }
+
+    typed_scalars!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64)
+    );
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(Self(Some(TextOr::Text(String::new()))))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(Some(TextOr::Text(text.to_owned()))))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self, A::Error> {
+        let section = Box::deserialize(MapAccessDeserializer::new(entries))?;
+        Ok(Self(Some(TextOr::Section(section))))
     }
 }
 

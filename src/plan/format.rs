@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::field::{List, Text};
+use super::field::{Given, List, Text, TextOr};
 use super::manifest::{Untyped, UntypedObject};
 
 pub(super) type Texts = Option<BTreeMap<String, Text>>;
+
+pub(super) type Data = Option<BTreeMap<String, TextOr<Generator>>>;
 
 macro_rules! sections {
     ($($(#[$about:meta])* struct $name:ident $(needs $required:tt)? { $($(#[$note:meta])* $field:ident: $kind:ty,)* })*) => {$(
@@ -36,7 +38,7 @@ sections! {
         components: List<Component>,
     }
 
-    /// A name and exactly one of pki, rollout, etcd, bundle, release and migration.
+    /// A name and exactly one of pki, secrets, rollout, etcd, bundle, release and migration.
     struct Component needs ["name"] {
         name: Text,
         namespace: Text,
@@ -45,6 +47,7 @@ sections! {
         /// `pre` also runs this component under `--hook pre`; `post` keeps it out of there.
         hook: Text,
         pki: Option<Pki>,
+        secrets: Option<Secrets>,
         rollout: Option<Rollout>,
         etcd: Option<Etcd>,
         bundle: Option<Manifests>,
@@ -74,8 +77,106 @@ sections! {
         algorithm: Text,
         /// 256 or 384 for ECDSA; 2048, 3072 or 4096 for RSA.
         size: Option<u32>,
-        /// PKCS8, or PKCS1 (which means SEC1 for ECDSA).
+        /// PKCS8, or PKCS1 (which means SEC1 for ECDSA). Under `data` also OpenSSH.
         encoding: Text,
+        /// For a certificate: `Never` keeps the key when it is reissued. Default: Always, or Never with isCA.
+        rotation_policy: Text,
+    }
+
+    /// Passwords, keys, and text that is built from them.
+    struct Secrets needs ["items"] {
+        items: List<Item>,
+        /// Default: cluster.local.
+        cluster_domain: Text,
+        /// Workloads that must restart to see a replaced value.
+        consumers: List<Consumer>,
+        /// `Retain` (default) or `Delete`: what `destroy` does with the Secrets.
+        deletion_policy: Text,
+    }
+
+    struct Item needs ["secretName", "data"] {
+        secret_name: Text,
+        namespace: Text,
+        /// The type of a new Secret. Default: Opaque.
+        r#type: Text,
+        secret_template: Option<SecretTemplate>,
+        /// For each key, text with references such as `$(password | url)`, or a generator.
+        data: Data,
+    }
+
+    /// Exactly one generator.
+    struct Generator {
+        random: Given<Random>,
+        uuid: Given<Uuid>,
+        private_key: Given<PrivateKey>,
+        once: Given<Once>,
+        bcrypt: Given<Bcrypt>,
+        jwt: Given<Jwt>,
+        key_store: Given<Store>,
+        trust_store: Given<Store>,
+        kubeconfig: Given<Kubeconfig>,
+        /// Beside random, uuid, privateKey or once: raising it asks `deploy` to replace the value once.
+        generation: Option<u64>,
+        /// Beside the same: the key under which a replaced value is kept.
+        previous: Text,
+    }
+
+    /// Random characters, or random bytes.
+    struct Random {
+        /// How many characters. Default: 32.
+        length: Option<u32>,
+        /// alnum (default) or hex.
+        alphabet: Text,
+        /// In place of an alphabet: each character to choose from.
+        characters: Text,
+        /// What must occur at least once: upper, lower, digit, symbol.
+        require: List<Text>,
+        /// In place of characters: how many bytes.
+        bytes: Option<u32>,
+        /// base64, base64url, hex or raw. Default: base64 for bytes, and raw for characters.
+        encoding: Text,
+        /// Default: true for base64, and false for base64url.
+        padding: Option<bool>,
+    }
+
+    /// A version 4 UUID.
+    struct Uuid {}
+
+    /// Text that is written once, and is the only home of its parts.
+    struct Once needs ["text"] {
+        text: Text,
+        /// Generators, which the text names as `$(part)`.
+        parts: Option<BTreeMap<String, Generator>>,
+    }
+
+    struct Bcrypt needs ["of"] {
+        /// The password, as in `$(password)`.
+        of: Text,
+        /// From 4 to 16. Default: 10.
+        cost: Option<u32>,
+        /// Makes it a line of an htpasswd file.
+        user: Text,
+    }
+
+    struct Jwt needs ["key"] {
+        /// Text signs with HS256, and a private key by its type.
+        key: Text,
+        claims: Untyped,
+        /// Sets `exp`, and the token is renewed when a third is left. Default: it never expires.
+        duration: Text,
+    }
+
+    /// A PKCS#12 file, of the certificate and its key or of the CA bundle.
+    struct Store needs ["password"] {
+        password: Text,
+        /// Default: tls in a key store, and ca in a trust store.
+        alias: Text,
+    }
+
+    /// Logs in with the certificate, and trusts its CA bundle.
+    struct Kubeconfig needs ["server"] {
+        /// The API server's https URL.
+        server: Text,
     }
 
     struct Authority needs ["secretName"] {
@@ -84,6 +185,10 @@ sections! {
         keys: Option<Keys>,
         common_name: Text,
         subject: Option<Subject>,
+        /// In place of commonName and subject: an RFC 4514 string.
+        literal_subject: Text,
+        /// How many intermediates may stand below it.
+        max_path_len: Option<u8>,
         private_key: Option<PrivateKey>,
         /// Default: 3650d.
         duration: Text,
@@ -113,6 +218,15 @@ sections! {
         usages: List<Text>,
         common_name: Text,
         subject: Option<Subject>,
+        /// In place of commonName and subject: an RFC 4514 string.
+        literal_subject: Text,
+        /// Makes it an intermediate CA, which needs no profile.
+        #[serde(rename = "isCA")]
+        is_ca: Option<bool>,
+        /// With isCA: how many further intermediates may stand below it.
+        max_path_len: Option<u8>,
+        /// Further keys of the Secret, which change together with the certificate.
+        data: Data,
         /// Every DNS form of every pod of a StatefulSet.
         members: Option<Members>,
         /// Every DNS form of each Service, given as `name` or `name.namespace`.
@@ -181,6 +295,8 @@ sections! {
         namespace: Text,
         /// For a ConfigMap or Secret. Default: ca.crt.
         key: Text,
+        /// For the same: further keys, which change together with the bundle.
+        data: Data,
     }
 
     struct Consumer needs ["object"] {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::field::{List, MAX_LIST_ITEMS, Text};
+use super::field::{Given, List, MAX_LIST_ITEMS, Text, TextOr};
 use super::manifest::{Untyped, UntypedObject};
 
 macro_rules! inline_schema {
@@ -27,5 +27,7 @@ macro_rules! inline_schema {
 
 inline_schema!(impl for Text, |_| {"type": ["string", "number", "boolean", "null"]});
 inline_schema!(impl for Untyped, |_| {"type": ["object", "array", "null"]});
+inline_schema!(impl<T> for Given<T>, |generator| {"anyOf": [generator.subschema_for::<T>(), {"type": "null"}]});
+inline_schema!(impl<T> for TextOr<T>, |generator| {"anyOf": [generator.subschema_for::<Text>(), generator.subschema_for::<T>()]});
 inline_schema!(impl for UntypedObject, |_| {"type": "object", "required": ["apiVersion", "kind"]});
 inline_schema!(impl<T> for List<T>, |generator| {"type": ["array", "null"], "items": generator.subschema_for::<T>(), "maxItems": MAX_LIST_ITEMS});

@@ -6,46 +6,59 @@ mod chart;
 mod claims;
 mod consumer;
 mod consumer_spec;
+mod data;
+mod data_spec;
 pub(crate) mod duration;
 mod etcd;
 mod field;
 mod format;
+mod generators;
 mod hooks;
 #[cfg(test)]
 mod inline_schemas;
+mod lineage;
 pub(crate) mod manifest;
 mod members;
 mod pki;
 mod pki_spec;
+mod random;
+mod readable;
 mod release;
 mod rollout;
 mod schedule;
 mod scope;
+mod secret_fields;
+mod secrets;
 pub(crate) mod text;
 pub(crate) mod values;
 mod version;
 pub(crate) mod yaml;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Cause, Class, Result};
-use crate::objects::names;
+use crate::objects::{Address, names};
 use field::{At, Checked};
 use scope::Scope;
 
 pub(crate) use bundle::BundleSpec;
 pub(crate) use chart::ChartRef;
 pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn};
+pub(crate) use data_spec::{DataEntry, DataSpec, Input, Presence};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
 pub(crate) use members::MemberSets;
 pub(crate) use pki_spec::{
     AuthoritySpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec,
-    Template, TrustSpec,
+    TrustSpec,
 };
 pub(crate) use release::ReleaseSpec;
 pub(crate) use rollout::RolloutSpec;
+pub(crate) use schedule::Schedule;
+pub(crate) use secret_fields::Template;
+pub(crate) use secrets::SecretsSpec;
 pub(crate) use version::Version;
 
 pub(crate) const SCHEMA: &str = include_str!("schema.json");
@@ -83,6 +96,7 @@ pub(crate) struct ComponentSpec {
 
 pub(crate) enum Body {
     Pki(Box<PkiSpec>),
+    Secrets(SecretsSpec),
     Rollout(RolloutSpec),
     Etcd(Box<EtcdSpec>),
     Bundle(BundleSpec),
@@ -95,9 +109,30 @@ impl Body {
     pub(crate) fn consumers(&self) -> &[ConsumerSpec] {
         match self {
             Self::Pki(pki) => &pki.consumers,
+            Self::Secrets(secrets) => &secrets.consumers,
             Self::Rollout(rollout) => &rollout.replaced,
             _ => &[],
         }
+    }
+
+    /// Whether it fills Secrets.
+    pub(crate) fn is_issuer(&self) -> bool {
+        matches!(self, Self::Pki(_) | Self::Secrets(_))
+    }
+
+    pub(crate) fn data(&self) -> &[DataSpec] {
+        match self {
+            Self::Pki(pki) => &pki.data,
+            Self::Secrets(secrets) => &secrets.data,
+            _ => &[],
+        }
+    }
+
+    /// Whether one of its values follows from one of the other's.
+    pub(crate) fn reads_from(&self, other: &Self) -> bool {
+        let theirs: BTreeSet<&Address> = other.data().iter().map(|data| &data.object).collect();
+        let mut inputs = self.data().iter().flat_map(DataSpec::inputs);
+        matches!(other, Self::Secrets(_)) && inputs.any(|input| theirs.contains(&input.object))
     }
 }
 
@@ -130,8 +165,9 @@ impl Draft {
     }
 
     pub(crate) fn parse(source: yaml::Source, folder: &Path) -> Result<Self> {
+        let (file, source) = source.into_one().map_err(PlanError::Unreadable)?;
         Ok(Self {
-            file: source.one().map_err(PlanError::Unreadable)?,
+            file,
             source,
             folder: folder.to_owned(),
         })
@@ -172,7 +208,9 @@ impl Draft {
             namespace: String::new(),
             file,
             schedule: None,
+            source: &self.source,
             claims: claims::Claims::default(),
+            readable: readable::Readable::default(),
             warnings: Vec::new(),
         };
         // The API server has the last word on a schedule.
@@ -198,6 +236,13 @@ impl Draft {
             components.push(component);
         }
         share_restart_rules(&mut components);
+        let issuers = components
+            .iter_mut()
+            .filter_map(|component| match &mut component.body {
+                Body::Pki(pki) => Some((component.name.as_str(), &mut **pki)),
+                _ => None,
+            });
+        lineage::trace(issuers.collect());
         let warnings = scope
             .warnings
             .iter()
@@ -218,6 +263,7 @@ fn share_restart_rules(components: &mut [ComponentSpec]) {
     for component in components {
         match &mut component.body {
             Body::Pki(pki) => consumers.extend(&mut pki.consumers),
+            Body::Secrets(secrets) => consumers.extend(&mut secrets.consumers),
             Body::Rollout(rollout) => replaced.extend(&mut rollout.replaced),
             _ => {}
         }
@@ -237,39 +283,7 @@ fn share_restart_rules(components: &mut [ComponentSpec]) {
 
 fn component(entry: &format::Component, at: &At, scope: &mut Scope<'_>) -> Checked<ComponentSpec> {
     let name = at.field("name").required(&entry.name, names::label)?;
-    let body =
-        match (
-            &entry.pki,
-            &entry.rollout,
-            &entry.etcd,
-            &entry.bundle,
-            &entry.release,
-            &entry.migration,
-        ) {
-            (Some(pki), None, None, None, None, None) => {
-                Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?))
-            }
-            (None, Some(rollout), None, None, None, None) => {
-                Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
-            }
-            (None, None, Some(etcd), None, None, None) => {
-                Body::Etcd(Box::new(etcd::check(etcd, &at.field("etcd"), scope)?))
-            }
-            (None, None, None, Some(bundle), None, None) => {
-                Body::Bundle(bundle::check(bundle, &at.field("bundle"), scope)?)
-            }
-            (None, None, None, None, Some(release), None) => Body::Release(Box::new(
-                release::check(release, &name, &at.field("release"), scope)?,
-            )),
-            (None, None, None, None, None, Some(migration)) => Body::Migration(
-                hooks::check_migration(migration, &at.field("migration"), scope)?,
-            ),
-            _ => {
-                return Err(at.problem(
-                    "needs exactly one of pki, rollout, etcd, bundle, release and migration",
-                ));
-            }
-        };
+    let body = body(entry, &name, at, scope)?;
     Ok(ComponentSpec {
         name,
         timeout: at
@@ -279,6 +293,52 @@ fn component(entry: &format::Component, at: &At, scope: &mut Scope<'_>) -> Check
             .field("hook")
             .choice(&entry.hook, &[("pre", Hook::Pre), ("post", Hook::Post)])?,
         body,
+    })
+}
+
+fn body(entry: &format::Component, name: &str, at: &At, scope: &mut Scope<'_>) -> Checked<Body> {
+    let stated = [
+        entry.pki.is_some(),
+        entry.secrets.is_some(),
+        entry.rollout.is_some(),
+        entry.etcd.is_some(),
+        entry.bundle.is_some(),
+        entry.release.is_some(),
+        entry.migration.is_some(),
+    ];
+    let wrong = || {
+        at.problem(
+            "needs exactly one of pki, secrets, rollout, etcd, bundle, release and migration",
+        )
+    };
+    if stated.into_iter().filter(|is_stated| *is_stated).count() > 1 {
+        return Err(wrong());
+    }
+    Ok(if let Some(pki) = &entry.pki {
+        Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?))
+    } else if let Some(secrets) = &entry.secrets {
+        Body::Secrets(secrets::check(secrets, &at.field("secrets"), scope)?)
+    } else if let Some(rollout) = &entry.rollout {
+        Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
+    } else if let Some(etcd) = &entry.etcd {
+        Body::Etcd(Box::new(etcd::check(etcd, &at.field("etcd"), scope)?))
+    } else if let Some(bundle) = &entry.bundle {
+        Body::Bundle(bundle::check(bundle, &at.field("bundle"), scope)?)
+    } else if let Some(release) = &entry.release {
+        Body::Release(Box::new(release::check(
+            release,
+            name,
+            &at.field("release"),
+            scope,
+        )?))
+    } else if let Some(migration) = &entry.migration {
+        Body::Migration(hooks::check_migration(
+            migration,
+            &at.field("migration"),
+            scope,
+        )?)
+    } else {
+        return Err(wrong());
     })
 }
 

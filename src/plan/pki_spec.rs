@@ -1,14 +1,15 @@
 //! A `pki` component, as checked.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::consumer_spec::ConsumerSpec;
+use super::data_spec::DataSpec;
 use super::members::MemberSets;
 use super::schedule::Schedule;
+use super::secret_fields::Template;
 use crate::clock::DAY;
 use crate::objects::Address;
-use crate::x509::{AltName, Identity, KeySpec, Subject};
+use crate::x509::{AltName, Identity, KeySpec, Role, Subject};
 
 pub(crate) const DEFAULT_CA_LIFETIME: Duration = DAY.saturating_mul(3650);
 pub(crate) const DEFAULT_LEAF_LIFETIME: Duration = DAY.saturating_mul(365);
@@ -23,6 +24,17 @@ pub(crate) struct PkiSpec {
     pub(crate) members: MemberSets,
     pub(crate) schedule: Option<Schedule>,
     pub(crate) delete_on_destroy: bool,
+    /// Each stands after those that it reads.
+    pub(crate) data: Vec<DataSpec>,
+    /// Set if its external CA is, or stands below, one that the plan makes.
+    pub(crate) lineage: Option<Lineage>,
+}
+
+pub(crate) struct Lineage {
+    /// The name of the component that makes the root.
+    pub(crate) root: String,
+    /// How many components stand between the two.
+    pub(crate) depth: usize,
 }
 
 impl PkiSpec {
@@ -43,6 +55,7 @@ pub(crate) struct AuthoritySpec {
     pub(crate) root_key: Option<String>,
     /// As far as the plan states it.
     pub(crate) subject: Subject,
+    pub(crate) max_path_len: Option<u8>,
     pub(crate) key: KeySpec,
     pub(crate) lifetime: Lifetime,
     pub(crate) template: Template,
@@ -69,6 +82,8 @@ impl AuthoritySpec {
 #[derive(Clone)]
 pub(crate) struct LeafSpec {
     pub(crate) name: String,
+    /// Its pod, with `perMember`.
+    pub(crate) member: Option<String>,
     pub(crate) secret: Address,
     pub(crate) cert_key: String,
     pub(crate) key_key: String,
@@ -79,16 +94,21 @@ pub(crate) struct LeafSpec {
     pub(crate) template: Template,
 }
 
+impl LeafSpec {
+    pub(crate) fn is_ca(&self) -> bool {
+        self.identity.role != Role::EndEntity
+    }
+
+    /// Whether its key outlasts a reissue.
+    pub(crate) fn keeps_key(&self) -> bool {
+        self.key.is_kept.unwrap_or(self.is_ca())
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lifetime {
     pub(crate) duration: Option<Duration>,
     pub(crate) renew_before: Option<Duration>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Template {
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) annotations: BTreeMap<String, String>,
 }
 
 pub(crate) struct TrustSpec {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use super::claims::Claims;
 use super::field::{self, At, Checked};
 use super::format;
+use super::readable::Readable;
 use super::schedule::Schedule;
+use super::yaml::Source;
 use crate::objects::names;
 
 pub(super) struct Scope<'a> {
@@ -13,7 +15,9 @@ pub(super) struct Scope<'a> {
     pub(super) namespace: String,
     pub(super) file: &'a format::PlanFile,
     pub(super) schedule: Option<Schedule>,
+    pub(super) source: &'a Source,
     pub(super) claims: Claims,
+    pub(super) readable: Readable,
     pub(super) warnings: Vec<field::Problem>,
 }
 

@@ -366,3 +366,116 @@ fn no_damage_to_a_plan_makes_the_parser_panic() {
     }
     assert!((1..300).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn a_value_that_could_leak_lag_or_never_be_made_is_refused() {
+    let secrets = |data: &str| {
+        format!("- {{name: s, secrets: {{items: [{{secretName: s, data: {{{data}}}}}]}}}}\n")
+    };
+    let pki = |leaf: &str, trust: &str| {
+        format!(
+            "- {{name: c, pki: {{authority: {{secretName: ca}}, certificates: [{{secretName: a, commonName: a, {leaf}}}], trust: [{{object: cm/m, data: {{{trust}}}}}]}}}}\n"
+        )
+    };
+    let leaf = |data: &str| pki(&format!("profile: client, data: {{{data}}}"), "");
+    let tenfold: Vec<String> = (1..=10)
+        .map(|level| format!("k{level}: '{}'", format!("$(k{})", level - 1).repeat(10)))
+        .collect();
+    for (components, expected) in [
+        (
+            secrets(&format!("k0: x, {}", tenfold.join(", "))),
+            "past the limit of 1 MiB",
+        ),
+        (
+            secrets(&format!("a: x, b: '$(a{} | sha256)'", " | hex".repeat(80))),
+            "past the limit of 64 MiB",
+        ),
+        (secrets("a: $(b), b: $(a)"), "in a circle among: a, b"),
+        (
+            secrets("a: {once: {text: $(old)}, previous: old}"),
+            "in a circle",
+        ),
+        (
+            secrets("password: x, b: $(pasword)"),
+            "did you mean `password`?",
+        ),
+        (
+            secrets("a: $(later/a)"),
+            "nothing before it in the plan makes secret/later",
+        ),
+        (secrets("a: $(b"), "no `)` closes"),
+        (
+            secrets("a: x, b: $(a | urlquery)"),
+            "unknown filter `urlquery`; did you mean `url`?",
+        ),
+        (
+            secrets("a: {random: {lenght: 1}}"),
+            "data.a.random.lenght: unknown field `lenght`; did you mean `length`?",
+        ),
+        (secrets("a: {random: {}, uuid: {}}"), "exactly one of"),
+        (secrets("a: [x]"), "put quotes around"),
+        (secrets("a: {random: {characters: a-z0-9}}"), "is no range"),
+        (
+            secrets("a: {random: {alphabet: hex, require: [upper]}}"),
+            "no such character",
+        ),
+        (
+            secrets("a: {random: {length: 1, require: [symbol]}}"),
+            "at least 2",
+        ),
+        (secrets("a: {random: {length: 0}}"), "must be from 1"),
+        (
+            secrets("a: {random: {length: 73}}, b: {bcrypt: {of: $(a)}}"),
+            "at most 72 bytes",
+        ),
+        (
+            secrets("a: {bcrypt: {of: x}, generation: 1}"),
+            "follows its inputs",
+        ),
+        (
+            secrets("a: {uuid: {}, previous: b}, b: x"),
+            "already written by",
+        ),
+        (
+            secrets("a: {keyStore: {password: x}}"),
+            "belongs under `data` of a certificate",
+        ),
+        (
+            secrets("a: x") + &secrets("b: x").replace("name: s,", "name: t,"),
+            "already filled by",
+        ),
+        (
+            leaf("") + &secrets("a: $(a/tls.crt)"),
+            "would lag in a CA rotation",
+        ),
+        (leaf("a: $(ca/tls.key)"), "a CA's key can't be read"),
+        (leaf("tls.crt: x"), "already written by"),
+        (
+            leaf("a: {keyStore: {password: ''}}"),
+            "password: is required",
+        ),
+        (
+            pki("isCA: true, data: {a: {keyStore: {password: x}}}", ""),
+            "a CA's key can't be read",
+        ),
+        (
+            pki("profile: client", "a: $(a/tls.key)"),
+            "a ConfigMap may not get a Secret's value",
+        ),
+        (
+            pki("profile: client", "a: {privateKey: {}}"),
+            "a ConfigMap may not get a private key",
+        ),
+        (
+            pki("profile: client, maxPathLen: 1", ""),
+            "needs `isCA: true`",
+        ),
+        (
+            pki("profile: client, literalSubject: O=a", ""),
+            "stands in place of commonName",
+        ),
+    ] {
+        let message = problem(plan(&components));
+        assert!(message.contains(expected), "{message}");
+    }
+}

@@ -54,10 +54,28 @@ impl Source {
 
     /// Every document that isn't empty.
     pub(crate) fn all<T: DeserializeOwned>(&self) -> Result<Vec<T>, String> {
+        Ok(self.parse()?.0)
+    }
+
+    /// The one document, and the text that its locations refer to.
+    pub(super) fn into_one<T: DeserializeOwned>(self) -> Result<(T, Self), String> {
+        let (documents, text) = self.parse()?;
+        let (document, text) = (self.only(documents)?, text.into_owned());
+        Ok((document, Self { text, ..self }))
+    }
+
+    /// A plain scalar, as it was typed.
+    pub(super) fn scalar_at(&self, location: Location) -> Option<&str> {
+        let start = usize::try_from(location.span().byte_offset()?).ok()?;
+        let length = usize::try_from(location.span().byte_len()?).ok()?;
+        self.text.get(start..start + length)
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Cow<'_, str>), String> {
         let (mut text, mut quoted) = (Cow::Borrowed(self.text.as_str()), 0);
         loop {
             match serde_saphyr::from_multiple_with_options::<Option<T>>(&text, self.options()) {
-                Ok(documents) => return Ok(documents.into_iter().flatten().collect()),
+                Ok(documents) => return Ok((documents.into_iter().flatten().collect(), text)),
                 Err(error) => match with_overflow_quoted(&text, &error) {
                     Some(mended) if quoted < MAX_OVERFLOWS => text = mended.into(),
                     _ => return Err(self.explain(&error)),
@@ -68,7 +86,10 @@ impl Source {
     }
 
     pub(crate) fn one<T: DeserializeOwned>(&self) -> Result<T, String> {
-        let mut documents = self.all()?;
+        self.only(self.all()?)
+    }
+
+    fn only<T>(&self, mut documents: Vec<T>) -> Result<T, String> {
         match (documents.pop(), documents.len()) {
             (Some(only), 0) => Ok(only),
             (None, _) => Err(format!("{}: the file is empty", self.name)),
@@ -223,7 +244,7 @@ fn cause(error: &Error) -> String {
             ..
         } => "expected true or false".to_owned(),
         Error::InvalidScalar {
-            ty: "u16" | "u32" | "u64",
+            ty: "u8" | "u16" | "u32" | "u64",
             ..
         } => "expected a whole number that is neither negative nor huge".to_owned(),
         Error::Unexpected { expected, .. } if expected.starts_with("sequence") => {

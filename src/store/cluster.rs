@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{Edit, Record, injection};
+use super::injection;
+use super::record::{Edit, Record, TLS_TYPE};
 use crate::clock::Time;
 use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::error::Result;
@@ -15,8 +16,6 @@ use crate::objects::Address;
 use crate::objects::PatchType;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::objects::typed;
-
-const TLS_TYPE: &str = "kubernetes.io/tls";
 
 pub(super) async fn read(cluster: &Cluster, address: &Address) -> Result<Option<Record>> {
     cluster
@@ -71,7 +70,7 @@ fn record(address: &Address, object: Value) -> Result<Record> {
                 .map(|(key, bytes)| (key, bytes.0)),
         );
         record.immutable = secret.immutable == Some(true);
-        record.is_tls = secret.type_.as_deref() == Some(TLS_TYPE);
+        record.secret_type = secret.type_;
         secret.metadata
     } else if address.kind.is(CONFIG_MAP) {
         let config_map: ConfigMap = typed(&object)?;
@@ -106,6 +105,7 @@ fn record(address: &Address, object: Value) -> Result<Record> {
         .filter_map(|entry| entry.time.as_ref())
         .chain(&metadata.creation_timestamp);
     record.touched_at = times.map(Time::from).max();
+    record.created_at = metadata.creation_timestamp.as_ref().map(Time::from);
     record.version = metadata.resource_version.unwrap_or_default();
     record.labels = metadata.labels.unwrap_or_default();
     record.annotations = metadata.annotations.unwrap_or_default();
@@ -144,15 +144,9 @@ fn new_object(address: &Address, edit: &Edit) -> Value {
     object["kind"] = address.kind.kind.into();
     object["metadata"]["name"] = address.name.as_str().into();
     if address.kind.is(SECRET) {
-        object["type"] = if ["tls.crt", "tls.key"]
-            .iter()
-            .all(|key| edit.data.contains_key(*key))
-        {
-            TLS_TYPE
-        } else {
-            "Opaque"
-        }
-        .into();
+        let holds_pair = edit.data.contains_key("tls.crt") && edit.data.contains_key("tls.key");
+        let usual = if holds_pair { TLS_TYPE } else { "Opaque" };
+        object["type"] = edit.secret_type.as_deref().unwrap_or(usual).into();
     }
     object
 }

@@ -8,7 +8,7 @@ use crate::objects::Address;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum StoreError {
     #[error(
-        "{} would hold {bytes} bytes, past the limit of 1 MiB; spread its certificates over more Secrets",
+        "{} would hold {bytes} bytes, past the limit of 1 MiB; spread its keys over more Secrets",
         object.located()
     )]
     TooLarge { object: Address, bytes: usize },

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::clock::Time;
 
+pub(super) const TLS_TYPE: &str = "kubernetes.io/tls";
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// A stored object, as keys and their bytes.
@@ -18,9 +19,9 @@ pub(crate) struct Record {
     pub(crate) annotations: BTreeMap<String, String>,
     /// When it was created, or last changed by another program than keystrap. A folder doesn't tell.
     pub(crate) touched_at: Option<Time>,
+    pub(crate) created_at: Option<Time>,
     pub(crate) immutable: bool,
-    /// A Secret of type `kubernetes.io/tls`, which can't be without its two keys.
-    pub(crate) is_tls: bool,
+    pub(crate) secret_type: Option<String>,
     /// The whole object, for the kinds whose keys are their `caBundle` fields.
     pub(crate) object: Option<Value>,
 }
@@ -32,6 +33,15 @@ impl Record {
             .get(key)
             .map(Vec::as_slice)
             .filter(|bytes| !bytes.trim_ascii().is_empty())
+    }
+
+    /// Whether the Secret's type forbids it to be without this key.
+    pub(crate) fn requires(&self, key: &str) -> bool {
+        match self.secret_type.as_deref() {
+            Some(TLS_TYPE) => ["tls.crt", "tls.key"].contains(&key),
+            Some("kubernetes.io/basic-auth") => ["username", "password"].contains(&key),
+            _ => false,
+        }
     }
 
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
@@ -51,6 +61,8 @@ pub(crate) struct Edit {
     pub(crate) data: BTreeMap<String, Option<Vec<u8>>>,
     pub(crate) labels: BTreeMap<String, Option<String>>,
     pub(crate) annotations: BTreeMap<String, Option<String>>,
+    /// Counts only if the Secret is created.
+    pub(crate) secret_type: Option<String>,
     /// The keys that anyone may read. In a folder, a Secret's other keys are for their owner alone.
     pub(super) public: BTreeSet<String>,
 }

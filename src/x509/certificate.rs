@@ -6,14 +6,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
-use x509_parser::der_parser::asn1_rs::Tag;
-use x509_parser::prelude::{
-    AttributeTypeAndValue, FromDer, GeneralName, ParsedExtension, X509Certificate,
-};
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate};
 
 use super::der;
 use super::error::Error;
-use super::names::{AltName, Attribute, Subject};
+use super::names::AltName;
+use super::subject::Subject;
 use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::{fingerprint, hex};
@@ -36,6 +34,8 @@ pub(crate) struct Contents {
     pub(crate) key_id: String,
     /// OpenSSL then accepts only a CA certificate with that very serial as its issuer.
     pub(crate) names_issuer_serial: bool,
+    /// How many CAs may stand below this one.
+    pub(crate) max_path_len: Option<u32>,
     pub(super) subject_key_identifier: Option<Vec<u8>>,
     authority_key_identifier: Option<Vec<u8>>,
     raw_issuer: Vec<u8>,
@@ -70,7 +70,8 @@ impl Certificate {
                 .strip_prefix(&[0])
                 .filter(|rest| !rest.is_empty())
                 .unwrap_or(serial)),
-            subject: Subject::default(),
+            subject: Subject::read(parsed.subject()),
+            max_path_len: None,
             raw_subject: parsed.subject().as_raw().to_vec(),
             names: BTreeSet::new(),
             usages: Usages::default(),
@@ -86,11 +87,6 @@ impl Certificate {
             // Version 1 has no extensions, and verifiers accept such a certificate as a root.
             is_ca: parsed.version().0 == 0,
         };
-        for entry in parsed.subject().iter_attributes() {
-            if let Some(attribute) = Attribute::from_oid(entry.attr_type().as_bytes()) {
-                contents.subject.push(attribute, &text_of(entry));
-            }
-        }
         parsed
             .extensions()
             .iter()
@@ -104,6 +100,11 @@ impl Certificate {
             .into_iter()
             .flat_map(|certificate| der::armour("CERTIFICATE", &certificate.der))
             .collect()
+    }
+
+    /// For its successor. A limit too high to be stated is as good as none.
+    pub(crate) fn path_length(&self) -> Option<u8> {
+        self.max_path_len?.try_into().ok()
     }
 
     pub(crate) fn may_sign(&self) -> bool {
@@ -186,7 +187,10 @@ impl Contents {
             ParsedExtension::SubjectAlternativeName(list) => self
                 .names
                 .extend(list.general_names.iter().filter_map(alt_name)),
-            ParsedExtension::BasicConstraints(constraints) => self.is_ca = constraints.ca,
+            ParsedExtension::BasicConstraints(constraints) => {
+                self.is_ca = constraints.ca;
+                self.max_path_len = constraints.path_len_constraint;
+            }
             ParsedExtension::SubjectKeyIdentifier(identifier) => {
                 self.subject_key_identifier = Some(identifier.0.to_vec())
             }
@@ -221,22 +225,6 @@ fn alt_name(name: &GeneralName<'_>) -> Option<AltName> {
         }
         _ => None,
     }
-}
-
-fn text_of(entry: &AttributeTypeAndValue<'_>) -> String {
-    let bytes = entry.as_slice();
-    if entry.attr_value().tag() == Tag::BmpString {
-        let units: Vec<u16> = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|pair| u16::from_be_bytes(*pair))
-            .collect();
-        return String::from_utf16_lossy(&units);
-    }
-    // A TeletexString is Latin-1 in practice.
-    String::from_utf8(bytes.to_vec())
-        .unwrap_or_else(|_| bytes.iter().map(|byte| char::from(*byte)).collect())
 }
 
 pub(super) fn verification_algorithms()

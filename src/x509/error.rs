@@ -19,6 +19,8 @@ pub(crate) enum Error {
     UnsupportedKey,
     #[error("signing failed: {0}")]
     Signing(String),
+    #[error("a CA above it has the path length {limit}, and this chain needs {needed}")]
+    PathTooLong { limit: u32, needed: u32 },
     #[error("it would not verify under its CA: {0}")]
     Unverifiable(String),
 }

@@ -16,6 +16,7 @@ pub(crate) fn server(name: &str) -> Identity {
         subject: Subject::default(),
         names: [AltName::dns(name).unwrap()].into(),
         usages: Usages::of(&[Usage::ServerAuth]),
+        role: Role::EndEntity,
     }
 }
 
@@ -29,6 +30,7 @@ impl TestCa {
         let key = key();
         let certificate = self_sign(
             &Subject::default().with(Attribute::CommonName, name),
+            None,
             &key,
             lifetime,
             NOW,

@@ -20,7 +20,8 @@ use super::certificate::{Certificate, verification_algorithms};
 use super::der;
 use super::error::Error;
 use super::key::Key;
-use super::names::{AltName, Subject};
+use super::names::AltName;
+use super::subject::Subject;
 use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::random;
@@ -40,6 +41,16 @@ pub(crate) struct Identity {
     pub(crate) subject: Subject,
     pub(crate) names: BTreeSet<AltName>,
     pub(crate) usages: Usages,
+    pub(crate) role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    EndEntity,
+    Intermediate {
+        max_path_len: Option<u8>,
+    },
 }
 
 /// A CA that can sign.
@@ -64,26 +75,55 @@ impl Signer<'_> {
             .map(|authority| authority.not_after)
             .fold(now + lifetime, Time::min);
         let mut params = params(key, now, end)?;
-        params.is_ca = IsCa::ExplicitNoCa;
+        self.check_path_length(identity.role)?;
         params.use_authority_key_identifier_extension =
             self.certificate.subject_key_identifier.is_some();
         (params.key_usages, params.extended_key_usages) = identity.usages.extensions(key.kind);
+        params.is_ca = IsCa::ExplicitNoCa;
         params.subject_alt_names = identity.names.iter().map(san).collect::<Result<_, _>>()?;
         if identity.subject.is_empty() {
             // Makes rcgen mark the names critical, as RFC 5280 section 4.2.1.6 then demands.
             params.distinguished_name = DistinguishedName::new();
         }
-        let mut fields = draft(
-            &params,
-            key,
-            self.key,
-            self.certificate.subject_key_identifier.clone(),
-        )?;
+        let leaf = self.sign_for(&params, identity, key)?;
+        self.verify(&leaf, now)?;
+        let Role::Intermediate { max_path_len } = identity.role else {
+            return Ok(leaf);
+        };
+        // webpki verifies only end entities, so that twin has stood in for it and is dropped.
+        params.is_ca = constraints(max_path_len);
+        params.key_usages = vec![
+            KeyUsagePurpose::DigitalSignature,
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::CrlSign,
+        ];
+        self.sign_for(&params, identity, key)
+    }
+
+    fn sign_for(
+        &self,
+        params: &CertificateParams,
+        identity: &Identity,
+        key: &Key,
+    ) -> Result<Certificate, Error> {
+        let issuer_identifier = self.certificate.subject_key_identifier.clone();
+        let mut fields = draft(params, key, self.key, issuer_identifier)?;
         fields[ISSUER] = self.certificate.raw_subject.clone();
         fields[SUBJECT] = identity.subject.der();
-        let leaf = sign(&fields, self.key)?;
-        self.verify(&leaf, now)?;
-        Ok(leaf)
+        sign(&fields, self.key)
+    }
+
+    /// webpki leaves out the root's limit, which OpenSSL and Go enforce.
+    pub(crate) fn check_path_length(&self, role: Role) -> Result<(), Error> {
+        let first = u32::from(role != Role::EndEntity);
+        for (needed, link) in (first..).zip(self.chain()) {
+            if let Some(limit) = link.max_path_len
+                && limit < needed
+            {
+                return Err(Error::PathTooLong { limit, needed });
+            }
+        }
+        Ok(())
     }
 
     fn chain(&self) -> impl Iterator<Item = &Certificate> {
@@ -167,11 +207,12 @@ impl webpki::ExtendedKeyUsageValidator for Purpose<'_> {
 /// A new root CA.
 pub(crate) fn self_sign(
     subject: &Subject,
+    max_path_len: Option<u8>,
     key: &Key,
     lifetime: Duration,
     now: Time,
 ) -> Result<Certificate, Error> {
-    let mut fields = authority_draft(key, lifetime, now)?;
+    let mut fields = authority_draft(key, max_path_len, lifetime, now)?;
     fields[ISSUER] = subject.der();
     fields[SUBJECT] = subject.der();
     sign(&fields, key)
@@ -186,7 +227,7 @@ pub(crate) fn renew_authority(
     keeps_serial: bool,
     now: Time,
 ) -> Result<Certificate, Error> {
-    let mut fields = authority_draft(key, lifetime, now)?;
+    let mut fields = authority_draft(key, None, lifetime, now)?;
     if keeps_serial {
         // The first integer, since version 1 has no field before it.
         let old = der::split(&root.der)
@@ -228,9 +269,21 @@ fn lasting_extensions(root: &Certificate) -> Option<Vec<u8>> {
     }))
 }
 
-fn authority_draft(key: &Key, lifetime: Duration, now: Time) -> Result<Draft, Error> {
+fn constraints(max_path_len: Option<u8>) -> IsCa {
+    IsCa::Ca(max_path_len.map_or(
+        BasicConstraints::Unconstrained,
+        BasicConstraints::Constrained,
+    ))
+}
+
+fn authority_draft(
+    key: &Key,
+    max_path_len: Option<u8>,
+    lifetime: Duration,
+    now: Time,
+) -> Result<Draft, Error> {
     let mut params = params(key, now, now + lifetime)?;
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.is_ca = constraints(max_path_len);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     draft(&params, key, key, None)
 }
@@ -324,6 +377,7 @@ mod tests {
         let ca = TestCa::new("ca", 100 * DAY);
         for _ in 0..50 {
             let mut identity = server("a.example");
+            identity.subject.grouped = random.bool();
             for _ in 0..random.usize(0..6) {
                 let value: String = (0..random.usize(1..20))
                     .map(|_| {
@@ -334,13 +388,13 @@ mod tests {
                     .collect();
                 identity
                     .subject
-                    .add(random.choice(Attribute::ALL).unwrap(), &value)
+                    .add(*random.choice(&Attribute::ALL[..9]).unwrap(), &value)
                     .unwrap();
                 identity
                     .names
                     .insert(AltName::Ip(random.u128(..).to_be_bytes().into()));
             }
-            identity.subject.grouped = random.bool();
+
             let lifetime = random.u32(1..200) * DAY;
             let key = key();
             let leaf = ca.signer().issue(&identity, &key, lifetime, NOW).unwrap();

@@ -94,6 +94,33 @@ impl Key {
         PrivateKeyDer::try_from(self.pair.serialize_der()).map_err(|_| Error::UnsupportedKey)
     }
 
+    /// What a certificate holds of it: RSA's two public numbers in DER, or the point.
+    pub(crate) fn public_bytes(&self) -> &[u8] {
+        self.pair.der_bytes()
+    }
+
+    /// As a SubjectPublicKeyInfo.
+    pub(crate) fn public_pem(&self) -> Vec<u8> {
+        der::armour("PUBLIC KEY", &self.pair.subject_public_key_info())
+    }
+
+    pub(crate) fn pkcs8_der(&self) -> Result<Vec<u8>, Error> {
+        let block = der::blocks(&self.encoded(Encoding::Pkcs8)?)?.pop();
+        block.map(pem::Pem::into_contents).ok_or(Error::NoKey)
+    }
+
+    /// In the algorithm's own format.
+    pub(super) fn bare_der(&self) -> Option<Vec<u8>> {
+        // A generated pair is in PKCS8, whatever the encoding of its text.
+        match self.for_tls().ok()? {
+            PrivateKeyDer::Pkcs8(_) => {
+                let fields = der::split(self.pair.serialized_der())?;
+                yasna::parse_der(fields.get(2)?, |reader| reader.read_bytes()).ok()
+            }
+            _ => Some(self.pair.serialize_der()),
+        }
+    }
+
     /// The same key as PEM in the given encoding.
     pub(crate) fn encoded(&self, encoding: Encoding) -> Result<Vec<u8>, Error> {
         self.try_encode(encoding.available_for(self.kind))
@@ -104,15 +131,7 @@ impl Key {
         let algorithm = der::split(&self.pair.subject_public_key_info())?
             .into_iter()
             .next()?;
-        let bare = match self.encoding {
-            Encoding::Pkcs1 => self.pair.serialize_der(),
-            Encoding::Pkcs8 => {
-                yasna::parse_der(der::split(self.pair.serialized_der())?.get(2)?, |reader| {
-                    reader.read_bytes()
-                })
-                .ok()?
-            }
-        };
+        let bare = self.bare_der()?;
         Some(match (encoding, self.kind) {
             // Always version 1 of RFC 5958: OpenSSL 3.0 and Java can't read an Ed25519 key in version 2.
             (Encoding::Pkcs8, _) => {
@@ -148,6 +167,8 @@ pub(crate) struct KeySpec {
     pub(crate) algorithm: Option<Algorithm>,
     pub(crate) size: Option<u32>,
     pub(crate) encoding: Option<Encoding>,
+    /// `rotationPolicy: Never`.
+    pub(crate) is_kept: Option<bool>,
 }
 
 impl KeySpec {
@@ -166,7 +187,7 @@ impl KeySpec {
         Ok(Self {
             algorithm,
             size,
-            encoding: None,
+            ..Self::default()
         })
     }
 
@@ -201,6 +222,7 @@ impl KeySpec {
                 self.size
             },
             encoding: self.encoding.or(defaults.encoding),
+            is_kept: self.is_kept.or(defaults.is_kept),
         }
     }
 }
@@ -310,7 +332,7 @@ mod tests {
         let spec = |algorithm, size| KeySpec {
             algorithm,
             size,
-            encoding: None,
+            ..KeySpec::default()
         };
         assert_eq!(
             spec(None, None).resolve(None),

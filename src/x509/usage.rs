@@ -63,6 +63,14 @@ impl Usage {
             })
     }
 
+    pub(crate) fn parse_for_ca(text: &str) -> Result<Self, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "cert sign" => Ok(Self::CertSign),
+            "crl sign" => Ok(Self::CrlSign),
+            _ => Self::parse(text),
+        }
+    }
+
     fn is_extended(self) -> bool {
         self >= Self::Any
     }
@@ -97,6 +105,11 @@ impl Usages {
             !stored.has_basic() || stored.has(Usage::DigitalSignature)
         };
         basic_met && self.extended().eq(stored.extended())
+    }
+
+    /// The same for a CA, which other tools give all kinds of further key usages.
+    pub(crate) fn met_by_ca(&self, stored: &Self) -> bool {
+        self.extended().next().is_none() || self.extended().eq(stored.extended())
     }
 
     pub(crate) fn describe(&self) -> String {

@@ -60,6 +60,7 @@ components:
       certificates: [{secretName: a, namespace: apps, profile: client, members: {statefulSet: ring, replicas: 1}}]
       trust: [{object: cm/roots, namespace: apps}, {object: crd/widgets.example.com}, {object: apiservice/v1.example.com}]
       consumers: [{object: sts/db, gate: db}, {object: ds/agent, namespace: apps}, {object: deploy/plain}, {object: deploy/theirs, restartOn: Never, refresh: true, namespace: other}]
+  - {name: values, secrets: {deletionPolicy: Delete, items: [{secretName: 011, namespace: own, data: {a: b}}], consumers: [{object: ds/reader}]}}
   - {name: outside, pki: {authority: {secretName: corporate, external: true}, certificates: [{secretName: b, profile: client, commonName: b}]}}
   - {name: some, namespace: apps, rollout: {objects: [job/a, widgets.example.com/a, crd/widgets.example.com]}}
   - {name: many, rollout: {selector: a=b}}
@@ -85,6 +86,8 @@ components:
         "kamaji",
         "webhook",
         "cockroachdb",
+        "gitlab",
+        "kafka",
         "mtls",
         "nats",
         "nginx",

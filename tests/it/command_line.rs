@@ -18,6 +18,14 @@ fn every_starter_plan_is_valid_and_issues() {
         "nats",
         "nginx",
         "cockroachdb",
+        "password",
+        "gitlab",
+        "harbor",
+        "istio",
+        "kafka",
+        "karmada",
+        "linkerd",
+        "supabase",
         "mtls",
     ] {
         let plan = keystrap().line(&format!("init {name}")).ok().stdout;

@@ -45,8 +45,14 @@ impl Trials<'_> {
     }
 
     fn suffer(&self, namespace: &Namespace, command: Cmd) {
+        self.suffer_and_look(namespace, command, || ());
+    }
+
+    /// Gives what `look` finds before any rerun.
+    fn suffer_and_look<T>(&self, namespace: &Namespace, command: Cmd, look: impl Fn() -> T) -> T {
         let Some((index, fault)) = self.cases.lock().unwrap().as_mut().and_then(Vec::pop) else {
-            return self.learn(namespace, command);
+            self.learn(namespace, command);
+            return look();
         };
         eprintln!("{}: {fault:?} at request {index}", namespace.name);
         let mut count = 0..;
@@ -64,8 +70,10 @@ impl Trials<'_> {
             // This refuses a key that is not the certificate's.
             tls::server(pair(secret), None);
         }
+        let found = look();
         let last = if run.code == 137 { command.run() } else { run };
         last.exits(0);
+        found
     }
 
     fn learn(&self, namespace: &Namespace, command: Cmd) {
@@ -123,6 +131,40 @@ fn leaf_rotation_and_status() {
                         line != "status"
                     ]
                 );
+            }
+        });
+    }
+}
+
+#[test]
+fn values_are_made_once_and_replaced_once() {
+    for is_replacement in [false, true] {
+        matrix(4, |trials| {
+            let namespace = with_plan(&passwords("deletionPolicy: Delete"));
+            while let Some(round) = trials.more() {
+                let mut seen = Vec::new();
+                if is_replacement {
+                    namespace.keystrap("deploy").ok();
+                    seen.push(agreed_password(&namespace));
+                    let raised = format!("{{random: {{}}, generation: {round}, previous: old}}");
+                    namespace.plan(&passwords("").replace("{random: {}}", &raised));
+                }
+                let read = || {
+                    namespace
+                        .secrets()
+                        .remove("db")
+                        .map(|db| db["password"].clone())
+                };
+                let between =
+                    trials.suffer_and_look(&namespace, namespace.keystrap("deploy"), read);
+                let password = agreed_password(&namespace);
+                assert!(!seen.contains(&password));
+                assert_eq!(namespace.secret("db").get("old"), seen.first());
+                assert!(between.is_none_or(|read| read == password || seen.contains(&read)));
+                assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
+                if !is_replacement {
+                    namespace.keystrap("destroy").ok();
+                }
             }
         });
     }

@@ -302,3 +302,61 @@ pub(crate) fn chart_on_keystrap(namespace: &Namespace, template: &str) {
     chart(namespace, "app", "2.0.0", template);
     depend(&namespace.path("app"), &repo("charts/keystrap"), "");
 }
+
+/// One of PostgreSQL's programs, which won't run as root. `postgresql.$NS.svc` and `elsewhere` are loopback.
+pub(crate) fn as_postgres(namespace: &Namespace, program: &str, line: &str) -> Cmd {
+    let passwd = namespace.write("passwd", "app:x:1000:1000::/:/bin/sh\n");
+    let hosts = namespace.write(
+        "hosts",
+        format!(
+            "127.0.0.1 localhost postgresql.{}.svc elsewhere\n",
+            namespace.name
+        ),
+    );
+    namespace.tool(program, line).sandboxed(&format!(
+        "--unshare-user --uid 1000 --ro-bind {} /etc/passwd --ro-bind {} /etc/hosts",
+        passwd.display(),
+        hosts.display()
+    ))
+}
+
+/// A password with a URL and a hash beside it in `db`, and a copy in `app`. `more` holds further fields of the component.
+pub(crate) fn passwords(more: &str) -> String {
+    format!(
+        "- name: passwords
+  secrets:
+    items:
+      - secretName: db
+        data:
+          username: app
+          password: {{random: {{}}}}
+          uri: postgresql://$(username):$(password | url)@db/app
+          htpasswd: {{bcrypt: {{of: $(password), user: $(username), cost: 4}}}}
+      - {{secretName: app, data: {{login: app=$(db/password)}}}}
+    {more}
+"
+    )
+}
+
+/// Asserts that all in `passwords` follows from the stored password, and gives that.
+#[track_caller]
+pub(crate) fn agreed_password(namespace: &Namespace) -> String {
+    let (db, app) = (namespace.secret("db"), namespace.secret("app"));
+    let password = &db["password"];
+    assert_eq!(db["uri"], format!("postgresql://app:{password}@db/app"));
+    assert_eq!(app["login"], format!("app={password}"));
+    namespace.write("htpasswd", &db["htpasswd"]);
+    namespace
+        .tool("htpasswd", "-vi htpasswd app")
+        .stdin(password.as_str())
+        .ok();
+    password.clone()
+}
+
+/// Runs the `keystrap rotate …` that a refusal advises.
+#[track_caller]
+pub(crate) fn follow_advice(namespace: &Namespace, refusal: &Output) -> Output {
+    let message = refusal.json()["error"].take();
+    let (_, advice) = testbed::text(&message).rsplit_once("`keystrap ").unwrap();
+    namespace.keystrap(advice.split('`').next().unwrap()).ok()
+}

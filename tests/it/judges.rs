@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use testbed::{Cmd, Namespace, eventually, free_port, tls, tool_path};
+use testbed::{Namespace, eventually, free_port, tls};
 
 use crate::fixtures::*;
 
@@ -27,14 +27,6 @@ class Load {
         System.out.print(java.security.KeyFactory.getInstance(arguments[1]).generatePrivate(spec).getFormat());
     }
 }"#;
-
-fn mount(namespace: &Namespace, secret: &str) {
-    for (key, value) in namespace.secret(secret) {
-        let path = namespace.write(&format!("{secret}/{key}"), value);
-        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))
-            .unwrap();
-    }
-}
 
 #[test]
 fn every_key_type_satisfies_openssl_rustls_and_python() {
@@ -90,7 +82,7 @@ fn every_key_type_satisfies_openssl_rustls_and_python() {
         }
         ["server", "client"]
             .iter()
-            .for_each(|secret| mount(&namespace, secret));
+            .for_each(|secret| namespace.mount(secret));
         assert_eq!(
             namespace
                 .tool("python3.13", "-")
@@ -135,7 +127,7 @@ fn java_loads_the_same_key_once_it_is_encoded_as_pkcs8() {
         );
         assert_eq!(namespace.secret("server")["tls.crt"], before["tls.crt"]);
         assert_one_ca(&namespace);
-        mount(&namespace, "server");
+        namespace.mount("server");
         namespace.write("Load.java", JAVA_KEY_FACTORY);
         assert_eq!(
             namespace
@@ -154,26 +146,8 @@ fn postgresql_accepts_the_examples_client_under_verify_full() {
     namespace.keystrap("deploy --only certs").ok();
     ["postgresql-server", "postgresql-app"]
         .iter()
-        .for_each(|secret| mount(&namespace, secret));
-    // PostgreSQL won't run as root.
-    let passwd = namespace.write("passwd", "app:x:1000:1000::/:/bin/sh\n");
-    let hosts = namespace.write(
-        "hosts",
-        format!(
-            "127.0.0.1 localhost postgresql.{}.svc elsewhere\n",
-            namespace.name
-        ),
-    );
-    let user = format!(
-        "--unshare-user --uid 1000 --ro-bind {} /etc/passwd --ro-bind {} /etc/hosts",
-        passwd.display(),
-        hosts.display()
-    );
-    let run = |program: &str, line: &str| {
-        namespace
-            .admin(Cmd::new(tool_path(program)).line(line))
-            .sandboxed(&user)
-    };
+        .for_each(|secret| namespace.mount(secret));
+    let run = |program: &str, line: &str| as_postgres(&namespace, program, line);
     run("initdb", "--no-sync --auth trust -D data").ok();
     namespace.write("data/pg_hba.conf", "hostssl all all all cert\n");
     let files = "-c ssl_cert_file=../postgresql-server/tls.crt -c ssl_key_file=../postgresql-server/tls.key -c ssl_ca_file=../postgresql-server/ca.crt";

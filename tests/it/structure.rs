@@ -102,6 +102,7 @@ fn imports_point_down_the_layers() {
         "plan",
         "cluster",
         "objects",
+        "values",
         "x509",
     ];
     let depth = |module: &[String]| {

@@ -2,7 +2,7 @@
 {{- define "keystrap.renewed" -}}
 {{- $names := list -}}
 {{- range .Plan.components | default list | compact -}}
-{{- if or .pki (include "keystrap.isOn" (.rollout).replaceOutdated) }}{{ $names = append $names .name }}{{ end -}}
+{{- if or .pki .secrets (include "keystrap.isOn" (.rollout).replaceOutdated) }}{{ $names = append $names .name }}{{ end -}}
 {{- end -}}
 {{- if .Values.renewal.enabled }}{{ join "," $names }}{{ end -}}
 {{- end -}}

@@ -8,6 +8,7 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- range $plan.components | default list | compact -}}
 {{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook -}}
 {{- with .pki }}{{ include "keystrap.v2.needs.pki" (list $at .) }}{{ end -}}
+{{- with .secrets }}{{ include "keystrap.v2.needs.secrets" (list $at .) }}{{ end -}}
 {{- with .rollout }}{{ include "keystrap.v2.needs.rollout" (list $at .) }}{{ end -}}
 {{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.v2.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
 {{- with ((.etcd).members).statefulSet }}{{ include "keystrap.v2.allow" (list $at "" "sts" . "get") }}{{ end -}}
@@ -52,6 +53,18 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- include "keystrap.v2.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
 {{- end -}}
 {{- include "keystrap.v2.needs.consumers" (list $at $pki.consumers) -}}
+{{- end -}}
+
+{{- define "keystrap.v2.needs.secrets" -}}
+{{- $at := first . -}}
+{{- $secrets := last . -}}
+{{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $secrets.deletionPolicy)) "delete")) -}}
+{{- range get $secrets "items" | default list | compact -}}
+{{- include "keystrap.v2.allow" (list $at .namespace "secret" "" "create") -}}
+{{- include "keystrap.v2.allow" (list $at .namespace "pod" "" "list") -}}
+{{- include "keystrap.v2.allow" (list $at .namespace "secret" (required "every item needs a secretName" .secretName) $write) -}}
+{{- end -}}
+{{- include "keystrap.v2.needs.consumers" (list $at $secrets.consumers) -}}
 {{- end -}}
 
 {{- define "keystrap.v2.needs.consumers" -}}

@@ -50,6 +50,15 @@ impl PlanClaims {
                         .collect(),
                     is_selected,
                 }),
+                Body::Secrets(secrets) => {
+                    let is_retained = !secrets.delete_on_destroy;
+                    claims.secrets.extend(
+                        secrets
+                            .data
+                            .iter()
+                            .map(|item| (item.object.clone(), is_retained)),
+                    );
+                }
                 Body::Pki(pki) => {
                     let leaves = pki.leaves.iter().map(|leaf| &leaf.secret);
                     for secret in leaves.chain([&pki.authority.secret]) {

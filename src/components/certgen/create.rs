@@ -240,11 +240,12 @@ impl CreateSecret {
             );
             let named =
                 |organization: &str| Subject::default().with(Attribute::Organization, organization);
-            let ca = x509::self_sign(&named("keystrap webhook CA"), &ca_key, LIFETIME, now)?;
+            let ca = x509::self_sign(&named("keystrap webhook CA"), None, &ca_key, LIFETIME, now)?;
             let identity = Identity {
                 subject: named("keystrap webhook"),
                 names: self.hosts.clone(),
                 usages: Usages::of(&[Usage::ServerAuth]),
+                role: x509::Role::EndEntity,
             };
             let leaf = Signer {
                 certificate: &ca,

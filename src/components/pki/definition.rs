@@ -1,5 +1,6 @@
 //! A `pki` component as the plan gives it. It never changes during a run.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::consumers::{Consumer, Layout, Piece};
@@ -11,10 +12,17 @@ pub(super) struct Definition {
     pub(super) spec: PkiSpec,
     pub(super) consumers: Vec<Consumer>,
     pub(super) layout: Rc<Layout>,
+    /// The components that sign with its CA, or with one below it. Each stands after the one that makes its CA.
+    pub(super) followers: Vec<Rc<Definition>>,
 }
 
 impl Definition {
-    pub(super) fn new(plan: &str, spec: PkiSpec, consumers: Vec<Consumer>) -> Self {
+    pub(super) fn new(
+        plan: &str,
+        spec: PkiSpec,
+        consumers: Vec<Consumer>,
+        followers: Vec<Rc<Self>>,
+    ) -> Self {
         let (mut layout, authority) = (Layout::default(), &spec.authority);
         layout.add(&authority.secret, &authority.cert_key, Piece::Trust);
         layout.add(&authority.secret, &authority.key_key, Piece::AuthorityKey);
@@ -30,7 +38,23 @@ impl Definition {
                 layout.add(&target.object, key, Piece::Trust);
             }
         }
+        for data in &spec.data {
+            for entry in &data.entries {
+                // A value holds the pieces that it is made from.
+                let mut pieces = BTreeSet::from([Piece::Values]);
+                for input in &entry.inputs {
+                    pieces.extend(layout.pieces_in(&input.object, &input.reference.key));
+                }
+                for (key, piece) in entry
+                    .keys()
+                    .flat_map(|key| pieces.iter().map(move |piece| (key, *piece)))
+                {
+                    layout.add(&data.object, key, piece);
+                }
+            }
+        }
         Self {
+            followers,
             plan: plan.to_owned(),
             spec,
             consumers,

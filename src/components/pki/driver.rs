@@ -1,7 +1,6 @@
 //! Asking the planner and acting on its answer, over and over, until it stops.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -9,18 +8,18 @@ use super::authority::Stored;
 use super::definition::Definition;
 use super::error::RotationStopped;
 use super::intent::{Goal, Intent};
-use super::keys::KeyPool;
 use super::observed::Observed;
 use super::perform::perform;
-use super::planner::{Action, Stop, next};
-use super::simulate::simulate;
+use super::planner::{Action, next};
 use super::state::State;
-use super::{health, rotation};
+use super::{family, health, rotation};
 use crate::clock::Time;
+use crate::components::chore::Stop;
+use crate::components::keys::KeyPool;
 use crate::consumers::checkup::Verdict;
 use crate::error::{Cause, Class, Error, Result};
 use crate::lifecycle::{Component, Context, Deployed, Options};
-use crate::material::{MOST_LOST_RACES, MaterialError, Outcome};
+use crate::material::{LostRaces, Outcome};
 
 pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<Deployed> {
     let seen = Observed::read(pki, context).await?;
@@ -33,6 +32,9 @@ pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<De
         && State::load(&pki.spec, &seen.snapshot)?.rotation.is_none()
     {
         context.warn("no CA rotation is under way, so there is nothing to abort".to_owned());
+    }
+    if matches!(intent.goal, Goal::Rotate { .. }) {
+        health::warn_of_kept_keys(pki, context);
     }
     run_and_report(pki, seen, intent, context).await
 }
@@ -58,14 +60,11 @@ async fn run(
     intent: &Intent,
     context: &Context,
 ) -> Result<Stop> {
-    let (keys, mut lost_races) = (KeyPool::default(), 0);
+    let (keys, mut races) = (KeyPool::default(), LostRaces::default());
     loop {
-        let outcome = match next(pki, seen, intent, Time::now()) {
-            Ok(Action::Stop(stop)) => return Ok(stop),
-            Ok(action) if context.options.dry_run => {
-                simulate(action, pki, seen, &keys, context).await?
-            }
-            Ok(action) => perform(action, pki, seen, &keys, context).await?,
+        let outcome = match family::next(pki, seen, intent, Time::now()) {
+            Ok((_, Action::Stop(stop))) => return Ok(stop),
+            Ok((member, action)) => perform(member, action, pki, seen, &keys, context).await?,
             Err(error) if error.class() != Class::Refused || context.options.dry_run => {
                 return Err(error.into());
             }
@@ -76,12 +75,7 @@ async fn run(
             Err(_) => Outcome::Superseded,
         };
         if outcome == Outcome::Superseded {
-            lost_races += 1;
-            if lost_races > MOST_LOST_RACES {
-                return Err(MaterialError::Contested.into());
-            }
-            tracing::debug!("another writer came first; starting over");
-            tokio::time::sleep(Duration::from_millis(5) * lost_races).await;
+            races.back_off().await?;
             seen.read_again(pki, context).await?;
         }
     }
@@ -97,7 +91,7 @@ async fn run_and_report(
         .await
         .map_err(|error| with_rotation(error, pki, &seen, &intent, context));
     if context.options.dry_run {
-        seen = Observed::read(pki, context).await?;
+        seen = Observed::read(pki, &context.as_stored()).await?;
     }
     // After a failure what was seen may be behind, but it is still the best account of the certificates.
     let reported = health::report(pki, &seen, context);

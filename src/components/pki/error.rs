@@ -1,6 +1,8 @@
 //! Why a `pki` component doesn't go on.
 
 use crate::clock::Time;
+use crate::components::chore::ConsumersFailed;
+use crate::components::data::DataError;
 use crate::consumers::bystanders::Holder;
 use crate::error::{Cause, Class, Error};
 use crate::lifecycle::Phase;
@@ -85,8 +87,10 @@ pub(super) enum PkiError {
     CaNotSigned(x509::Error),
     #[error("cannot issue {leaf}: {error}")]
     LeafNotIssued { leaf: String, error: x509::Error },
-    #[error("{}", first_few(.0.iter().map(Error::to_string).collect()))]
-    Consumers(Vec<Error>),
+    #[error(transparent)]
+    Values(#[from] DataError),
+    #[error(transparent)]
+    Consumers(#[from] ConsumersFailed),
 }
 
 /// Why a stored CA can't sign.
@@ -145,8 +149,13 @@ impl Cause for PkiError {
             | Self::StateMismatch { .. }
             | Self::CaNotSigned(_)
             | Self::LeafNotIssued { .. } => Class::Failed,
-            Self::Consumers(causes) => causes.first().map_or(Class::Failed, |cause| cause.class),
+            Self::Values(cause) => cause.class(),
+            Self::Consumers(cause) => cause.class(),
         }
+    }
+
+    fn is_confined(&self) -> bool {
+        matches!(self, Self::Values(_))
     }
 }
 
@@ -161,11 +170,21 @@ pub(super) enum RotationStopped {
     InPhase { cause: Error, standstill: String },
 }
 
-impl Cause for RotationStopped {
-    fn class(&self) -> Class {
+impl RotationStopped {
+    fn cause(&self) -> &Error {
         let (Self::BeforeAnyRestart(cause)
         | Self::BeforeStart(cause)
         | Self::InPhase { cause, .. }) = self;
-        cause.class
+        cause
+    }
+}
+
+impl Cause for RotationStopped {
+    fn class(&self) -> Class {
+        self.cause().class
+    }
+
+    fn is_confined(&self) -> bool {
+        self.cause().is_confined()
     }
 }

@@ -9,10 +9,11 @@ use super::intent::{Goal, Intent};
 use super::leaf::{self, Reason, Standard, StoredLeaf};
 use super::observed::Observed;
 use super::rotation::{self, Next};
-use super::situation::Situation;
+use super::situation::{self, Situation};
 use super::state::State;
 use super::{places, supply, takeover};
 use crate::clock::{Time, brief};
+use crate::components::data::{self, Requests};
 use crate::consumers::{self, Agenda, bystanders};
 use crate::error::Result;
 use crate::lifecycle::{CertificateRow, Context, ObjectRow, RotationRow};
@@ -29,6 +30,7 @@ pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Re
     let intent = Intent {
         goal: Goal::Prepare,
         force: false,
+        requests: Requests::default(),
         ..Intent::new(spec, seen, &context.options, now)?
     };
     let situation = Situation::assess(pki, seen, &intent, now);
@@ -45,6 +47,11 @@ pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Re
         intent.overlap,
         context,
     );
+    data::report::add(
+        &spec.data,
+        situation::basis(pki, seen, &intent, now),
+        context,
+    )?;
     warn_of_slips(pki, seen, context);
     if let Some(authority) = authority {
         let supply = supply::of(pki, seen, authority, &state, now);
@@ -77,9 +84,21 @@ pub(super) async fn look_at_consumers(
     let agenda = Agenda::new(seen.consumers(pki), &seen.fleet, &supply, true, now);
     agenda.open_accounts(&mut state.ledger, false);
     let unseen = agenda.unseen(&state.ledger);
-    seen.fleet
-        .look(&unseen, Some(&supply.expected), context)
-        .await
+    seen.fleet.look(&unseen, &supply, true, context).await
+}
+
+/// A key that has leaked would be certified again by the new CA.
+pub(super) fn warn_of_kept_keys(pki: &Definition, context: &Context) {
+    let members = std::iter::once(pki).chain(pki.followers.iter().map(|follower| &**follower));
+    for leaf in members
+        .flat_map(|member| &member.spec.leaves)
+        .filter(|leaf| leaf.keeps_key())
+    {
+        context.warn(format!(
+            "{} of {} is kept, and the new CA certifies it again. If it may have leaked, run `keystrap rotate --key {}/{}` first",
+            leaf.key_key, leaf.secret.located(), leaf.secret.name, leaf.key_key
+        ));
+    }
 }
 
 /// What in the plan would let a restart or a rotation do harm.
@@ -95,6 +114,23 @@ pub(super) fn warn_of_slips(pki: &Definition, seen: &Observed, context: &Context
         .chain(consumers::report::unpaced(&pki.consumers, &seen.fleet))
     {
         context.warn(warning);
+    }
+    for (leaf, stored) in pki
+        .spec
+        .leaves
+        .iter()
+        .zip(&seen.leaves)
+        .filter(|(leaf, _)| leaf.keeps_key())
+    {
+        let (found, (wanted, _)) = (stored.key_shape(), leaf.key.resolve(stored.key_shape()));
+        if let Some((kind, _)) = found
+            && kind != wanted
+        {
+            context.warn(format!(
+                "the key of {} is {kind}, not {wanted}, and is kept until `keystrap rotate --key {}/{}`",
+                leaf.name, leaf.secret.name, leaf.key_key
+            ));
+        }
     }
     for consumer in &pki.spec.consumers {
         for name in consumer
@@ -374,14 +410,11 @@ fn object_rows(spec: &PkiSpec, seen: &Observed, authority: Option<&Authority>) -
     });
     let pending = seen.pending(spec).into_iter().map(|object| {
         let why = if snapshot.record(object).is_some() {
-            "pending: it has no webhook to take a bundle yet"
+            "it has no webhook to take a bundle yet"
         } else {
-            "pending: it does not exist yet"
+            "it does not exist yet"
         };
-        ObjectRow {
-            state: "Pending",
-            ..ObjectRow::new(object, &object.namespace, Health::Progressing.because(why))
-        }
+        ObjectRow::pending(object, why)
     });
     beside_leaves
         .chain(targets)
@@ -414,7 +447,9 @@ fn warnings(
     if spec.external {
         return None;
     }
-    let stated: Subject = spec.subject.clone().with(Attribute::SerialNumber, "");
+    // A successor has a serial number of its own.
+    let [stated, stored] = [&spec.subject, &certificate.subject]
+        .map(|subject: &Subject| subject.clone().with(Attribute::SerialNumber, ""));
     let key = match authority
         .key
         .as_deref()
@@ -423,7 +458,9 @@ fn warnings(
         Some((kind, wanted)) if kind != wanted => Some(format!("its key is {kind}, not {wanted}")),
         _ => None,
     };
-    let difference = leaf::subject_difference(&stated, &certificate.subject, &[])
+    let difference = stated
+        .difference(&stored, &[])
+        .or_else(|| leaf::path_length_difference(certificate, spec.max_path_len))
         .or(key)
         .or_else(|| leaf::lifetime_difference(certificate, spec.lifetime.duration));
     difference.map(|difference| format!("the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"))

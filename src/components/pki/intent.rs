@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use super::authority::Stored;
 use super::observed::Observed;
-use super::state::State;
+use super::state::{self, State};
 use crate::clock::Time;
+use crate::components::data::Requests;
+use crate::consumers::checkup::Demand;
 use crate::lifecycle::{Options, Phase, Rotation};
 use crate::material::MaterialError;
 use crate::plan::{Hook, PkiSpec};
@@ -20,6 +22,8 @@ pub(super) struct Intent {
     /// Whether a consumer in trouble may be left until the following components have run.
     pub(super) may_yield: bool,
     pub(super) started_at: Time,
+    /// What `rotate --key` names.
+    pub(super) requests: Requests,
 }
 
 #[derive(Clone)]
@@ -40,6 +44,18 @@ pub(super) enum Goal {
         found_aborts: Option<u32>,
     },
     Abort,
+    /// Keep up with the component that makes the root.
+    Follow(Lead),
+}
+
+/// Where the root stands.
+#[derive(Clone)]
+pub(super) struct Lead {
+    pub(super) rotation: Option<state::Rotation>,
+    /// What it asks of all consumers before it goes on.
+    pub(super) demand: Option<Demand>,
+    /// Whether its next phase follows at once.
+    pub(super) is_advancing: bool,
 }
 
 /// What has yet to be set going, beyond the plan.
@@ -70,10 +86,15 @@ impl Intent {
             may_restart: options.may_restart(),
             may_yield: false,
             started_at: now,
+            requests: Requests::new(options, &seen.snapshot),
         };
         let Some(rotate) = options.rotate else {
             return Ok(intent);
         };
+        // Its root has taken it through the phases.
+        if spec.lineage.is_some() && matches!(rotate.what, Rotation::Authority | Rotation::Abort) {
+            return Ok(intent);
+        }
         intent.overlap = rotate.overlap.unwrap_or(intent.overlap);
         intent.force = rotate.force;
         intent.goal = match rotate.what {
@@ -83,6 +104,9 @@ impl Intent {
                     .iter()
                     .filter_map(|leaf| Some(leaf.certificate()?.serial.clone()))
                     .collect(),
+            },
+            Rotation::Keys => Goal::Reissue {
+                serials: BTreeSet::new(),
             },
             Rotation::Abort => Goal::Abort,
             Rotation::Authority => {
@@ -145,6 +169,14 @@ impl Intent {
             self.goal,
             Goal::Converge | Goal::Rotate { .. } | Goal::Abort
         )
+    }
+
+    /// The rotation of the root above.
+    pub(super) fn followed_rotation(&self) -> Option<&state::Rotation> {
+        match &self.goal {
+            Goal::Follow(lead) => lead.rotation.as_ref(),
+            _ => None,
+        }
     }
 
     pub(super) fn serials_to_replace(&self) -> &BTreeSet<String> {

@@ -10,7 +10,10 @@ use crate::clock::{HOUR, Time, brief};
 use crate::material::Snapshot;
 use crate::plan::{LeafSpec, Lifetime};
 use crate::prose::first_few;
-use crate::x509::{Attribute, BACKDATE, Certificate, Key, KeyShape, KeyType, Subject};
+use crate::x509::{Attribute, BACKDATE, Certificate, Key, KeyShape, KeyType, Role, Usage};
+
+/// These two are an identity to etcd and to Kubernetes, so they count also when the plan states none.
+pub(super) const IDENTIFYING: &[Attribute] = &[Attribute::CommonName, Attribute::Organization];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Reason {
@@ -141,7 +144,10 @@ impl StoredLeaf {
                 certificate.not_before
             )));
         }
-        let wanted = spec.key.resolve(Some((kind, encoding)));
+        let mut wanted = spec.key.resolve(Some((kind, encoding)));
+        if spec.keeps_key() && wanted.0 != kind {
+            wanted = (kind, encoding);
+        }
         if let Some(difference) = difference(spec, chain, kind, wanted.0, standard) {
             return Some(Reason::SpecChanged(difference));
         }
@@ -195,15 +201,15 @@ fn difference(
     if !names.is_empty() {
         return Some(first_few(names));
     }
-    // These two are an identity to etcd and to Kubernetes, so they count also when the plan states none.
-    if let Some(difference) = subject_difference(
-        &wanted.subject,
-        &certificate.subject,
-        &[Attribute::CommonName, Attribute::Organization],
-    ) {
+    let difference = wanted.subject.difference(&certificate.subject, IDENTIFYING);
+    if let Some(difference) = difference.or_else(|| role_difference(wanted.role, certificate)) {
         return Some(difference);
     }
-    if !wanted.usages.met_by(&certificate.usages, kind) {
+    let has_usages = match wanted.role {
+        Role::EndEntity => wanted.usages.met_by(&certificate.usages, kind),
+        Role::Intermediate { .. } => wanted.usages.met_by_ca(&certificate.usages),
+    };
+    if !has_usages {
         return Some(format!(
             "its usages are [{}], not [{}]",
             certificate.usages.describe(),
@@ -233,25 +239,28 @@ fn difference(
     )
 }
 
-/// Compares the attributes that are stated or that `always` count.
-pub(super) fn subject_difference(
-    stated: &Subject,
-    stored: &Subject,
-    always: &[Attribute],
-) -> Option<String> {
-    Attribute::ALL.into_iter().find_map(|attribute| {
-        let (wanted, found) = (stated.values(attribute), stored.values(attribute));
-        let counts = always.contains(&attribute) || !wanted.is_empty();
-        if !counts || wanted == found {
-            return None;
+fn role_difference(wanted: Role, certificate: &Certificate) -> Option<String> {
+    match (wanted, certificate.may_sign()) {
+        (Role::EndEntity, true) if certificate.usages.has(Usage::CertSign) => {
+            Some("it is a CA's".to_owned())
         }
-        Some(format!(
-            "its {} is [{}], not [{}]",
-            attribute.label(),
-            found.join(", "),
-            wanted.join(", ")
-        ))
-    })
+        (Role::EndEntity, _) => None,
+        (Role::Intermediate { .. }, false) => Some("it is not a CA's".to_owned()),
+        (Role::Intermediate { max_path_len }, true) => {
+            path_length_difference(certificate, max_path_len)
+        }
+    }
+}
+
+pub(super) fn path_length_difference(
+    certificate: &Certificate,
+    stated: Option<u8>,
+) -> Option<String> {
+    match (stated?, certificate.max_path_len) {
+        (wanted, Some(found)) if u32::from(wanted) == found => None,
+        (wanted, Some(found)) => Some(format!("its path length is {found}, not {wanted}")),
+        (wanted, None) => Some(format!("its path length is unlimited, not {wanted}")),
+    }
 }
 
 /// Other tools backdate by up to an hour, inside the lifetime or on top of it.

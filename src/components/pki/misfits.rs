@@ -4,25 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::clock::brief;
+use crate::components::data;
 use crate::consumers::fit;
 use crate::error::Result;
 use crate::lifecycle::Context;
-use crate::objects::Address;
 use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, Lifetime, PkiSpec};
 use crate::prose::first_few;
 
 pub(super) async fn find(spec: &PkiSpec, context: &Context) -> Result<Vec<String>> {
-    // A consumer with evidence in the report has been seen already.
-    let is_unseen = |workload: &&Address| {
-        let name = workload.to_string();
-        let report = context.report();
-        let mut rows = report.objects.iter().filter(|row| row.evidence.is_some());
-        !rows.any(|row| row.object == name && row.namespace == workload.namespace)
-    };
-    let consumers = spec.consumers.iter().map(|consumer| &consumer.object);
-    let unseen: Vec<&Address> = consumers.filter(is_unseen).collect();
-    let mut misfits = fit::of(&unseen, &spec.members, context).await?;
+    let mut misfits = fit::of_consumers(&spec.consumers, &spec.members, context).await?;
     misfits.extend(short_lifetimes(spec));
+    misfits.extend(data::report::misfits(&spec.data, spec.schedule.as_ref()));
     Ok(misfits)
 }
 

@@ -1,17 +1,18 @@
 //! The `pki` component: a CA, its certificates, and the bundles that trust it.
 //!
-//! `observed` reads. `planner` decides what happens next, without I/O. `driver` loops, and `perform`
-//! or `simulate` acts.
+//! `observed` reads. `planner` decides what happens next, without I/O. `driver` loops, and `perform` acts.
 
 mod authority;
 mod definition;
 mod destroy;
 mod driver;
 mod error;
+mod family;
 mod guards;
 mod health;
 mod intent;
-mod keys;
+mod issue;
+
 mod leaf;
 mod misfits;
 mod observed;
@@ -21,7 +22,7 @@ mod places;
 mod planner;
 mod remnants;
 mod rotation;
-mod simulate;
+
 mod situation;
 mod state;
 mod step;
@@ -33,19 +34,29 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
+use super::chore;
 use crate::consumers::{Consumer, fit};
 use crate::error::{Class, Result};
 use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
-use crate::objects::kind::{CONFIG_MAP, POD, SECRET};
-use crate::plan::PkiSpec;
+use crate::material::removal;
+use crate::objects::kind::{CONFIG_MAP, SECRET};
+use crate::plan::{DataSpec, PkiSpec};
 use definition::Definition;
 use observed::Observed;
 
+#[derive(Clone)]
 pub(crate) struct Pki(Rc<Definition>);
 
 impl Pki {
-    pub(crate) fn new(plan: &str, spec: PkiSpec, consumers: Vec<Consumer>) -> Self {
-        Self(Rc::new(Definition::new(plan, spec, consumers)))
+    /// `followers` sign with its CA or with one below it. Each stands after the one that makes its CA.
+    pub(crate) fn new(
+        plan: &str,
+        spec: PkiSpec,
+        consumers: Vec<Consumer>,
+        followers: Vec<Self>,
+    ) -> Self {
+        let followers = followers.into_iter().map(|follower| follower.0).collect();
+        Self(Rc::new(Definition::new(plan, spec, consumers, followers)))
     }
 }
 
@@ -55,18 +66,24 @@ impl Component for Pki {
         let spec = &self.0.spec;
         for address in places::written(spec) {
             if address.kind.is(SECRET) || address.kind.is(CONFIG_MAP) {
-                permissions.over(address.kind, &address.namespace, &["create"]);
-                permissions.on(address, &["get", "patch"]);
-                if needs.destroy && spec.delete_on_destroy {
-                    permissions.on(address, &["delete"]);
-                }
-                // To see who reads the material, and to refuse a second CA while pods still run on the first.
-                permissions.over(POD, &address.namespace, &["list"]);
+                chore::permissions(address, spec.delete_on_destroy, needs, permissions);
             } else {
                 permissions.on(address, &["get", "update"]);
             }
         }
         permissions.on(&spec.authority.secret, &["get"]);
+        for input in spec.data.iter().flat_map(DataSpec::inputs) {
+            permissions.on(&input.object, &["get"]);
+        }
+        for follower in &self.0.followers {
+            Self(follower.clone()).permissions(
+                Needs {
+                    destroy: false,
+                    ..needs
+                },
+                permissions,
+            );
+        }
         fit::permissions(&spec.members, permissions);
         for consumer in &self.0.consumers {
             consumer.permissions(needs, permissions);
@@ -104,11 +121,21 @@ impl Component for Pki {
     }
 
     async fn destroy(&self, context: &Context) -> Result<()> {
-        destroy::destroy(&self.0, context).await
+        let find = async || destroy::removals(&self.0, context).await;
+        removal::destroy(self.0.spec.delete_on_destroy, find, context).await
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {
-        destroy::wait_deleted(&self.0, context).await
+        let (spec, find) = (&self.0.spec, async || {
+            destroy::removals(&self.0, context).await
+        });
+        removal::wait(
+            spec.delete_on_destroy,
+            &spec.authority.secret,
+            find,
+            context,
+        )
+        .await
     }
 }
 

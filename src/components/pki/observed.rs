@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::definition::Definition;
 use super::leaf::StoredLeaf;
 use super::places;
+use crate::components::data::Checks;
 use crate::consumers::checkup::Verdict;
 use crate::consumers::{Consumer, Fleet};
 use crate::error::Result;
@@ -12,7 +13,6 @@ use crate::lifecycle::Context;
 use crate::material::Snapshot;
 use crate::objects::Address;
 use crate::plan::PkiSpec;
-use crate::store::Store;
 use crate::x509::Key;
 
 #[derive(Default)]
@@ -28,27 +28,22 @@ pub(super) struct Observed {
     pub(super) checkup: Option<Verdict>,
     /// A key that was generated for a new CA.
     pub(super) spare_key: Option<Rc<Key>>,
+    pub(super) checks: Checks,
+    /// The same for each follower, once a rotation needs them.
+    pub(super) followers: Vec<Observed>,
 }
 
 impl Observed {
     pub(super) async fn read(pki: &Definition, context: &Context) -> Result<Self> {
-        let mut seen = Self::default();
-        let snapshot = read_snapshot(&pki.spec, context);
-        if let Store::Cluster(cluster) = &context.store {
-            (seen.snapshot, seen.fleet) = tokio::try_join!(
-                snapshot,
-                Fleet::observe(&pki.consumers, &pki.layout, cluster)
-            )?;
-            seen.has_cluster = true;
-            // A new role binding may have arrived while the Secrets were being asked for.
-            if !seen.fleet.hidden.is_empty() {
-                seen.fleet
-                    .list_running(&pki.consumers, &pki.layout, cluster)
-                    .await?;
-            }
-        } else {
-            seen.snapshot = snapshot.await?;
-        }
+        let reading = read_snapshot(&pki.spec, context);
+        let (snapshot, fleet) =
+            Fleet::observe_beside(reading, &pki.consumers, &pki.layout, context).await?;
+        let mut seen = Self {
+            snapshot,
+            has_cluster: fleet.is_some(),
+            fleet: fleet.unwrap_or_default(),
+            ..Self::default()
+        };
         seen.parse_leaves(&pki.spec);
         Ok(seen)
     }
@@ -61,6 +56,7 @@ impl Observed {
         }
         *self = Self {
             spare_key: self.spare_key.take(),
+            checks: self.checks.clone(),
             ..fresh
         };
         Ok(())
@@ -117,13 +113,11 @@ impl Observed {
 }
 
 pub(super) async fn read_snapshot(spec: &PkiSpec, context: &Context) -> Result<Snapshot> {
-    let mut addresses = places::written(spec);
-    addresses.insert(&spec.authority.secret);
     // The record of restarts must be no newer than the material that it is compared with.
     let first = if spec.consumers.is_empty() {
         None
     } else {
         places::state_holder(spec)
     };
-    Snapshot::read(&context.store, first, addresses).await
+    Snapshot::read(context, first, places::read(spec)).await
 }

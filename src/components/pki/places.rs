@@ -5,11 +5,24 @@ use std::collections::BTreeSet;
 use crate::material::Snapshot;
 use crate::material::owner::Slot;
 use crate::objects::Address;
-use crate::plan::{LeafSpec, PkiSpec, TrustSpec};
+use crate::plan::{DataSpec, LeafSpec, PkiSpec, TrustSpec};
 
 /// Every object that the component may write to.
 pub(super) fn written(spec: &PkiSpec) -> BTreeSet<&Address> {
     slots(spec).map(|slot| slot.object).collect()
+}
+
+/// Those, and all that it only reads.
+pub(super) fn read(spec: &PkiSpec) -> BTreeSet<&Address> {
+    let mut addresses = written(spec);
+    addresses.insert(&spec.authority.secret);
+    addresses.extend(
+        spec.data
+            .iter()
+            .flat_map(DataSpec::inputs)
+            .map(|input| &input.object),
+    );
+    addresses
 }
 
 /// The Secret that holds the state and is written first: the authority's, unless that is someone else's.
@@ -21,12 +34,29 @@ pub(super) fn state_holder(spec: &PkiSpec) -> Option<&Address> {
     }
 }
 
-/// One for the authority, for each leaf and for each trust target.
+/// One for the authority, for each leaf, for each trust target and for each of its `data` keys.
 pub(super) fn slots(spec: &PkiSpec) -> impl Iterator<Item = Slot<'_>> {
     authority_slot(spec)
         .into_iter()
         .chain(spec.leaves.iter().map(leaf_slot))
         .chain(spec.trust.iter().map(target_slot))
+        .chain(shared_data_slots(spec))
+}
+
+/// A leaf's Secret is its plan's as a whole, but other plans may have keys in a trust target.
+pub(super) fn shared_data_slots(spec: &PkiSpec) -> impl Iterator<Item = Slot<'_>> {
+    let targets: BTreeSet<&Address> = spec.trust.iter().map(|target| &target.object).collect();
+    let shared = spec
+        .data
+        .iter()
+        .filter(move |data| targets.contains(&data.object));
+    shared.flat_map(|data| {
+        data.entries.iter().map(|entry| Slot {
+            object: &data.object,
+            key: &entry.key,
+            is_shared: true,
+        })
+    })
 }
 
 pub(super) fn authority_slot(spec: &PkiSpec) -> Option<Slot<'_>> {

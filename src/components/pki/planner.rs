@@ -6,30 +6,31 @@ use std::time::Duration;
 use super::authority::Authority;
 use super::definition::Definition;
 use super::error::PkiError;
-use super::intent::{Goal, Intent};
+use super::intent::{Goal, Intent, Lead};
 use super::observed::Observed;
 use super::rotation::{self, Next};
 use super::situation::Situation;
 use super::state::State;
 use super::step::Step;
-use super::writes::{self, Change, Issue};
+use super::writes::{self, Change};
 use super::{guards, supply, takeover};
 use crate::clock::Time;
+use crate::components::chore::{self, Chore, ConsumersFailed, Stop, Tending};
+use crate::components::data::DataError;
 use crate::consumers::checkup::{Demand, Verdict};
-use crate::consumers::{Agenda, Consumer, Supply, Task};
+use crate::consumers::ledger::Ledger;
+use crate::consumers::{Agenda, Supply};
 use crate::lifecycle::Phase;
-use crate::material::Batch;
+
 use crate::prose::first_few;
 use crate::x509::{Key, KeyShape};
 
 pub(super) enum Action<'a> {
     /// For a new CA.
     GenerateKey(KeyShape),
-    Write(Batch<'a, Issue<'a>>),
-    /// List these consumers' pods, and probe them if this run may wait for what that shows.
-    Look(Vec<&'a Consumer>, Rc<Supply>),
-    /// Get one consumer's pods to the stored material.
-    Tend(Task<'a>, Rc<Supply>),
+    Do(Chore<'a>),
+    /// Read what the followers have stored.
+    MeetFollowers,
     /// Wait until every consumer meets the demand.
     Checkup {
         demand: Demand,
@@ -37,15 +38,6 @@ pub(super) enum Action<'a> {
         supply: Rc<Supply>,
     },
     Stop(Stop),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Stop {
-    Done,
-    /// Why the rest is left to a later run.
-    Waiting(String),
-    /// A consumer is in trouble, and the following components go first.
-    Yield,
 }
 
 /// The first rule that has something to do wins. So each relies on all above it being met.
@@ -68,14 +60,21 @@ pub(super) fn next<'a>(
         (step, _) => return take(step, &situation),
     }
 
-    // Every leaf and bundle agrees with it.
+    // Every leaf and bundle agrees with it, and every value with those.
     let change = Change::by(Step::Keep, &situation)?;
     if change.changes_objects() {
-        return Ok(Action::Write(change.into_batch(&situation)?));
+        return write(change, &situation);
+    }
+    if change.holds_bundle {
+        return Err(DataError(change.obstacles).into());
     }
 
     // Every consumer has that material, as far as this run can see to it.
-    let supply = Rc::new(supply::of(pki, seen, &change.authority, &change.state, now));
+    let supply = Rc::new(supply::for_run(
+        &situation,
+        &change.authority,
+        &change.state,
+    ));
     let agenda = Agenda::new(
         seen.consumers(pki),
         &seen.fleet,
@@ -83,7 +82,7 @@ pub(super) fn next<'a>(
         intent.may_restart,
         now,
     );
-    if intent.force {
+    if intent.force && change.obstacles.is_empty() {
         return restart_at_once(&situation, &agenda, change.state, &supply);
     }
     if let Some(action) = tend_consumers(&situation, &agenda, change.state, &supply)? {
@@ -91,6 +90,9 @@ pub(super) fn next<'a>(
     }
 
     // Only then does a rotation start, or move on.
+    if !change.obstacles.is_empty() {
+        return Err(DataError(change.obstacles).into());
+    }
     if situation.request.rotation || has_lost_next_key(&situation, &change.authority) {
         return begin_rotation(&situation, &change.authority);
     }
@@ -98,7 +100,35 @@ pub(super) fn next<'a>(
     if !unpaid.is_empty() {
         return Ok(wait(&situation, &first_few(unpaid)));
     }
-    advance_rotation(&situation, &change.authority, &supply)
+    match &intent.goal {
+        Goal::Follow(lead) => follow(&situation, lead, &change.authority, &supply),
+        _ => advance_rotation(&situation, &change.authority, &supply),
+    }
+}
+
+/// Starts `overlap` anew, since the phase turns out not to have reached everyone.
+pub(super) fn reopen_phase<'a>(
+    pki: &'a Definition,
+    seen: &Observed,
+    intent: &Intent,
+    now: Time,
+) -> Result<Action<'a>, PkiError> {
+    note_reached(None, &Situation::assess(pki, seen, intent, now)?)
+}
+
+fn note_reached<'a>(
+    reached_at: Option<Time>,
+    situation: &Situation<'a, '_>,
+) -> Result<Action<'a>, PkiError> {
+    let mut change = Change::by(Step::Keep, situation)?;
+    if let Some(rotation) = &mut change.state.rotation {
+        rotation.reached_at = reached_at;
+    }
+    write(change, situation)
+}
+
+fn write<'a>(change: Change<'a>, situation: &Situation<'a, '_>) -> Result<Action<'a>, PkiError> {
+    Ok(Action::Do(Chore::Write(change.into_batch(situation)?)))
 }
 
 fn take<'a>(step: Step, situation: &Situation<'a, '_>) -> Result<Action<'a>, PkiError> {
@@ -116,37 +146,30 @@ fn take<'a>(step: Step, situation: &Situation<'a, '_>) -> Result<Action<'a>, Pki
                 .resolve(old_key.map(Key::shape)),
         ));
     }
-    Ok(Action::Write(
-        Change::by(step, situation)?.into_batch(situation)?,
-    ))
+    write(Change::by(step, situation)?, situation)
 }
 
-/// A debt is stored before any pod pays it, and struck only afterwards.
 fn tend_consumers<'a>(
     situation: &Situation<'a, '_>,
     agenda: &Agenda<'a, '_>,
-    mut state: State,
+    state: State,
     supply: &Rc<Supply>,
 ) -> Result<Option<Action<'a>>, PkiError> {
-    let unseen = agenda.unseen(&state.ledger);
-    if !unseen.is_empty() {
-        return Ok(Some(Action::Look(unseen, supply.clone())));
-    }
-    agenda.book(&mut state.ledger);
-    if let Some(batch) = writes::of_state(&state, situation)? {
-        return Ok(Some(Action::Write(batch)));
-    }
-    if let Some(task) = agenda.task(&state.ledger, situation.intent.may_yield) {
-        return Ok(Some(Action::Tend(task, supply.clone())));
-    }
-    let failures = agenda.failures();
-    if situation.intent.may_yield && (agenda.is_blocked() || !failures.is_empty()) {
-        return Ok(Some(Action::Stop(Stop::Yield)));
-    }
-    if failures.is_empty() {
-        Ok(None)
-    } else {
-        Err(PkiError::Consumers(failures))
+    let ledger = state.ledger.clone();
+    let store = |ledger: &Ledger| {
+        writes::of_state(
+            &State {
+                ledger: ledger.clone(),
+                ..state
+            },
+            situation,
+        )
+    };
+    match chore::for_consumers(agenda, ledger, supply, situation.intent.may_yield, store)? {
+        Tending::Do(chore) => Ok(Some(Action::Do(chore))),
+        Tending::Yield => Ok(Some(Action::Stop(Stop::Yield))),
+        Tending::Failed(failures) => Err(failures.into()),
+        Tending::Done => Ok(None),
     }
 }
 
@@ -158,15 +181,15 @@ fn restart_at_once<'a>(
     supply: &Rc<Supply>,
 ) -> Result<Action<'a>, PkiError> {
     if let Some(task) = agenda.forced_task() {
-        return Ok(Action::Tend(task, supply.clone()));
+        return Ok(Action::Do(Chore::Tend(task, supply.clone())));
     }
     let failures = agenda.failures();
     if !failures.is_empty() {
-        return Err(PkiError::Consumers(failures));
+        return Err(ConsumersFailed(failures).into());
     }
     agenda.settle_all(&mut state.ledger);
     if let Some(batch) = writes::of_state(&state, situation)? {
-        return Ok(Action::Write(batch));
+        return Ok(Action::Do(Chore::Write(batch)));
     }
     Ok(match situation.seen.checkup {
         None => Action::Checkup {
@@ -265,15 +288,46 @@ fn advance_rotation<'a>(
             }
         }
         (Some(Verdict::Passed), Next::Held | Next::NotBefore(_)) => {
-            let mut change = Change::by(Step::Keep, situation)?;
-            change
-                .state
-                .rotation
-                .iter_mut()
-                .for_each(|rotation| rotation.reached_at = Some(now));
-            Ok(Action::Write(change.into_batch(situation)?))
+            note_reached(Some(now), situation)
         }
     }
+}
+
+/// Done once the consumers meet what the root demands.
+fn follow<'a>(
+    situation: &Situation<'a, '_>,
+    lead: &Lead,
+    authority: &Authority,
+    supply: &Rc<Supply>,
+) -> Result<Action<'a>, PkiError> {
+    let (Some(demand), may_yield) = (lead.demand, situation.intent.may_yield) else {
+        return Ok(Action::Stop(Stop::Done));
+    };
+    if let (Some(pending), Some(_)) = (
+        situation.seen.pending(&situation.pki.spec).first(),
+        &lead.rotation,
+    ) {
+        return Ok(wait(
+            situation,
+            &format!("{} does not exist yet", pending.located()),
+        ));
+    }
+    match &situation.seen.checkup {
+        None => {
+            return Ok(Action::Checkup {
+                demand,
+                may_yield,
+                supply: supply.clone(),
+            });
+        }
+        Some(Verdict::Blocked) => return Ok(Action::Stop(Stop::Yield)),
+        Some(Verdict::Held(why)) => return Ok(wait(situation, why)),
+        Some(Verdict::Passed) => {}
+    }
+    if let (Some(rotation), true) = (&lead.rotation, lead.is_advancing) {
+        guards::refuse_cutting_off(situation, authority, rotation)?;
+    }
+    Ok(Action::Stop(Stop::Done))
 }
 
 fn wait<'a>(situation: &Situation<'_, '_>, why: &str) -> Action<'a> {

@@ -10,6 +10,7 @@ use super::state::State;
 use super::step::Step;
 use super::{ownership, rotation, takeover};
 use crate::clock::Time;
+use crate::components::data::{Basis, Writer};
 
 pub(super) struct Situation<'a, 'b> {
     pub(super) pki: &'a Definition,
@@ -28,6 +29,10 @@ pub(super) struct Situation<'a, 'b> {
 }
 
 impl<'a, 'b> Situation<'a, 'b> {
+    pub(super) fn basis(&self) -> Basis<'_> {
+        basis(self.pki, self.seen, self.intent, self.now)
+    }
+
     /// Refuses objects that are someone else's, and a CA that is lost or swapped.
     pub(super) fn assess(
         pki: &'a Definition,
@@ -72,5 +77,23 @@ impl<'a, 'b> Situation<'a, 'b> {
             authority,
             has_bundles: !remnants.bundles.is_empty(),
         })
+    }
+}
+
+pub(super) fn basis<'a>(
+    pki: &'a Definition,
+    seen: &'a Observed,
+    intent: &'a Intent,
+    now: Time,
+) -> Basis<'a> {
+    Basis {
+        writer: Writer::Pki,
+        snapshot: &seen.snapshot,
+        running: &seen.fleet.running,
+        layout: &pki.layout,
+        requests: &intent.requests,
+        checks: &seen.checks,
+        started_at: intent.started_at,
+        now,
     }
 }

@@ -128,7 +128,17 @@ fn new_certificate(
     now: Time,
 ) -> Result<Certificate, PkiError> {
     state.generation = state.generation.max(spec.generation);
-    x509::self_sign(&subject(spec, before), key, lifetime(spec), now).map_err(PkiError::CaNotSigned)
+    let max_path_len = spec
+        .max_path_len
+        .or_else(|| before?.certificate.path_length());
+    x509::self_sign(
+        &subject(spec, before),
+        max_path_len,
+        key,
+        lifetime(spec),
+        now,
+    )
+    .map_err(PkiError::CaNotSigned)
 }
 
 fn renew(
@@ -284,21 +294,13 @@ fn subjects<'a>(certificates: impl Iterator<Item = &'a Certificate>) -> BTreeMap
 
 /// A successor gets a serial number, since verifiers and the proofs tell CAs apart by subject.
 fn subject(spec: &AuthoritySpec, before: Option<&Authority>) -> Subject {
-    let inherited = before.map(|before| before.certificate.subject.clone());
-    let stated = Some(spec.subject.clone())
-        .into_iter()
-        .chain(inherited)
-        .find(|subject| !subject.is_empty());
-    let subject = stated.unwrap_or_else(|| {
-        Subject::default().with(
-            Attribute::CommonName,
-            &spec.secret.name.chars().take(64).collect::<String>(),
-        )
-    });
-    if before.is_some() {
-        subject.with(Attribute::SerialNumber, &hex(&random::<8>()))
-    } else {
-        subject
+    match before {
+        None if spec.subject.is_empty() => Subject::named_after(&spec.secret.name),
+        None => spec.subject.clone(),
+        Some(before) => {
+            let subject = spec.subject.applied_to(&before.certificate.subject, &[]);
+            subject.with(Attribute::SerialNumber, &hex(&random::<8>()))
+        }
     }
 }
 

@@ -6,14 +6,39 @@ use super::authority::Authority;
 use super::definition::Definition;
 use super::observed::Observed;
 use super::places;
+use super::situation::Situation;
 use super::state::State;
 use crate::clock::Time;
+use crate::components::data::{Notes, Writer};
 use crate::consumers::ledger::Revision;
 use crate::consumers::proof::Expected;
 use crate::consumers::{Piece, Supply, witness};
 use crate::digest::fingerprint;
 use crate::objects::Address;
 use crate::x509::{Certificate, Usage};
+
+/// For a follower, the CAs that are on their way out are its root's.
+pub(super) fn for_run(
+    situation: &Situation<'_, '_>,
+    authority: &Authority,
+    state: &State,
+) -> Supply {
+    let mut supply = of(
+        situation.pki,
+        situation.seen,
+        authority,
+        state,
+        situation.now,
+    );
+    if let (Some(expected), Some(rotation)) =
+        (&mut supply.expected, situation.intent.followed_rotation())
+    {
+        expected
+            .retiring
+            .extend(rotation.retiring.values().cloned());
+    }
+    supply
+}
 
 pub(super) fn of(
     pki: &Definition,
@@ -24,7 +49,13 @@ pub(super) fn of(
 ) -> Supply {
     let spec = &pki.spec;
 
-    let signer = &authority.certificate.key_id;
+    let key = &authority.certificate.key_id;
+    // An intermediate keeps its key when its root is replaced, and the leaves' chains still change.
+    let signer = if spec.lineage.is_some() && !authority.issuers.is_empty() {
+        fingerprint(authority.chain().map(|link| &link.key_id))
+    } else {
+        key.clone()
+    };
     let digests = BTreeMap::from([
         (
             Piece::Trust,
@@ -34,8 +65,8 @@ pub(super) fn of(
             Piece::TrustedNames,
             of_bundle(authority, |certificate| &certificate.raw_subject),
         ),
-        (Piece::Signer, signer.clone()),
-        (Piece::AuthorityKey, signer.clone()),
+        (Piece::Signer, signer),
+        (Piece::AuthorityKey, key.clone()),
     ]);
 
     let holder = places::state_holder(spec).unwrap_or(&spec.authority.secret);
@@ -43,11 +74,11 @@ pub(super) fn of(
         layout: pki.layout.clone(),
         digests,
         secrets: leaf_digests(pki, seen),
-        expected: expected(pki, seen, authority, state),
-        witness: (
+        expected: Some(expected(pki, seen, authority, state)),
+        witness: Some((
             witness_name(pki),
             revision(pki, seen, authority, state, now),
-        ),
+        )),
         holder: (
             holder.clone(),
             seen.snapshot.version(holder).map(str::to_owned),
@@ -92,14 +123,26 @@ fn leaf_digests(pki: &Definition, seen: &Observed) -> BTreeMap<String, String> {
     if pki.consumers.is_empty() {
         return BTreeMap::new();
     }
-    let mut contents: BTreeMap<&Address, BTreeMap<&str, &[u8]>> = BTreeMap::new();
+    let mut contents: BTreeMap<&Address, BTreeMap<&str, Vec<u8>>> = BTreeMap::new();
     for leaf in &pki.spec.leaves {
         if let Some(bytes) = seen.snapshot.bytes(&leaf.secret, &leaf.cert_key) {
             contents
                 .entry(&leaf.secret)
                 .or_default()
-                .insert(&leaf.cert_key, bytes);
+                .insert(&leaf.cert_key, bytes.to_vec());
         }
+    }
+    for data in pki
+        .spec
+        .data
+        .iter()
+        .filter(|data| seen.snapshot.record(&data.object).is_some())
+    {
+        let revision = Notes::revision(&data.object, Writer::Pki, &seen.snapshot);
+        contents
+            .entry(&data.object)
+            .or_default()
+            .extend(revision.map(|revision| ("", revision.into_bytes())));
     }
     contents
         .into_iter()

@@ -1,62 +1,38 @@
 //! What must be written for the state and every object to agree with the plan and the CA. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::authority::Authority;
 use super::error::PkiError;
 use super::intent::Goal;
-use super::leaf::{Reason, Standard, StoredLeaf};
+use super::issue::Reissue;
+use super::leaf::{Reason, Standard};
 use super::situation::Situation;
 use super::state::{self, State};
 use super::step::Step;
 use super::{places, supply, takeover};
-use crate::clock::Time;
+use crate::components::chore::{Batch, Writes};
+use crate::components::data::{self, DataError, Obstacle};
 use crate::consumers::{Agenda, Piece};
-use crate::material::{Batch, STATE_ANNOTATION, Snapshot, Write, keep};
+use crate::material::{MaterialError, STATE_ANNOTATION, keep};
 use crate::objects::Address;
-use crate::plan::{DEFAULT_LEAF_LIFETIME, LeafSpec};
-use crate::store::Edit;
-use crate::x509::{self, Certificate, Key, KeyShape};
+use crate::x509::{self, Certificate};
 
 const BUNDLE_CHANGED: &str = "BundleChanged";
 
-/// A leaf that is signed, with a new key, once its write is about to be sent.
-pub(super) struct Issue<'a> {
-    leaf: &'a LeafSpec,
-    pub(super) shape: KeyShape,
-    authority: Rc<Authority>,
-}
-
-impl Issue<'_> {
-    /// Puts the verified leaf, its chain and its key into the edit.
-    pub(super) fn complete(&self, key: &Key, edit: &mut Edit, now: Time) -> Result<(), PkiError> {
-        let (leaf, authority) = (self.leaf, &self.authority);
-        let lifetime = leaf.lifetime.duration.unwrap_or(DEFAULT_LEAF_LIFETIME);
-        let issued = authority
-            .signer()
-            .ok_or(x509::Error::NoKey)
-            .and_then(|signer| signer.issue(&leaf.identity, key, lifetime, now));
-        let certificate = issued.map_err(|error| PkiError::LeafNotIssued {
-            leaf: leaf.name.clone(),
-            error,
-        })?;
-        edit.put_public(
-            &leaf.cert_key,
-            Certificate::pem(std::iter::once(&certificate).chain(authority.intermediates())),
-        );
-        edit.put(&leaf.key_key, key.pem());
-        Ok(())
-    }
-}
-
-type Writes<'a> = BTreeMap<&'a Address, Write<Issue<'a>>>;
+/// The keys that are about to get new values.
+type Changing<'a> = BTreeSet<(&'a Address, String)>;
 
 /// The CA and the state after a step, and the writes that follow from it.
 pub(super) struct Change<'a> {
     pub(super) authority: Rc<Authority>,
     pub(super) state: State,
     writes: Writes<'a>,
+    /// The values that can't be written. A certificate that they follow from stays as it is.
+    pub(super) obstacles: Vec<Obstacle>,
+    /// Whether a bundle stays for them too, so that a restart would load an old one.
+    pub(super) holds_bundle: bool,
 }
 
 impl<'a> Change<'a> {
@@ -69,11 +45,44 @@ impl<'a> Change<'a> {
         );
         let authority =
             Rc::new(step.apply(spec, before, seen.spare_key.clone(), &mut state, now)?);
-        let mut writes = gather(situation, &authority, &state)?;
+        let (mut writes, mut changing) = (marks(situation), Changing::new());
+        add_leaves(situation, &authority, &state, &mut writes, &mut changing)?;
+        add_bundles(situation, &authority, &mut writes, &mut changing);
+        if let Some((reason, message)) = step.explain(&situation.state) {
+            let write = writes.entry(&spec.secret).or_default();
+            authority.store(spec, &seen.snapshot, &mut write.edit);
+            write.edit.reduce(seen.snapshot.record(&spec.secret));
+            changing.extend(
+                write
+                    .edit
+                    .data
+                    .keys()
+                    .map(|key| (&spec.secret, key.clone())),
+            );
+            write.reasons.insert(0, (reason, message.to_owned()));
+        }
+        let hindrance = data::add_to(&mut writes, &pki.spec.data, changing, situation.basis())?;
+        if step != Step::Keep
+            && hindrance
+                .held
+                .iter()
+                .any(|(object, _)| **object == spec.secret)
+        {
+            return Err(DataError(hindrance.obstacles).into());
+        }
+        let is_bundle = |(object, key): &(&Address, String)| {
+            seen.snapshot.bytes(object, key).is_some()
+                && pki.layout.pieces_in(object, key).contains(&Piece::Trust)
+        };
+        let holds_bundle = hindrance.held.iter().any(is_bundle);
+        writes.retain(|address, write| {
+            write.reduce(seen.snapshot.record(address));
+            !write.is_empty() || !write.reasons.is_empty() && **address == spec.secret
+        });
 
         if matches!(step, Step::Create | Step::Replace) {
             state.replacing |= situation.has_bundles;
-        } else if writes.is_empty() {
+        } else if writes.is_empty() && !holds_bundle {
             state.replacing = false;
         }
         note_in_rotation(step, situation, &writes, &mut state);
@@ -87,13 +96,9 @@ impl<'a> Change<'a> {
                 &mut state,
             )?;
         }
-        if let Some((reason, message)) = step.explain(&situation.state) {
-            let write = writes.entry(&spec.secret).or_default();
-            authority.store(spec, &seen.snapshot, &mut write.edit);
-            write.reasons.retain(|(reason, _)| *reason != "Adopted");
-            write.reasons.insert(0, (reason, message.to_owned()));
-        }
         Ok(Self {
+            obstacles: hindrance.obstacles,
+            holds_bundle,
             authority,
             state,
             writes,
@@ -108,7 +113,7 @@ impl<'a> Change<'a> {
     pub(super) fn into_batch(
         self,
         situation: &Situation<'a, '_>,
-    ) -> Result<Batch<'a, Issue<'a>>, PkiError> {
+    ) -> Result<Batch<'a>, MaterialError> {
         batch(self.writes, &self.state, situation)
     }
 }
@@ -117,13 +122,14 @@ impl<'a> Change<'a> {
 pub(super) fn of_state<'a>(
     state: &State,
     situation: &Situation<'a, '_>,
-) -> Result<Option<Batch<'a, Issue<'a>>>, PkiError> {
-    let batch = batch(Writes::new(), state, situation)?;
-    Ok(if batch.writes.is_empty() {
-        None
-    } else {
-        Some(batch)
-    })
+) -> Result<Option<Batch<'a>>, MaterialError> {
+    Ok(batch(Writes::new(), state, situation)?.unless_empty())
+}
+
+/// Whether these writes give some object what a phase of a rotation brings.
+pub(super) fn brings_a_phase(writes: &Writes<'_>) -> bool {
+    let mut reasons = writes.values().flat_map(|write| &write.reasons);
+    reasons.any(|(reason, _)| [BUNDLE_CHANGED, Reason::OtherIssuer.name()].contains(reason))
 }
 
 pub(super) fn is_a_leaf_due(situation: &Situation<'_, '_>, authority: &Authority) -> bool {
@@ -164,9 +170,12 @@ fn batch<'a>(
     mut writes: Writes<'a>,
     state: &State,
     situation: &Situation<'a, '_>,
-) -> Result<Batch<'a, Issue<'a>>, PkiError> {
+) -> Result<Batch<'a>, MaterialError> {
     let (spec, snapshot) = (&situation.pki.spec, &situation.seen.snapshot);
-    if let Some(slot) = state::slot(spec) {
+    // A Secret that waits for a value is not created for the state alone.
+    if let Some(slot) = state::slot(spec)
+        && (snapshot.record(slot.holder).is_some() || writes.contains_key(slot.holder))
+    {
         let edit = &mut writes.entry(slot.holder).or_default().edit;
         edit.annotations.insert(
             STATE_ANNOTATION.to_owned(),
@@ -175,8 +184,10 @@ fn batch<'a>(
         edit.reduce(snapshot.record(slot.holder));
     }
     writes.retain(|_, write| !write.is_empty());
+    let mut sources = data::sources(&spec.data, &writes);
+    sources.insert(&spec.authority.secret);
     let batch = Batch {
-        source: &spec.authority.secret,
+        sources,
         first: places::state_holder(spec),
         writes,
     };
@@ -191,6 +202,9 @@ fn note_in_rotation(
     writes: &Writes<'_>,
     state: &mut State,
 ) {
+    if state.rotation.is_some() || situation.intent.followed_rotation().is_some() {
+        doubt_newcomers(step, situation, state);
+    }
     let Some(rotation) = &mut state.rotation else {
         // A generation that was aborted before its rotation began is not asked for again either.
         if matches!(situation.intent.goal, Goal::Abort) {
@@ -208,21 +222,26 @@ fn note_in_rotation(
     {
         rotation.until = until;
     }
-    let mut reasons = writes.values().flat_map(|write| &write.reasons);
-    if reasons.any(|(reason, _)| [BUNDLE_CHANGED, Reason::OtherIssuer.name()].contains(reason)) {
+    if brings_a_phase(writes) {
         rotation.reached_at = None;
     }
+}
+
+/// Nobody knows which bundle a consumer has loaded that joins during a rotation.
+fn doubt_newcomers(step: Step, situation: &Situation<'_, '_>, state: &mut State) {
     for consumer in situation.seen.consumers(situation.pki) {
         let account = state
             .ledger
             .consumers
             .entry(consumer.object().id())
             .or_default();
-        // Nobody knows which bundle it has loaded.
+
         if account.has.is_empty() && step != Step::Trust {
             account.outdate(Piece::Trust);
             account.outdate(Piece::TrustedNames);
-            rotation.reached_at = None;
+            if let Some(rotation) = &mut state.rotation {
+                rotation.reached_at = None;
+            }
         }
     }
 }
@@ -264,12 +283,55 @@ fn open_accounts(
     Ok(())
 }
 
-/// The writes for the owners' marks, the leaves and the bundles.
-fn gather<'a>(
+/// The owner's marks, and the labels and annotations of the plan.
+fn marks<'a>(situation: &Situation<'a, '_>) -> Writes<'a> {
+    let (spec, snapshot, owner) = (
+        &situation.pki.spec,
+        &situation.seen.snapshot,
+        situation.pki.owner(),
+    );
+    let mut writes = Writes::new();
+    let of_authority = places::authority_slot(spec).map(|slot| (slot, &spec.authority.template));
+    let of_leaves = spec
+        .leaves
+        .iter()
+        .map(|leaf| (places::leaf_slot(leaf), &leaf.template));
+    for (slot, template) in of_authority.into_iter().chain(of_leaves) {
+        let (write, record) = (
+            writes.entry(slot.object).or_default(),
+            snapshot.record(slot.object),
+        );
+        owner.mark(slot, record, &mut write.edit);
+        write.follow(template);
+        keep::mark(record, &mut write.edit);
+    }
+    for target in &spec.trust {
+        for key in places::bundle_keys(target, snapshot) {
+            let (write, record) = (
+                writes.entry(&target.object).or_default(),
+                snapshot.record(&target.object),
+            );
+            owner.mark(places::target_slot(target), record, &mut write.edit);
+            if record.is_some_and(|record| record.object.is_none() && record.data.keys().eq([key]))
+            {
+                keep::mark(record, &mut write.edit);
+            }
+        }
+    }
+    for slot in places::shared_data_slots(spec) {
+        let edit = &mut writes.entry(slot.object).or_default().edit;
+        owner.mark(slot, snapshot.record(slot.object), edit);
+    }
+    writes
+}
+
+fn add_leaves<'a>(
     situation: &Situation<'a, '_>,
     authority: &Rc<Authority>,
     state: &State,
-) -> Result<Writes<'a>, PkiError> {
+    writes: &mut Writes<'a>,
+    changing: &mut Changing<'a>,
+) -> Result<(), PkiError> {
     let Situation {
         pki,
         seen,
@@ -277,60 +339,58 @@ fn gather<'a>(
         now,
         ..
     } = *situation;
-    let (spec, snapshot, owner) = (&pki.spec, &seen.snapshot, pki.owner());
     let standard = standard(situation, authority, state);
-    let mut writes = Writes::new();
-    let mut bundles: Vec<(&'a Address, &str)> = Vec::new();
-    if let Some(slot) = places::authority_slot(spec) {
-        let write = writes.entry(slot.object).or_default();
-        owner.mark(slot, snapshot.record(slot.object), &mut write.edit);
-        write.follow(&spec.authority.template);
-        keep::mark(snapshot.record(slot.object), &mut write.edit);
-    }
-    for (leaf, stored) in spec.leaves.iter().zip(&seen.leaves) {
-        let write = writes.entry(&leaf.secret).or_default();
-        owner.mark(
-            places::leaf_slot(leaf),
-            snapshot.record(&leaf.secret),
-            &mut write.edit,
-        );
-        write.follow(&leaf.template);
-        keep::mark(snapshot.record(&leaf.secret), &mut write.edit);
+    for (leaf, stored) in pki.spec.leaves.iter().zip(&seen.leaves) {
+        let needs_new_key = intent
+            .requests
+            .stands(&leaf.secret, &leaf.key_key, &seen.snapshot);
         let is_from_this_run = stored
             .certificate()
             .is_some_and(|leaf| leaf.not_before + x509::BACKDATE >= intent.started_at);
-        match stored.reissue(leaf, &standard) {
-            None => {}
+        let reason = match stored.reissue(leaf, &standard) {
+            _ if needs_new_key => Reason::Requested,
+            None => continue,
             // A leaf that falls due again within one roll would keep the run going for ever.
-            Some(Reason::Due { .. }) if is_from_this_run => {}
-            Some(reason) => {
-                let early = takeover::early_signer(&spec.authority, authority, stored, now);
-                let signer = early.map_or_else(|| authority.clone(), Rc::new);
-                add_leaf(leaf, stored, &reason, &signer, snapshot, write)?;
-            }
-        }
-        bundles.extend(leaf.bundle_key.as_deref().map(|key| (&leaf.secret, key)));
+            Some(Reason::Due { .. }) if is_from_this_run => continue,
+            Some(reason) => reason,
+        };
+        let early = takeover::early_signer(&pki.spec.authority, authority, stored, now);
+        let authority = early.map_or_else(|| authority.clone(), Rc::new);
+        let reissue = Reissue {
+            leaf,
+            stored,
+            reason,
+            authority,
+            needs_new_key,
+        };
+        let keys = reissue.add_to(writes.entry(&leaf.secret).or_default(), &seen.snapshot)?;
+        changing.extend(keys.into_iter().map(|key| (&leaf.secret, key.clone())));
+    }
+    Ok(())
+}
+
+fn add_bundles<'a>(
+    situation: &Situation<'a, '_>,
+    authority: &Authority,
+    writes: &mut Writes<'a>,
+    changing: &mut Changing<'a>,
+) {
+    let (spec, snapshot) = (&situation.pki.spec, &situation.seen.snapshot);
+    let mut places: Vec<(&'a Address, &str)> = Vec::new();
+    for leaf in &spec.leaves {
+        places.extend(leaf.bundle_key.as_deref().map(|key| (&leaf.secret, key)));
     }
     for target in &spec.trust {
-        for key in places::bundle_keys(target, snapshot) {
-            let write = writes.entry(&target.object).or_default();
-            owner.mark(
-                places::target_slot(target),
-                snapshot.record(&target.object),
-                &mut write.edit,
-            );
-            let record = snapshot.record(&target.object);
-            if record.is_some_and(|record| record.object.is_none() && record.data.keys().eq([key]))
-            {
-                keep::mark(record, &mut write.edit);
-            }
-            bundles.push((&target.object, key));
-        }
+        places.extend(
+            places::bundle_keys(target, snapshot)
+                .into_iter()
+                .map(|key| (&target.object, key)),
+        );
     }
     // The authority's own key is the source of the bundle, not a copy of it.
-    bundles.retain(|place| *place != (&spec.authority.secret, &spec.authority.cert_key));
+    places.retain(|place| *place != (&spec.authority.secret, &spec.authority.cert_key));
     let text = Certificate::pem(&authority.bundle);
-    for (object, key) in bundles {
+    for (object, key) in places {
         let reason = match snapshot.bytes(object, key) {
             Some(stored) if stored == text || authority.is_bundle(stored) => continue,
             Some(stored) if is_left_to_post_hook(object, stored, authority, situation) => continue,
@@ -342,53 +402,6 @@ fn gather<'a>(
         if !write.reasons.iter().any(|(name, _)| *name == reason.0) {
             write.reasons.push(reason);
         }
+        changing.insert((object, key.to_owned()));
     }
-    writes.retain(|address, write| {
-        write.reduce(snapshot.record(address));
-        !write.is_empty()
-    });
-    Ok(writes)
-}
-
-fn add_leaf<'a>(
-    leaf: &'a LeafSpec,
-    stored: &StoredLeaf,
-    reason: &Reason,
-    authority: &Rc<Authority>,
-    snapshot: &Snapshot,
-    write: &mut Write<Issue<'a>>,
-) -> Result<(), PkiError> {
-    let shape = leaf.key.resolve(stored.key_shape());
-    if *reason == Reason::EncodingChanged {
-        let encoded = Key::parse(
-            snapshot
-                .bytes(&leaf.secret, &leaf.key_key)
-                .unwrap_or_default(),
-        )
-        .and_then(|key| key.encoded(shape.1));
-        write.edit.put(
-            &leaf.key_key,
-            encoded.map_err(|error| PkiError::LeafNotIssued {
-                leaf: leaf.name.clone(),
-                error,
-            })?,
-        );
-    } else if authority.key.is_some() {
-        write.generate.push(Issue {
-            leaf,
-            shape,
-            authority: authority.clone(),
-        });
-    } else {
-        // With the old CA's key lost, it must wait for the switch.
-        return Ok(());
-    }
-    let is_alone = leaf.name == leaf.secret.name && leaf.cert_key == "tls.crt";
-    let message = if is_alone {
-        reason.to_string()
-    } else {
-        format!("{}: {reason}", leaf.cert_key)
-    };
-    write.reasons.push((reason.name(), message));
-    Ok(())
 }

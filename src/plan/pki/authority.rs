@@ -7,14 +7,14 @@ use crate::objects::{Address, names};
 use crate::plan::field::{At, Checked};
 use crate::plan::pki_spec::{AuthoritySpec, DEFAULT_CA_LIFETIME};
 use crate::plan::scope::Scope;
-use crate::plan::{cfssl, duration, format};
+use crate::plan::{cfssl, duration, format, secret_fields};
 use crate::x509::KeySpec;
 
 pub(super) fn check(
     entry: &format::Authority,
     default_key: KeySpec,
     at: &At,
-    scope: &Scope<'_>,
+    scope: &mut Scope<'_>,
 ) -> Checked<AuthoritySpec> {
     let name = at
         .field("secretName")
@@ -36,19 +36,28 @@ pub(super) fn check(
             .problem("an external authority is rotated by its owner"));
     }
     let request = cfssl::authority(entry.cfssl.as_ref(), &at.field("cfssl"), scope)?;
-    let subject = shared::subject(&entry.common_name, entry.subject.as_ref(), at)?;
-    let (subject, key) = shared::with_request(
+    let stated = shared::Stated {
+        common_name: &entry.common_name,
+        subject: entry.subject.as_ref(),
+        literal_subject: &entry.literal_subject,
+        private_key: entry.private_key.as_ref(),
+        duration: &entry.duration,
+        max_path_len: entry.max_path_len,
+    };
+    let cfssl::Request {
         subject,
-        shared::key(entry.private_key.as_ref(), at)?,
-        &request,
-        at,
-    )?;
-    let duration = shared::once(
-        "duration",
-        shared::stated_duration(&entry.duration, at)?,
-        request.duration,
-        at,
-    )?;
+        key,
+        duration,
+        max_path_len,
+        ..
+    } = stated.with_request(request, at)?;
+    if key.is_kept == Some(false) {
+        return Err(at
+            .field("privateKey")
+            .field("rotationPolicy")
+            .problem("a CA's key is replaced only by `rotate --authority` or `generation`"));
+    }
+    scope.warnings.extend(shared::odd_country(&subject, at));
     let duration = duration.or(entry.cfssl.as_ref().map(|_| cfssl::DEFAULT_CA_LIFETIME));
     Ok(AuthoritySpec {
         secret: Address::new(SECRET, &scope.namespace_or(&entry.namespace, at)?, &name),
@@ -56,9 +65,10 @@ pub(super) fn check(
         key_key,
         root_key,
         subject,
+        max_path_len,
         key: key.or(default_key),
         lifetime: shared::lifetime(duration, DEFAULT_CA_LIFETIME, &entry.renew_before, at)?,
-        template: shared::template(entry.secret_template.as_ref(), at)?,
+        template: secret_fields::template(entry.secret_template.as_ref(), at)?,
         external,
         takes_over,
         generation: entry.generation.unwrap_or(0),

@@ -9,8 +9,8 @@ use crate::plan::field::{At, Checked};
 use crate::plan::members::{Members, dns_forms};
 use crate::plan::pki_spec::{DEFAULT_LEAF_LIFETIME, LeafSpec};
 use crate::plan::scope::Scope;
-use crate::plan::{cfssl, format};
-use crate::x509::{AltName, Identity, KeySpec, Usage, Usages};
+use crate::plan::{cfssl, format, secret_fields};
+use crate::x509::{AltName, Identity, KeySpec, Role, Subject, Usage, Usages};
 
 const MAX_NAMES: usize = 1000;
 
@@ -27,29 +27,45 @@ pub(super) fn check(
         .required(&entry.secret_name, names::subdomain)?;
     let namespace = scope.namespace_or(&entry.namespace, at)?;
     let (cert_key, key_key, bundle_key) = shared::keys(entry.keys.as_ref(), at)?;
+    let is_ca = entry.is_ca.unwrap_or(false);
+    if entry.max_path_len.is_some() && !is_ca {
+        return Err(at.field("maxPathLen").problem("needs `isCA: true`"));
+    }
+    let stated = shared::Stated {
+        common_name: &entry.common_name,
+        subject: entry.subject.as_ref(),
+        literal_subject: &entry.literal_subject,
+        private_key: entry.private_key.as_ref(),
+        duration: &entry.duration,
+        max_path_len: entry.max_path_len,
+    };
     let request = cfssl::leaf(entry.cfssl.as_ref(), &at.field("cfssl"), scope)?;
-    let subject = shared::subject(&entry.common_name, entry.subject.as_ref(), at)?;
-    let (subject, key) = shared::with_request(
-        subject,
-        shared::key(entry.private_key.as_ref(), at)?,
-        &request,
-        at,
-    )?;
-    let duration = shared::once(
-        "duration",
-        shared::stated_duration(&entry.duration, at)?,
-        request.duration,
-        at,
-    )?;
+    let request = stated.with_request(request, at)?;
+    let mut subject = request.subject;
+    if is_ca && subject.is_empty() {
+        subject = Subject::named_after(&secret_name);
+    }
     let mut names = stated_names(entry, &namespace, domain, at)?;
     names.extend(request.names);
-    let usages = shared::once("profile", usages(entry, at)?, request.usages, at)?
-        .or_else(|| entry.cfssl.as_ref().map(|_| cfssl::default_usages()));
-    let usages = usages.ok_or_else(|| {
-        at.field("profile")
-            .problem("is required: server, client or peer (or list `usages`)")
-    })?;
+    let usages = match shared::once("profile", usages(entry, is_ca, at)?, request.usages, at)? {
+        Some(usages) => usages,
+        None if is_ca => Usages::default(),
+        None if entry.cfssl.is_some() => cfssl::default_usages(),
+        None => {
+            return Err(at
+                .field("profile")
+                .problem("is required: server, client or peer (or list `usages`)"));
+        }
+    };
+    let role = if is_ca {
+        Role::Intermediate {
+            max_path_len: request.max_path_len,
+        }
+    } else {
+        Role::EndEntity
+    };
     let leaf = LeafSpec {
+        member: None,
         name: entry.name.get().unwrap_or(&secret_name).to_owned(),
         secret: Address::new(SECRET, &namespace, &secret_name),
         cert_key,
@@ -59,10 +75,16 @@ pub(super) fn check(
             subject,
             names,
             usages,
+            role,
         },
-        key: key.or(default_key),
-        lifetime: shared::lifetime(duration, DEFAULT_LEAF_LIFETIME, &entry.renew_before, at)?,
-        template: shared::template(entry.secret_template.as_ref(), at)?,
+        key: request.key.or(default_key),
+        lifetime: shared::lifetime(
+            request.duration,
+            DEFAULT_LEAF_LIFETIME,
+            &entry.renew_before,
+            at,
+        )?,
+        template: secret_fields::template(entry.secret_template.as_ref(), at)?,
     };
     let leaves = with_members(leaf, entry, domain, at)?;
     if let Some(first) = leaves.first() {
@@ -71,14 +93,19 @@ pub(super) fn check(
     Ok(leaves)
 }
 
-fn usages(entry: &format::Certificate, at: &At) -> Checked<Option<Usages>> {
+fn usages(entry: &format::Certificate, is_ca: bool, at: &At) -> Checked<Option<Usages>> {
     use Usage::{ClientAuth, ServerAuth};
     let profiles: [(&str, &[Usage]); 3] = [
         ("server", &[ServerAuth]),
         ("client", &[ClientAuth]),
         ("peer", &[ServerAuth, ClientAuth]),
     ];
-    let listed = at.field("usages").all(&entry.usages, Usage::parse)?;
+    let parse = if is_ca {
+        Usage::parse_for_ca
+    } else {
+        Usage::parse
+    };
+    let listed = at.field("usages").all(&entry.usages, parse)?;
     match (
         at.field("profile").choice(&entry.profile, &profiles)?,
         listed.is_empty(),
@@ -173,6 +200,7 @@ fn with_members(
     let own = |pod: &String| -> Checked<LeafSpec> {
         let mut own = LeafSpec {
             name: format!("{}/{pod}", leaf.name),
+            member: Some(pod.clone()),
             cert_key: format!("{pod}.crt"),
             key_key: format!("{pod}.key"),
             ..leaf.clone()
@@ -188,7 +216,10 @@ fn review(identity: &Identity, at: &At, scope: &mut Scope<'_>) -> Checked<()> {
     if identity.subject.is_empty() && identity.names.is_empty() {
         return Err(at.problem("names nobody: give it a commonName, dnsNames, services or members"));
     }
-    let is_server = identity.usages.has(Usage::ServerAuth);
+    scope
+        .warnings
+        .extend(shared::odd_country(&identity.subject, at));
+    let is_server = identity.usages.has(Usage::ServerAuth) && identity.role == Role::EndEntity;
     if is_server && identity.names.is_empty() {
         scope.warnings.push(
             at.problem("has no DNS name or address, and clients ignore a server's commonName"),

@@ -5,11 +5,13 @@ mod leaf;
 pub(super) mod shared;
 
 use super::claims::Content;
+use super::data::{self, Place};
 use super::field::{At, Checked};
 use super::members::{MemberSets, Members};
-use super::pki_spec::{PkiSpec, TrustSpec};
+use super::pki_spec::{LeafSpec, PkiSpec, TrustSpec};
+use super::readable::{self, Writer};
 use super::scope::Scope;
-use super::{consumer, format, members};
+use super::{consumer, format, members, secret_fields};
 use crate::objects::kind::{CONFIG_MAP, INJECTABLE, SECRET};
 use crate::objects::{ObjectRef, names};
 
@@ -26,12 +28,46 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         .claims
         .authority(&authority, &bundle, &at.field("authority"))?;
 
-    let (mut leaves, mut members) = (Vec::new(), MemberSets::new());
+    let writer = Writer::Pki(at.path());
+    if !authority.external {
+        let readable = &mut scope.readable;
+        readable.add(
+            &authority.secret,
+            &authority.cert_key,
+            readable::Content::PEM,
+            writer,
+        );
+        readable.add(
+            &authority.secret,
+            &authority.key_key,
+            readable::Content::CaKey,
+            writer,
+        );
+    }
+
+    let (mut leaves, mut members, mut all_data) = (Vec::new(), MemberSets::new(), Vec::new());
     for (at, entry) in at.field("certificates").each(&pki.certificates) {
-        for leaf in leaf::check(entry, key, &domain, &at, scope)? {
-            scope.claims.leaf(&leaf, &bundle, &at)?;
-            leaves.push(leaf);
+        if entry.is_ca == Some(true) && authority.max_path_len == Some(0) {
+            return Err(at
+                .field("isCA")
+                .problem("the authority's path length of 0 allows no intermediate"));
         }
+        let own = leaf::check(entry, key, &domain, &at, scope)?;
+        for leaf in &own {
+            scope.claims.leaf(leaf, &bundle, &at)?;
+            make_readable(leaf, writer, scope);
+        }
+        if let Some(first) = own.first() {
+            let place = Place {
+                object: &first.secret,
+                writer,
+                cluster_domain: &domain,
+                leaves: &own,
+                bundle_key: first.bundle_key.as_deref(),
+            };
+            data::check(&entry.data, &place, &at, scope, &mut all_data)?;
+        }
+        leaves.extend(own);
         if let Some(stated) = &entry.members {
             let namespace = scope.namespace_or(&entry.namespace, &at)?;
             Members::check(stated, &at.field("members"))?.add_to(&mut members, &namespace);
@@ -46,18 +82,33 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
             &bundle,
             &at,
         )?;
+        if let Some(key) = &target.key {
+            scope
+                .readable
+                .add(&target.object, key, readable::Content::PEM, writer);
+            let place = Place {
+                object: &target.object,
+                writer,
+                cluster_domain: &domain,
+                leaves: &[],
+                bundle_key: Some(key),
+            };
+            data::check(&entry.data, &place, &at, scope, &mut all_data)?;
+        } else if entry.data.iter().flatten().next().is_some() {
+            return Err(at.field("data").problem("is for a ConfigMap or Secret"));
+        }
         trust.push(target);
     }
+    all_data.sort_by_key(|data| scope.readable.rank(&data.object, writer));
     let consumers = consumer::check_all(&pki.consumers, &domain, at, scope)?;
     if authority.external && leaves.is_empty() && !consumers.is_empty() {
         return Err(at
             .field("consumers")
             .problem("with an external authority, consumers need a certificate, whose Secret records their restarts"));
     }
-    let delete = at
-        .field("deletionPolicy")
-        .choice(&pki.deletion_policy, &[("Retain", false), ("Delete", true)])?;
     Ok(PkiSpec {
+        data: all_data,
+        lineage: None,
         namespace: scope.namespace.clone(),
         authority,
         leaves,
@@ -65,8 +116,22 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         consumers,
         members,
         schedule: scope.schedule.clone(),
-        delete_on_destroy: delete.unwrap_or(false),
+        delete_on_destroy: secret_fields::deletes(&pki.deletion_policy, at)?,
     })
+}
+
+fn make_readable(leaf: &LeafSpec, writer: Writer<'_>, scope: &mut Scope<'_>) {
+    let key = if leaf.is_ca() {
+        readable::Content::CaKey
+    } else {
+        readable::Content::PEM
+    };
+    scope.readable.add(&leaf.secret, &leaf.key_key, key, writer);
+    for key in leaf.bundle_key.iter().chain([&leaf.cert_key]) {
+        scope
+            .readable
+            .add(&leaf.secret, key, readable::Content::PEM, writer);
+    }
 }
 
 fn check_trust(entry: &format::Trust, at: &At, scope: &Scope<'_>) -> Checked<TrustSpec> {

@@ -1,42 +1,25 @@
 //! The fields that an authority and a certificate have in common.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::clock::brief;
 use crate::objects::names;
-use crate::plan::field::{At, Checked, Text};
-use crate::plan::pki_spec::{Lifetime, Template};
-use crate::plan::{duration, format};
-use crate::x509::{Algorithm, Attribute, Encoding, KeySpec, Subject};
+use crate::plan::cfssl::Request;
+use crate::plan::field::{At, Checked, Problem, Text};
+use crate::plan::pki_spec::Lifetime;
+use crate::plan::{duration, format, secret_fields};
+use crate::x509::{self, Attribute, Encoding, KeySpec, Subject};
 
 /// The `privateKey` field below `at`.
 pub(super) fn key(entry: Option<&format::PrivateKey>, at: &At) -> Checked<KeySpec> {
     let (Some(entry), at) = (entry, at.field("privateKey")) else {
         return Ok(KeySpec::default());
     };
-    let algorithms = [
-        ("ECDSA", Algorithm::Ecdsa),
-        ("RSA", Algorithm::Rsa),
-        ("Ed25519", Algorithm::Ed25519),
-    ];
-    let algorithm = at
-        .field("algorithm")
-        .choice(&entry.algorithm, &algorithms)?;
     let encoding = at.field("encoding").choice(
         &entry.encoding,
         &[("PKCS8", Encoding::Pkcs8), ("PKCS1", Encoding::Pkcs1)],
     )?;
-    if algorithm == Some(Algorithm::Ed25519) && encoding == Some(Encoding::Pkcs1) {
-        return Err(at
-            .field("encoding")
-            .problem("an Ed25519 key exists only in PKCS8"));
-    }
-    Ok(KeySpec {
-        encoding,
-        ..at.field("size")
-            .check(KeySpec::sized(algorithm, entry.size))?
-    })
+    secret_fields::key_of(entry, encoding, &at)
 }
 
 /// The `keys` field below `at`: certificate, private key and bundle.
@@ -58,12 +41,65 @@ pub(in crate::plan) fn keys(
     ))
 }
 
+/// The fields below `at` that a cfssl request may state as well.
+pub(super) struct Stated<'a> {
+    pub(super) common_name: &'a Text,
+    pub(super) subject: Option<&'a format::Subject>,
+    pub(super) literal_subject: &'a Text,
+    pub(super) private_key: Option<&'a format::PrivateKey>,
+    pub(super) duration: &'a Text,
+    pub(super) max_path_len: Option<u8>,
+}
+
+impl Stated<'_> {
+    /// What the plan and the request state between them.
+    pub(super) fn with_request(&self, request: Request, at: &At) -> Checked<Request> {
+        let (field, subject) = self.subject(at)?;
+        let stated = |subject: Subject| {
+            if subject.is_empty() {
+                None
+            } else {
+                Some(subject)
+            }
+        };
+        let key = key(self.private_key, at)?;
+        once("privateKey", key.algorithm, request.key.algorithm, at)?;
+        Ok(Request {
+            subject: once(field, stated(subject), stated(request.subject), at)?.unwrap_or_default(),
+            key: key.or(request.key),
+            duration: once(
+                "duration",
+                stated_duration(self.duration, at)?,
+                request.duration,
+                at,
+            )?,
+            max_path_len: once("maxPathLen", self.max_path_len, request.max_path_len, at)?,
+            ..request
+        })
+    }
+
+    /// With the field that states it.
+    fn subject(&self, at: &At) -> Checked<(&'static str, Subject)> {
+        let (by_fields, literal_at) = (
+            subject(self.common_name, self.subject, at)?,
+            at.field("literalSubject"),
+        );
+        // Only the parser knows whether a space at the end is escaped.
+        let literal = literal_at.optional(self.literal_subject, |_| {
+            x509::parse_subject(self.literal_subject.0.trim_start())
+        })?;
+        match literal {
+            Some(_) if !by_fields.is_empty() => Err(literal_at
+                .problem("stands in place of commonName and subject; keep one or the other")),
+            Some(literal) => Ok(("literalSubject", literal)),
+            None if self.common_name.get().is_some() => Ok(("commonName", by_fields)),
+            None => Ok(("subject", by_fields)),
+        }
+    }
+}
+
 /// The `commonName` and `subject` fields below `at`.
-pub(super) fn subject(
-    common_name: &Text,
-    entry: Option<&format::Subject>,
-    at: &At,
-) -> Checked<Subject> {
+fn subject(common_name: &Text, entry: Option<&format::Subject>, at: &At) -> Checked<Subject> {
     let mut subject = Subject::default();
     at.field("commonName")
         .optional(common_name, |name| subject.add(Attribute::CommonName, name))?;
@@ -100,7 +136,7 @@ pub(super) fn subject(
 }
 
 /// The `duration` field below `at`.
-pub(super) fn stated_duration(text: &Text, at: &At) -> Checked<Option<Duration>> {
+fn stated_duration(text: &Text, at: &At) -> Checked<Option<Duration>> {
     at.field("duration").optional(text, |text| {
         Some(duration::parse(text)?)
             .filter(|span| span.as_secs() > 0)
@@ -131,40 +167,6 @@ pub(super) fn lifetime(
     })
 }
 
-/// The `secretTemplate` field below `at`.
-pub(super) fn template(entry: Option<&format::SecretTemplate>, at: &At) -> Checked<Template> {
-    let (Some(entry), at) = (entry, at.field("secretTemplate")) else {
-        return Ok(Template::default());
-    };
-    Ok(Template {
-        labels: metadata(&entry.labels, names::label_value, &at.field("labels"))?,
-        annotations: metadata(
-            &entry.annotations,
-            |value| Ok(value.to_owned()),
-            &at.field("annotations"),
-        )?,
-    })
-}
-
-fn metadata(
-    entries: &format::Texts,
-    check: fn(&str) -> Result<String, String>,
-    at: &At,
-) -> Checked<BTreeMap<String, String>> {
-    let entry = |key: &str, value: &Text| {
-        if key.starts_with("keystrap/") {
-            Err("the prefix keystrap/ is reserved".to_owned())
-        } else {
-            Ok((names::metadata_key(key)?, check(&value.0)?))
-        }
-    };
-    entries
-        .iter()
-        .flatten()
-        .map(|(key, value)| at.field(key).check(entry(key, value)))
-        .collect()
-}
-
 /// A value that the plan and a cfssl file must not both state.
 pub(super) fn once<T>(
     field: &str,
@@ -180,22 +182,14 @@ pub(super) fn once<T>(
     }
 }
 
-/// The subject and key that the plan and a cfssl request state between them.
-pub(super) fn with_request(
-    subject: Subject,
-    key: KeySpec,
-    request: &crate::plan::cfssl::Request,
-    at: &At,
-) -> Checked<(Subject, KeySpec)> {
-    let stated = |subject: &Subject| Some(subject.clone()).filter(|subject| !subject.is_empty());
-    let field = if subject.values(Attribute::CommonName).is_empty() {
-        "subject"
-    } else {
-        "commonName"
+/// X.509 wants two letters, and strict parsers refuse anything else.
+pub(super) fn odd_country(subject: &Subject, at: &At) -> Option<Problem> {
+    let is_code = |country: &&str| {
+        country.len() == 2 && country.bytes().all(|byte| byte.is_ascii_alphabetic())
     };
-    once("privateKey", key.algorithm, request.key.algorithm, at)?;
-    Ok((
-        once(field, stated(&subject), stated(&request.subject), at)?.unwrap_or_default(),
-        key.or(request.key),
-    ))
+    let countries = subject.values(Attribute::Country);
+    let odd = countries.into_iter().find(|country| !is_code(country))?;
+    Some(at.problem(format!(
+        "has the country `{odd}`, where X.509 wants a code of two letters, such as AT"
+    )))
 }

@@ -42,7 +42,7 @@ impl ControlPlane {
         let api_server = tool("kube-apiserver").dir(&folder).line(&format!(
             "--etcd-servers {store} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
              --endpoint-reconciler-type none --service-cluster-ip-range 127.96.0.0/16 --authorization-mode RBAC
-             --tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens.csv
+             --tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens.csv --client-ca-file ca.crt
              --service-account-key-file accounts.key --service-account-signing-key-file accounts.key --service-account-issuer https://127.0.0.1
              --audit-policy-file audit.json --audit-log-path audit.log --audit-log-maxsize 2000"
         ));
@@ -113,7 +113,7 @@ impl ControlPlane {
         self.folder.path().join(name)
     }
 
-    pub(crate) fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
 

@@ -184,6 +184,18 @@ impl Namespace {
         )
     }
 
+    /// Writes each key of the Secret into the folder of its name, byte for byte.
+    pub fn mount(&self, name: &str) {
+        let secret = self.get(&format!("secrets/{name}")).unwrap();
+        for (key, value) in secret["data"].as_object().unwrap() {
+            let path = self.write(
+                &format!("{name}/{key}"),
+                BASE64_STANDARD.decode(text(value)).unwrap(),
+            );
+            fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+        }
+    }
+
     pub fn secrets(&self) -> BTreeMap<String, Secret> {
         self.list("secrets")
             .iter()

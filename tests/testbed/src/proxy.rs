@@ -1,7 +1,7 @@
 //! A proxy in front of the real API server that spoils the requests it is told to.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -67,6 +67,7 @@ struct Shared {
     api: Api,
     rule: Mutex<(Rule, Vec<Seen>)>,
     is_killing: AtomicBool,
+    rewrite: OnceLock<fn(&str) -> String>,
 }
 
 pub struct Proxy {
@@ -85,6 +86,7 @@ impl Proxy {
             api: plane.api.clone(),
             rule: Mutex::new((Box::new(rule), Vec::new())),
             is_killing: AtomicBool::new(false),
+            rewrite: OnceLock::new(),
         });
         let (config, handler) = (
             tls::server((&plane.read("api.crt"), &plane.read("api.key")), None),
@@ -102,6 +104,13 @@ impl Proxy {
             kubeconfig,
             _server: server,
         }
+    }
+
+    /// One that changes the body of each request, as an admission policy would.
+    pub fn rewriting(namespace: &Namespace, rewrite: fn(&str) -> String) -> Self {
+        let proxy = Self::start(namespace, |_| None);
+        proxy.shared.rewrite.get_or_init(|| rewrite);
+        proxy
     }
 
     /// The command, pointed at this proxy.
@@ -127,7 +136,11 @@ impl Proxy {
 }
 
 impl Shared {
-    async fn answer(self: Arc<Self>, request: http::Request<Bytes>) -> Option<Response> {
+    async fn answer(self: Arc<Self>, mut request: http::Request<Bytes>) -> Option<Response> {
+        if let Some(rewrite) = self.rewrite.get() {
+            *request.body_mut() = rewrite(str::from_utf8(request.body()).unwrap()).into();
+            request.headers_mut().remove("content-length");
+        }
         let fault = {
             let is_ours = request
                 .headers()

@@ -350,6 +350,8 @@ fn at_an_implied_port_another_cas_leaf_for_the_same_names_is_no_fault() {
         };
         supply
             .expected
+            .as_ref()
+            .unwrap()
             .judge(&target, Ok(greeting), ours.now)
             .has_passed()
     };

@@ -1,33 +1,76 @@
 //! The real planner against a model of pods, under random commands, kills, restarts and late volumes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
-use super::world::{World, deploy, rotate};
+use super::world::{self, deploy, rotate};
 use crate::clock::{DAY, HOUR, MINUTE, SECOND, Time};
+use crate::components::chore::{Batch, Chore, Stop};
+use crate::components::pki::definition::Definition;
 use crate::components::pki::error::PkiError;
+use crate::components::pki::family::{self, Member};
 use crate::components::pki::intent::Intent;
-use crate::components::pki::planner::{Action, Stop, next};
+use crate::components::pki::observed::Observed;
+use crate::components::pki::planner::Action;
 use crate::consumers::checkup::{Demand, Verdict};
 use crate::consumers::probe::{Greeting, Origin, Target};
 use crate::consumers::proof::Finding;
 use crate::consumers::{Consumer, Job, Supply, Survey, Task, jobs};
-use crate::lifecycle::Rotation;
-use crate::objects::Workload;
-use crate::plan::Protocol;
+use crate::lifecycle::{Options, Rotation};
+use crate::objects::kind::SECRET;
+use crate::objects::{Address, Workload};
+use crate::plan::tests::plan;
+use crate::plan::{Body, Protocol};
+use crate::store::Record;
 use crate::x509::Certificate;
-use crate::x509::fixtures::key;
+use crate::x509::fixtures::{NOW, key};
 
 /// Each workload has a leaf of its own name. `outside` is no consumer, and only the overlap protects it.
 const WORKLOADS: [&str; 5] = ["any", "trust", "stale", "never", "outside"];
-const PLAN: &str = "authority: {secretName: ca, overlap: 1h, duration: 300d}, consumers: [
-    {object: deploy/any},
-    {object: sts/trust, restartOn: trust, probes: [{port: 1}]},
-    {object: sts/stale, restartOn: stale, probes: [{port: 1}]},
-    {object: sts/never, restartOn: never, probes: [{port: 1}]}]";
+const CONSUMERS: [&str; 4] = [
+    "{object: deploy/any}",
+    "{object: sts/trust, restartOn: trust, probes: [{port: 1}]}",
+    "{object: sts/stale, restartOn: stale, probes: [{port: 1}]}",
+    "{object: sts/never, restartOn: never, probes: [{port: 1}]}",
+];
+const OVERLAP: std::time::Duration = HOUR;
+
+/// The root, with a follower that signs with `below` and has the workloads from that place on.
+fn components(below: Option<(&str, usize)>) -> Rc<Definition> {
+    let leaves =
+        WORKLOADS.map(|name| format!("{{secretName: {name}, profile: peer, dnsNames: [{name}]}}"));
+    let (authority, split) = below.unwrap_or(("", WORKLOADS.len()));
+    let intermediate = if authority == "middle" {
+        "{secretName: middle, isCA: true},"
+    } else {
+        ""
+    };
+    let (own, theirs) = CONSUMERS.split_at(split.min(CONSUMERS.len()));
+    let mut text = format!(
+        "- {{name: root, pki: {{authority: {{secretName: ca, overlap: 1h, duration: 300d}}, certificates: [{intermediate} {}], consumers: [{}]}}}}",
+        leaves[..split].join(", "),
+        own.join(", ")
+    );
+    if below.is_some() {
+        text += &format!(
+            "\n- {{name: below, pki: {{authority: {{secretName: {authority}, external: true}}, certificates: [{}], consumers: [{}]}}}}",
+            leaves[split..].join(", "),
+            theirs.join(", ")
+        );
+    }
+    let specs = plan(&text).unwrap().components.into_iter().rev();
+    let mut built = Vec::new();
+    for component in specs {
+        let Body::Pki(spec) = component.body else {
+            unreachable!()
+        };
+        built = vec![world::definition(*spec, built)];
+    }
+    built.remove(0)
+}
 
 struct Party {
     uid: String,
@@ -36,42 +79,34 @@ struct Party {
     is_stuck: bool,
     read_at: Time,
     trusts: Vec<Certificate>,
-    leaf: Certificate,
+    chain: Vec<Certificate>,
 }
 
 struct Model {
-    world: World,
+    root: Rc<Definition>,
+    store: BTreeMap<Address, Record>,
+    now: Time,
     parties: Vec<Party>,
-    intent: Intent,
+    /// The component that is running, with what it has seen and wants.
+    run: (Rc<Definition>, Observed, Intent),
     random: fastrand::Rng,
 }
 
 impl Model {
-    fn new(seed: u64) -> Self {
-        let leaves = WORKLOADS
-            .map(|name| format!("{{secretName: {name}, profile: peer, dnsNames: [{name}]}}"));
-        let mut world = World::issued(
-            &format!("{PLAN}, certificates: [{}]", leaves.join(", ")).replace('\n', " "),
-        );
-        world.seen.has_cluster = true;
-        for consumer in &world.pki.spec.consumers {
-            let volumes = json!([{"name": "tls", "secret": {"secretName": consumer.object.name}}]);
-            let workload = Workload::parse(
-                consumer.object.kind.kind,
-                &json!({"spec": {"template": {"spec": {"volumes": volumes}}}}),
-            );
-            world
-                .seen
-                .fleet
-                .workloads
-                .insert(consumer.object.clone(), workload.unwrap());
-        }
+    fn new(seed: u64, root: Rc<Definition>) -> Self {
+        let intent = Intent::new(&root.spec, &Observed::default(), &deploy(), NOW).unwrap();
         let mut model = Self {
-            intent: world.intent(&deploy()),
-            world,
+            run: (root.clone(), Observed::default(), intent),
+            root: root.clone(),
+            store: BTreeMap::new(),
+            now: NOW,
             parties: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
         };
+        for pki in std::iter::once(&root).chain(&root.followers) {
+            model.begin(pki.clone(), &deploy());
+            while model.act(false).is_none() {}
+        }
         model.parties = WORKLOADS
             .iter()
             .chain(&WORKLOADS[..3])
@@ -80,27 +115,41 @@ impl Model {
         model
     }
 
-    fn start(&mut self, workload: &'static str) -> Party {
-        let secret = &self
-            .world
-            .pki
-            .spec
-            .leaves
-            .iter()
-            .find(|leaf| leaf.name == workload)
-            .unwrap()
-            .secret;
-        let read = |key: &str| {
-            Certificate::parse_all(self.world.seen.snapshot.bytes(secret, key).unwrap()).unwrap()
+    fn observe(&self, pki: &Definition) -> Observed {
+        let mut seen = Observed {
+            has_cluster: true,
+            ..Observed::default()
         };
-        let (uid, is_stuck) = (self.random.u64(..).to_string(), self.random.u8(..4) == 0);
+        seen.snapshot.records = self.store.clone();
+        for consumer in &pki.spec.consumers {
+            let volumes = json!([{"name": "tls", "secret": {"secretName": consumer.object.name}}]);
+            let body = json!({"spec": {"template": {"spec": {"volumes": volumes}}}});
+            let workload = Workload::parse(consumer.object.kind.kind, &body).unwrap();
+            seen.fleet
+                .workloads
+                .insert(consumer.object.clone(), workload);
+        }
+        seen.note_new_material(&pki.spec);
+        seen
+    }
+
+    fn certificates(&self, secret: &str, key: &str) -> Vec<Certificate> {
+        Certificate::parse_all(&self.store[&Address::new(SECRET, "ns", secret)].data[key]).unwrap()
+    }
+
+    fn state(&self) -> serde_json::Value {
+        let annotations = &self.store[&self.root.spec.authority.secret].annotations;
+        serde_json::from_str::<serde_json::Value>(&annotations["keystrap/state"]).unwrap()["tls.key"].take()
+    }
+
+    fn start(&mut self, workload: &'static str) -> Party {
         Party {
-            uid,
+            uid: self.random.u64(..).to_string(),
             workload,
-            is_stuck,
-            read_at: self.world.now,
-            trusts: read("ca.crt"),
-            leaf: read("tls.crt").remove(0),
+            is_stuck: self.random.u8(..4) == 0,
+            read_at: self.now,
+            trusts: self.certificates(workload, "ca.crt"),
+            chain: self.certificates(workload, "tls.crt"),
         }
     }
 
@@ -125,77 +174,125 @@ impl Model {
                 }
             }
             _ if party.is_stuck => {}
-            (_, "trust") => party.leaf = fresh.leaf,
-            (_, "stale") => (party.leaf, party.trusts) = (fresh.leaf, fresh.trusts),
+            (_, "trust") => party.chain = fresh.chain,
+            (_, "stale") => (party.chain, party.trusts) = (fresh.chain, fresh.trusts),
             _ => {}
         }
     }
 
     /// A run ends or is killed, and another starts with no memory.
     fn start_run(&mut self) {
-        self.world.seen.note_new_material(&self.world.pki.spec);
-        self.world.seen.spare_key = None;
         let options = match self.random.u8(..20) {
             0 if self.random.bool() => rotate(Rotation::Abort, false),
             1 => rotate(Rotation::Leaves, false),
             2..12 => rotate(Rotation::Authority, false),
             _ => deploy(),
         };
-        self.intent = Intent {
-            overlap: self.world.pki.spec.authority.overlap,
-            ..self.world.intent(&options)
-        };
+        match self.root.followers.first() {
+            Some(follower) if self.random.u8(..5) == 0 => self.begin(follower.clone(), &deploy()),
+            _ => self.begin(self.root.clone(), &options),
+        }
     }
 
-    fn act(&mut self) {
-        let pki = self.world.pki.clone();
-        match next(&pki, &self.world.seen, &self.intent, self.world.now) {
-            Ok(Action::GenerateKey(_)) => self.world.seen.spare_key = Some(Rc::new(key())),
-            Ok(Action::Write(batch)) if self.random.u8(..6) == 0 => {
-                self.world.write(batch, || self.random.bool());
-                self.start_run();
+    fn begin(&mut self, pki: Rc<Definition>, options: &Options) {
+        let seen = self.observe(&pki);
+        let intent = Intent {
+            overlap: OVERLAP,
+            ..Intent::new(&pki.spec, &seen, options, self.now).unwrap()
+        };
+        self.run = (pki, seen, intent);
+    }
+
+    /// One step of the run. Tells how it has ended, if it has.
+    fn act(&mut self, may_be_killed: bool) -> Option<Stop> {
+        let pki = self.run.0.clone();
+        let (member, action) = match family::next(&pki, &self.run.1, &self.run.2, self.now) {
+            Ok(answer) => answer,
+            Err(PkiError::NoWayBack(_)) => return Some(Stop::Waiting(String::new())),
+            Err(error) => panic!("{error}"),
+        };
+        match action {
+            Action::GenerateKey(_) => self.run.1.spare_key = Some(Rc::new(key())),
+            Action::MeetFollowers => {
+                self.run.1.followers = pki
+                    .followers
+                    .iter()
+                    .map(|follower| self.observe(follower))
+                    .collect()
             }
-            Ok(Action::Write(batch)) => self.world.write(batch, || true),
-            Ok(Action::Look(consumers, supply)) => consumers
+            Action::Do(Chore::Write(batch)) => {
+                let is_killed = may_be_killed && self.random.u8(..6) == 0;
+                self.write(member, batch, is_killed);
+            }
+            Action::Do(Chore::Look(consumers, supply)) => consumers
                 .into_iter()
-                .for_each(|consumer| self.look(consumer, &supply)),
-            Ok(Action::Tend(task, supply)) => self.tend(&task, &supply),
-            Ok(Action::Checkup { demand, supply, .. }) => {
+                .for_each(|consumer| self.look(member, consumer, &supply)),
+            Action::Do(Chore::Tend(task, supply)) => self.tend(member, &task, &supply),
+            Action::Checkup { demand, supply, .. } => {
+                let consumers = &member.of(&pki, &mut self.run.1).0.consumers;
                 let has_passed = |consumer: &Consumer| {
                     self.findings(consumer, &supply)
                         .iter()
                         .all(Finding::has_passed)
                 };
                 let holds =
-                    matches!(demand, Demand::Proof { .. }) && !pki.consumers.iter().all(has_passed);
-                self.world.seen.checkup = Some(if holds {
+                    matches!(demand, Demand::Proof { .. }) && !consumers.iter().all(has_passed);
+                self.seen(member).checkup = Some(if holds {
                     Verdict::Held(String::new())
                 } else {
                     Verdict::Passed
                 });
             }
-            Ok(Action::Stop(stop)) => self.rest(&stop),
-            Err(PkiError::NoWayBack(_)) => self.start_run(),
-            Err(error) => panic!("{error}"),
+            Action::Stop(stop) => return Some(stop),
+        }
+        None
+    }
+
+    fn seen(&mut self, member: Member) -> &mut Observed {
+        member.of(&self.run.0, &mut self.run.1).1
+    }
+
+    fn write(&mut self, member: Member, batch: Batch<'_>, is_killed: bool) {
+        let written: Vec<Address> = batch.writes.keys().copied().cloned().collect();
+        let (changes_data, (pki, seen)) = (
+            batch.changes_data(),
+            member.of(&self.run.0, &mut self.run.1),
+        );
+        world::write(batch, pki, seen, self.now, || {
+            !is_killed || self.random.bool()
+        });
+        for address in &written {
+            self.store.extend(
+                seen.snapshot
+                    .record(address)
+                    .map(|record| (address.clone(), record.clone())),
+            );
+        }
+        member.share(&written, changes_data, &self.run.0, &mut self.run.1);
+        if is_killed {
+            self.start_run();
         }
     }
 
     fn rest(&mut self, stop: &Stop) {
-        let is_settled = *stop == Stop::Done && self.world.state().rotation.is_none();
+        let is_settled = *stop == Stop::Done && self.state()["rotation"].is_null();
+        let bundle = self.certificates("ca", "tls.crt");
         if is_settled {
-            let bundle = self.world.authority().bundle;
-            let mut restarted = self
-                .parties
+            let restarted = self
+                .run
+                .0
+                .consumers
                 .iter()
-                .filter(|party| WORKLOADS[..3].contains(&party.workload));
+                .filter(|consumer| consumer.object().name != "never");
+            let mut parties = restarted.flat_map(|consumer| self.parties_of(consumer));
             assert!(
-                restarted.all(|party| party.trusts == bundle),
+                parties.all(|party| party.trusts == bundle),
                 "a run ended with a consumer on another bundle"
             );
         }
         // Now and then the CA comes due for renewal.
-        let is_young = self.world.now + 250 * DAY < self.world.authority().end();
-        self.world.now = self.world.now
+        let is_young = self.now + 250 * DAY < bundle[0].not_after;
+        self.now = self.now
             + if is_settled && is_young && self.random.u8(..3) == 0 {
                 201 * DAY
             } else {
@@ -205,7 +302,7 @@ impl Model {
     }
 
     /// One pod restarts at a time, so that a kill can fall between any two.
-    fn tend(&mut self, task: &Task<'_>, supply: &Supply) {
+    fn tend(&mut self, member: Member, task: &Task<'_>, supply: &Supply) {
         match &task.job {
             Job::Restart { pods, .. } => match self
                 .parties
@@ -213,34 +310,29 @@ impl Model {
                 .position(|party| pods.contains(&party.uid))
             {
                 Some(owing) => self.replace(owing),
-                None => jobs::note_done(task, &mut self.world.seen.fleet),
+                None => jobs::note_done(task, &mut self.seen(member).fleet),
             },
-            Job::AwaitReload { .. } => self.world.now = self.world.now + MINUTE,
+            Job::AwaitReload { .. } => self.now = self.now + MINUTE,
             job => unreachable!("{job:?}"),
         }
-        self.look(task.consumer, supply);
+        self.look(member, task.consumer, supply);
     }
 
-    fn look(&mut self, consumer: &Consumer, supply: &Supply) {
+    fn look(&mut self, member: Member, consumer: &Consumer, supply: &Supply) {
         let pod = |party: &Party| -> Pod {
             serde_json::from_value(json!({
                 "metadata": {"name": party.uid, "uid": party.uid, "namespace": consumer.object().namespace},
                 "spec": {"containers": [], "volumes": [{"name": "tls", "secret": {"secretName": party.workload}}]},
             }))
-                .unwrap()
+            .unwrap()
         };
         let survey = Survey {
             pods: self.parties_of(consumer).map(pod).collect(),
             findings: Some(self.findings(consumer, supply)),
             must_be_reachable: true,
         };
-        self.world
-            .seen
-            .fleet
-            .views
-            .entry(consumer.object().clone())
-            .or_default()
-            .survey = survey;
+        let views = &mut self.seen(member).fleet.views;
+        views.entry(consumer.object().clone()).or_default().survey = survey;
     }
 
     fn findings(&self, consumer: &Consumer, supply: &Supply) -> Vec<Finding> {
@@ -254,8 +346,8 @@ impl Model {
                     .collect(),
             );
             let greeting = Greeting {
-                leaf: party.leaf.clone(),
-                chain: Vec::new(),
+                leaf: party.chain[0].clone(),
+                chain: party.chain[1..].to_vec(),
                 accepts,
             };
             let target = Target {
@@ -269,7 +361,9 @@ impl Model {
             findings.extend(consumer.spec.probes.iter().map(|_| {
                 supply
                     .expected
-                    .judge(&target, Ok(greeting.clone()), self.world.now)
+                    .as_ref()
+                    .unwrap()
+                    .judge(&target, Ok(greeting.clone()), self.now)
             }));
         }
         findings
@@ -282,35 +376,54 @@ impl Model {
     }
 
     fn pass_moment(&mut self) {
-        self.world.now = self.world.now + SECOND;
+        self.now = self.now + SECOND;
         let outside = self
             .parties
             .iter()
             .position(|party| party.workload == "outside")
             .unwrap();
-        if self.world.now.since(self.parties[outside].read_at)
-            >= self.world.pki.spec.authority.overlap
-        {
+        if self.now.since(self.parties[outside].read_at) >= OVERLAP {
             self.replace(outside);
         }
         match self.random.u8(..40) {
             0 => self.start_run(),
             1..10 => self.disturb(),
-            _ => self.act(),
+            _ => {
+                if let Some(stop) = self.act(true) {
+                    self.rest(&stop);
+                }
+            }
         }
     }
 }
 
 #[test]
 fn every_pair_of_live_parties_trusts_each_other_at_every_moment() {
+    assert_mutual_trust(|_| None);
+}
+
+#[test]
+fn also_where_some_have_their_leaves_from_a_component_below() {
+    assert_mutual_trust(|seed| {
+        Some((
+            ["middle", "middle", "ca"][seed as usize % 3],
+            1 + seed as usize % 4,
+        ))
+    });
+}
+
+fn assert_mutual_trust(below: fn(u64) -> Option<(&'static str, usize)>) {
     let mut aborts = 0;
     let seeds = testbed::sample(0..12, 3);
     for &seed in &seeds {
-        let (mut model, mut signers) = (Model::new(seed), BTreeSet::new());
-        for moment in 0..1000 {
+        let (mut model, mut signers) = (Model::new(seed, components(below(seed))), BTreeSet::new());
+        for moment in 0..1000 * (1 + model.root.followers.len()) {
             model.pass_moment();
             let trusts = |verifier: &Party, other: &Party| {
-                verifier.trusts.iter().any(|ca| other.leaf.names_issuer(ca))
+                verifier
+                    .trusts
+                    .iter()
+                    .any(|ca| other.chain.last().unwrap().names_issuer(ca))
             };
             let parties = &model.parties;
             assert!(
@@ -319,14 +432,14 @@ fn every_pair_of_live_parties_trusts_each_other_at_every_moment() {
                     .all(|verifier| parties.iter().all(|other| trusts(verifier, other))),
                 "seed {seed}, moment {moment}"
             );
-            signers.insert(model.world.state().signer);
+            signers.insert(model.state()["signer"].to_string());
         }
         assert!(
             signers.len() > 2,
             "seed {seed} rotated only {} times",
             signers.len() - 1
         );
-        aborts += model.world.state().aborts.unwrap_or(0);
+        aborts += model.state()["aborts"].as_u64().unwrap_or(0);
     }
     assert!(aborts as usize >= seeds.len() / 2, "only {aborts} aborts");
 }

@@ -5,23 +5,25 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::clock::Time;
+use crate::components::chore::{Batch, Chore, Stop};
 use crate::components::pki::authority::{Authority, Stored};
 use crate::components::pki::definition::Definition;
 use crate::components::pki::error::PkiError;
 use crate::components::pki::intent::Intent;
 use crate::components::pki::leaf::Standard;
 use crate::components::pki::observed::Observed;
-use crate::components::pki::planner::{Action, Stop, next};
+use crate::components::pki::planner::{Action, next};
 use crate::components::pki::situation::Situation;
 use crate::components::pki::state::State;
 use crate::components::pki::step::Step;
-use crate::components::pki::writes::{Change, Issue};
+use crate::components::pki::writes::Change;
 use crate::consumers::Consumer;
 use crate::consumers::checkup::Verdict;
 use crate::lifecycle::{Options, Rotate, Rotation};
-use crate::material::Batch;
+
 use crate::objects::Address;
 use crate::objects::kind::SECRET;
+use crate::plan::PkiSpec;
 use crate::plan::tests::pki;
 use crate::store::Edit;
 use crate::x509::Key;
@@ -49,20 +51,51 @@ pub(super) fn rotate(what: Rotation, force: bool) -> Options {
     }
 }
 
-fn definition(fields: &str) -> Rc<Definition> {
-    let spec = pki(fields);
+pub(super) fn definition(spec: PkiSpec, followers: Vec<Rc<Definition>>) -> Rc<Definition> {
     let consumers = spec
         .consumers
         .iter()
         .map(|consumer| Consumer::new(consumer.clone(), None, None))
         .collect();
-    Rc::new(Definition::new("p", spec, consumers))
+    Rc::new(Definition::new("p", spec, consumers, followers))
+}
+
+/// Makes the first write, and of the rest those that `arrive`.
+pub(super) fn write(
+    mut batch: Batch<'_>,
+    pki: &Definition,
+    seen: &mut Observed,
+    now: Time,
+    mut arrives: impl FnMut() -> bool,
+) {
+    let changes_data = batch.changes_data();
+    let first = batch.take_first();
+    for (address, mut write) in first
+        .into_iter()
+        .chain(batch.writes.into_iter().filter(|_| arrives()))
+    {
+        for value in &write.generate {
+            let keys = value
+                .key_shapes()
+                .into_iter()
+                .map(|(kind, encoding)| Rc::new(Key::generate(kind, encoding).unwrap()));
+            value
+                .complete(keys.collect(), &mut write.edit, now)
+                .unwrap();
+        }
+        let record = write.edit.applied_to(seen.snapshot.record(address));
+        seen.snapshot.records.insert(address.clone(), record);
+    }
+    seen.spare_key = None;
+    if changes_data {
+        seen.note_new_material(&pki.spec);
+    }
 }
 
 impl World {
     pub(super) fn issued(fields: &str) -> Self {
         let mut world = Self {
-            pki: definition(fields),
+            pki: definition(pki(fields), Vec::new()),
             seen: Observed::default(),
             now: NOW,
         }
@@ -72,7 +105,7 @@ impl World {
     }
 
     pub(super) fn with_plan(mut self, fields: &str) -> Self {
-        self.pki = definition(fields);
+        self.pki = definition(pki(fields), Vec::new());
         self.seen.note_new_material(&self.pki.spec);
         self
     }
@@ -105,36 +138,11 @@ impl World {
             .unwrap()
             .into_batch(&situation)
             .unwrap();
-        self.write(batch, || true);
+        self.write(batch);
     }
 
-    /// Makes the first write, and of the rest those that `arrive`.
-    pub(super) fn write(
-        &mut self,
-        mut batch: Batch<'_, Issue<'_>>,
-        mut arrives: impl FnMut() -> bool,
-    ) {
-        let changes_data = batch.changes_data();
-        for (address, mut write) in batch
-            .take_first()
-            .into_iter()
-            .chain(batch.writes.into_iter().filter(|_| arrives()))
-        {
-            for issue in &write.generate {
-                issue
-                    .complete(
-                        &Key::generate(issue.shape.0, issue.shape.1).unwrap(),
-                        &mut write.edit,
-                        self.now,
-                    )
-                    .unwrap();
-            }
-            self.edit(address, &write.edit);
-        }
-        self.seen.spare_key = None;
-        if changes_data {
-            self.seen.note_new_material(&self.pki.spec);
-        }
+    fn write(&mut self, batch: Batch<'_>) {
+        write(batch, &self.pki, &mut self.seen, self.now, || true);
     }
 
     /// A whole run, with no cluster.
@@ -143,9 +151,9 @@ impl World {
         loop {
             match next(&pki, &self.seen, &intent, self.now)? {
                 Action::GenerateKey(_) => self.seen.spare_key = Some(Rc::new(key())),
-                Action::Write(batch) => self.write(batch, || true),
+                Action::Do(Chore::Write(batch)) => self.write(batch),
                 Action::Checkup { .. } => self.seen.checkup = Some(Verdict::Passed),
-                Action::Look(..) | Action::Tend(..) => {
+                Action::Do(_) | Action::MeetFollowers => {
                     unreachable!("there are no consumers without a cluster")
                 }
                 Action::Stop(stop) => return Ok(stop),

@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::clock::Time;
 use crate::error::{Cause, Result};
+use crate::store::Edit;
 use crate::x509::{self, Key, KeyShape, KeyType};
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +62,7 @@ impl KeyPool {
         Ok(generated.map_err(KeyError::NotGenerated)?)
     }
 
-    /// For a dry run, in which all leaves of one shape can share a key.
+    /// For a dry run, in which all keys of one shape can be the same.
     pub(super) fn stand_in(&self, shape: KeyShape) -> Result<Rc<Key>> {
         if let Some(key) = self.stand_ins.borrow().get(&shape) {
             return Ok(key.clone());
@@ -69,4 +71,12 @@ impl KeyPool {
         self.stand_ins.borrow_mut().insert(shape, key.clone());
         Ok(key)
     }
+}
+
+/// A value that is made only once its write is about to be sent, since its new keys are dear.
+pub(super) trait Deferred {
+    /// The new keys that `complete` takes, in that order.
+    fn key_shapes(&self) -> Vec<KeyShape>;
+
+    fn complete(&self, keys: Vec<Rc<Key>>, edit: &mut Edit, now: Time) -> Result<()>;
 }

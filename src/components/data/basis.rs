@@ -1,0 +1,132 @@
+//! All that the rules for values go by, besides the plan.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::notes::Writer;
+use crate::clock::Time;
+use crate::consumers::Layout;
+use crate::lifecycle::Options;
+use crate::material::Snapshot;
+use crate::objects::{Address, PodFacts};
+use crate::plan::{DataEntry, Input, Presence};
+use crate::values::{Inputs, Recipe, Standing, ValueError};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Basis<'a> {
+    pub(crate) writer: Writer,
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) running: &'a [Pod],
+    pub(crate) layout: &'a Layout,
+    pub(crate) requests: &'a Requests,
+    pub(crate) checks: &'a Checks,
+    /// A token that falls due during the run waits for the next, or a slow roll would never end.
+    pub(crate) started_at: Time,
+    pub(crate) now: Time,
+}
+
+impl Basis<'_> {
+    /// None if it is yet to be made.
+    pub(super) fn stored(&self, input: &Input) -> Option<&[u8]> {
+        let (record, key) = (self.snapshot.record(&input.object), &input.reference.key);
+        let raw = record
+            .and_then(|record| record.data.get(key))
+            .map(Vec::as_slice);
+        match input.presence {
+            Presence::Required => record?.get(key),
+            Presence::MayBeEmpty => raw,
+            Presence::MayBeAbsent => Some(raw.unwrap_or_default()),
+        }
+    }
+
+    /// A running pod that can't have started without this key, which is absent now.
+    pub(super) fn reader_of(&self, object: &Address, key: &str, has_notes: bool) -> Option<&Pod> {
+        let record = self.snapshot.record(object);
+        // A key that is there and empty may be a chart's placeholder.
+        let lacks_key = record.is_none_or(|record| !record.data.contains_key(key));
+        let is_older_than_object = |pod: &Pod| match record {
+            None => true,
+            Some(record) => {
+                !has_notes
+                    && pod
+                        .started_at()
+                        .zip(record.created_at)
+                        .is_some_and(|(start, creation)| start < creation)
+            }
+        };
+        self.running.iter().find(|pod| {
+            lacks_key && self.layout.is_key_required_by(pod, object, key)
+                || is_older_than_object(pod) && self.layout.required_by(pod).contains(object)
+        })
+    }
+}
+
+/// The keys that `rotate --key` names, with what each held at the start. Whoever replaces that has met the request.
+#[derive(Clone, Default)]
+pub(crate) struct Requests(BTreeMap<(Address, String), Option<Vec<u8>>>);
+
+impl Requests {
+    pub(crate) fn new(options: &Options, snapshot: &Snapshot) -> Self {
+        let held =
+            |(object, key): &(Address, String)| snapshot.bytes(object, key).map(<[u8]>::to_vec);
+        Self(
+            options
+                .keys
+                .iter()
+                .map(|key| (key.clone(), held(key)))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn names(&self, object: &Address) -> bool {
+        self.0.keys().any(|(other, _)| other == object)
+    }
+
+    pub(crate) fn stands(&self, object: &Address, key: &str, snapshot: &Snapshot) -> bool {
+        let held = self.0.get(&(object.clone(), key.to_owned()));
+        held.is_some_and(|held| held.as_deref() == snapshot.bytes(object, key))
+    }
+}
+
+/// What has been verified in this run. A hash or a store takes a tenth of a second, and the planner is asked often.
+#[derive(Clone, Default)]
+pub(crate) struct Checks(Rc<RefCell<BTreeMap<(Address, String), Check>>>);
+
+struct Check {
+    stored: Vec<u8>,
+    inputs: Inputs,
+    standing: Standing,
+}
+
+impl Checks {
+    pub(super) fn of(
+        &self,
+        object: &Address,
+        entry: &DataEntry,
+        stored: &[u8],
+        inputs: &Inputs,
+        now: Time,
+    ) -> Result<Standing, ValueError> {
+        if !matches!(entry.recipe, Recipe::Bcrypt(_) | Recipe::Store(_)) {
+            return entry.recipe.check(stored, inputs, now);
+        }
+        let name = (object.clone(), entry.key.clone());
+        if let Some(known) = self.0.borrow().get(&name)
+            && known.stored == stored
+            && known.inputs == *inputs
+        {
+            return Ok(known.standing);
+        }
+        let standing = entry.recipe.check(stored, inputs, now)?;
+        let check = Check {
+            stored: stored.to_vec(),
+            inputs: inputs.clone(),
+            standing,
+        };
+        self.0.borrow_mut().insert(name, check);
+        Ok(standing)
+    }
+}

@@ -1,0 +1,89 @@
+//! What an object records about its `data` keys: their names, and never a value or a digest of one.
+//!
+//! This is a stored format: fields may be added, with defaults, and never changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::material::owner::VALUES;
+use crate::material::{MaterialError, Snapshot};
+use crate::objects::Address;
+use crate::plan::DataSpec;
+use crate::store::Edit;
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    /// The keys that can't be made again, each with the generation that it has met.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) generated: BTreeMap<String, u64>,
+    /// The keys that follow their inputs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) derived: BTreeSet<String>,
+    /// Random, and drawn anew when a value that a pod may have read changes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) revisions: BTreeMap<Writer, String>,
+}
+
+/// One of each may share a Secret, and each restarts its own consumers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Writer {
+    Pki,
+    Secrets,
+}
+
+impl Notes {
+    pub(crate) fn load(object: &Address, snapshot: &Snapshot) -> Result<Self, MaterialError> {
+        let text = snapshot
+            .record(object)
+            .and_then(|record| record.annotation(VALUES));
+        serde_json::from_str(text.unwrap_or("{}"))
+            .map_err(|_| MaterialError::DamagedNotes(object.clone()))
+    }
+
+    pub(crate) fn revision(
+        object: &Address,
+        writer: Writer,
+        snapshot: &Snapshot,
+    ) -> Option<String> {
+        Self::load(object, snapshot).ok()?.revisions.remove(&writer)
+    }
+
+    /// Forgets the entries, and gives the keys that are ours to remove: not what was never adopted, or what others put in a placeholder.
+    pub(crate) fn release(
+        spec: &DataSpec,
+        snapshot: &Snapshot,
+        edit: &mut Edit,
+    ) -> Result<Vec<String>, MaterialError> {
+        let (mut notes, mut keys) = (Self::load(&spec.object, snapshot)?, Vec::new());
+        for entry in &spec.entries {
+            let is_noted =
+                notes.generated.contains_key(&entry.key) || notes.derived.contains(&entry.key);
+            if is_noted
+                || entry.recipe.is_placeholder()
+                    && snapshot.bytes(&spec.object, &entry.key).is_none()
+            {
+                keys.extend(entry.keys().cloned());
+            }
+            notes.forget(&entry.key);
+        }
+        notes.store(edit);
+        Ok(keys)
+    }
+
+    pub(super) fn forget(&mut self, key: &str) {
+        self.generated.remove(key);
+        self.derived.remove(key);
+    }
+
+    pub(crate) fn store(&self, edit: &mut Edit) {
+        let text = if *self == Self::default() {
+            None
+        } else {
+            Some(serde_json::json!(self).to_string())
+        };
+        edit.annotations.insert(VALUES.to_owned(), text);
+    }
+}

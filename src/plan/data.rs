@@ -1,0 +1,234 @@
+//! Checking a `data` map: its keys, what they read, and the order in which they can be made.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::claims::Content as Claim;
+use super::data_spec::{DataEntry, DataSpec, Presence};
+use super::field::{At, Checked, TextOr};
+use super::format;
+use super::generators::{self, Setting};
+use super::pki_spec::LeafSpec;
+use super::readable::{Content, Writer};
+use super::scope::Scope;
+use crate::objects::kind::SECRET;
+use crate::objects::{Address, names};
+use crate::values::{MAX_VALUE_BYTES, Recipe, Reference};
+
+/// Their names must fit into an annotation.
+const MAX_KEYS: usize = 500;
+
+/// Where a `data` map stands.
+pub(super) struct Place<'a> {
+    pub(super) object: &'a Address,
+    pub(super) writer: Writer<'a>,
+    pub(super) cluster_domain: &'a str,
+    /// One, or with `perMember` one for each pod.
+    pub(super) leaves: &'a [LeafSpec],
+    pub(super) bundle_key: Option<&'a str>,
+}
+
+/// Adds the `data` field below `at` to the component's.
+pub(super) fn check(
+    data: &format::Data,
+    place: &Place<'_>,
+    at: &At,
+    scope: &mut Scope<'_>,
+    all: &mut Vec<DataSpec>,
+) -> Checked<()> {
+    let (mut entries, at) = (Vec::new(), at.field("data"));
+    for (key, value) in data.iter().flatten() {
+        let at = at.field(key);
+        for entry in check_one(key, value, place, &at, scope)? {
+            for key in entry.keys() {
+                scope
+                    .claims
+                    .claim(place.object, key, &Claim::Exclusive, &at)?;
+            }
+            entries.push((at.clone(), entry));
+        }
+        if entries.len() > MAX_KEYS {
+            return Err(at.problem(format!(
+                "is past the limit of {MAX_KEYS} keys in one `data`"
+            )));
+        }
+    }
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let entries = connect(in_order(entries)?, place, scope)?;
+    match all.iter_mut().find(|other| other.object == *place.object) {
+        Some(earlier) => earlier.entries.extend(entries),
+        None => all.push(DataSpec {
+            object: place.object.clone(),
+            entries,
+        }),
+    }
+    Ok(())
+}
+
+/// With `perMember`, what holds the certificate is made for each pod.
+fn check_one(
+    key: &str,
+    value: &TextOr<format::Generator>,
+    place: &Place<'_>,
+    at: &At,
+    scope: &Scope<'_>,
+) -> Checked<Vec<DataEntry>> {
+    let setting = Setting {
+        object: place.object,
+        cluster_domain: place.cluster_domain,
+        leaf: place.leaves.first(),
+        bundle_key: place.bundle_key,
+    };
+    let entry = |key: &str, recipe: Recipe| -> Checked<DataEntry> {
+        Ok(DataEntry {
+            key: at.check(names::data_key(key))?,
+            recipe,
+            generation: 0,
+            previous: None,
+            inputs: Vec::new(),
+        })
+    };
+    let text = match value {
+        TextOr::Text(text) => text,
+        TextOr::TypedAt(location) => scope
+            .source
+            .scalar_at(*location)
+            .ok_or_else(|| at.problem("must be in quotes"))?,
+        TextOr::Section(generator) => {
+            let holds_leaf = generator.key_store.0.is_some() || generator.kubeconfig.0.is_some();
+            let mut entries = Vec::new();
+            for leaf in place.leaves.iter().filter(|_| holds_leaf) {
+                if let Some(pod) = &leaf.member {
+                    let setting = Setting {
+                        leaf: Some(leaf),
+                        ..setting
+                    };
+                    entries.push(entry(
+                        &format!("{pod}.{key}"),
+                        generators::check(generator, &setting, at)?,
+                    )?);
+                }
+            }
+            if entries.is_empty() {
+                entries.push(DataEntry {
+                    generation: generator.generation.unwrap_or(0),
+                    previous: at
+                        .field("previous")
+                        .optional(&generator.previous, names::data_key)?,
+                    ..entry(key, generators::check(generator, &setting, at)?)?
+                });
+            }
+            return Ok(entries);
+        }
+    };
+    Ok(vec![entry(
+        key,
+        Recipe::Text(at.check(setting.parse(text))?),
+    )?])
+}
+
+/// Each after those that it reads.
+fn in_order(entries: Vec<(At, DataEntry)>) -> Checked<Vec<(At, DataEntry)>> {
+    let mut unmade: BTreeSet<String> = entries
+        .iter()
+        .flat_map(|(_, entry)| entry.keys())
+        .cloned()
+        .collect();
+    let with_needs = |(at, entry): (At, DataEntry)| {
+        let own = entry
+            .recipe
+            .references()
+            .into_iter()
+            .filter(|read| read.secret.is_none());
+        let needs: Vec<String> = own.map(|read| read.key.clone()).collect();
+        (needs, at, entry)
+    };
+    let mut waiting: Vec<(Vec<String>, At, DataEntry)> =
+        entries.into_iter().map(with_needs).collect();
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let is_ready = |(needs, ..): &mut (Vec<String>, At, DataEntry)| {
+            !needs.iter().any(|key| unmade.contains(key))
+        };
+        let ready: Vec<(Vec<String>, At, DataEntry)> = waiting.extract_if(.., is_ready).collect();
+        if ready.is_empty() {
+            let keys: Vec<&str> = waiting
+                .iter()
+                .map(|(.., entry)| entry.key.as_str())
+                .take(10)
+                .collect();
+            return Err(waiting[0].1.problem(format!(
+                "can't be made, as references go in a circle among: {}",
+                keys.join(", ")
+            )));
+        }
+        for (_, at, entry) in ready {
+            unmade.retain(|key| entry.keys().all(|own| own != key));
+            ordered.push((at, entry));
+        }
+    }
+    Ok(ordered)
+}
+
+/// Finds what each entry reads, and makes the entry readable in turn.
+fn connect(
+    entries: Vec<(At, DataEntry)>,
+    place: &Place<'_>,
+    scope: &mut Scope<'_>,
+) -> Checked<Vec<DataEntry>> {
+    let (mut connected, mut total) = (Vec::new(), 0_usize);
+    let keys: Vec<String> = entries.iter().map(|(_, entry)| entry.key.clone()).collect();
+    for (at, mut entry) in entries {
+        if !place.object.kind.is(SECRET) && !entry.recipe.key_shapes().is_empty() {
+            return Err(at.problem("a ConfigMap may not get a private key"));
+        }
+        let mut lengths: BTreeMap<&Reference, usize> = BTreeMap::new();
+        for reference in entry.recipe.references() {
+            let (input, length) = at.check(scope.readable.resolve(
+                reference,
+                place.object,
+                &keys,
+                place.writer,
+            ))?;
+            entry.inputs.push(input);
+            lengths.insert(reference, length);
+        }
+        let length_of = |reference: &Reference| lengths.get(reference).copied().unwrap_or(0);
+        let (length, work) = entry.recipe.size(&length_of);
+        total = total.saturating_add(length);
+        if total > MAX_VALUE_BYTES {
+            return Err(at.problem(format!(
+                "would take {} past the limit of 1 MiB",
+                place.object
+            )));
+        }
+        at.check(scope.readable.spend(work))?;
+        at.check(
+            entry
+                .recipe
+                .check_lengths(&length_of)
+                .map_err(|error| error.to_string()),
+        )?;
+
+        let presence = if matches!(entry.recipe, Recipe::Text(_)) {
+            Presence::MayBeEmpty
+        } else {
+            Presence::Required
+        };
+        let mut add = |key: &str, presence: Presence| {
+            scope.readable.add(
+                place.object,
+                key,
+                Content::Value { length, presence },
+                place.writer,
+            );
+        };
+        add(&entry.key, presence);
+        if let Some(previous) = &entry.previous {
+            add(previous, Presence::MayBeAbsent);
+        }
+        connected.push(entry);
+    }
+    Ok(connected)
+}

@@ -1,0 +1,52 @@
+//! A `data` map, as checked.
+
+use crate::objects::Address;
+use crate::values::{Recipe, Reference};
+
+/// All that one component's `data` maps put into one object.
+pub(crate) struct DataSpec {
+    pub(crate) object: Address,
+    /// Each stands after those that it reads.
+    pub(crate) entries: Vec<DataEntry>,
+}
+
+pub(crate) struct DataEntry {
+    pub(crate) key: String,
+    pub(crate) recipe: Recipe,
+    pub(crate) generation: u64,
+    /// The key under which a replaced value is kept.
+    pub(crate) previous: Option<String>,
+    pub(crate) inputs: Vec<Input>,
+}
+
+/// A key that a recipe reads.
+pub(crate) struct Input {
+    pub(crate) reference: Reference,
+    pub(crate) object: Address,
+    pub(crate) presence: Presence,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Required,
+    /// It is text.
+    MayBeEmpty,
+    /// It is a `previous` key.
+    MayBeAbsent,
+}
+
+impl DataSpec {
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.entries.iter().flat_map(|entry| &entry.inputs)
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.entries.iter().flat_map(DataEntry::keys)
+    }
+}
+
+impl DataEntry {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.key).chain(&self.previous)
+    }
+}

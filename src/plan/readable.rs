@@ -1,0 +1,155 @@
+//! The keys that the plan has made so far, and who may read them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::data_spec::{Input, Presence};
+use crate::objects::Address;
+use crate::objects::kind::SECRET;
+use crate::prose::suggestion;
+use crate::values::Reference;
+
+/// Bounds the time that filling in all references takes.
+const MAX_WORK_BYTES: usize = 64 << 20;
+/// About a certificate or a key.
+pub(super) const PEM_BYTES: usize = 700;
+
+/// A component, by its place in the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Writer<'a> {
+    Pki(&'a str),
+    Secrets(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    CaKey,
+    Value { length: usize, presence: Presence },
+}
+
+struct Known {
+    /// The `pki` component that writes it.
+    pki: Option<String>,
+    content: Content,
+}
+
+#[derive(Default)]
+pub(super) struct Readable {
+    keys: BTreeMap<Address, BTreeMap<String, Known>>,
+    /// The order in which each component first names its objects.
+    ranks: BTreeMap<(String, Address), usize>,
+    work: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn path(self) -> &'a str {
+        let (Self::Pki(path) | Self::Secrets(path)) = self;
+        path
+    }
+}
+
+impl Content {
+    pub(super) const PEM: Self = Self::Value {
+        length: PEM_BYTES,
+        presence: Presence::Required,
+    };
+}
+
+impl Readable {
+    pub(super) fn add(
+        &mut self,
+        object: &Address,
+        key: &str,
+        content: Content,
+        writer: Writer<'_>,
+    ) {
+        let pki = match writer {
+            Writer::Pki(path) => Some(path.to_owned()),
+            Writer::Secrets(_) => None,
+        };
+        let keys = self.keys.entry(object.clone()).or_default();
+        keys.insert(key.to_owned(), Known { pki, content });
+        let next = self.ranks.len();
+        self.ranks
+            .entry((writer.path().to_owned(), object.clone()))
+            .or_insert(next);
+    }
+
+    pub(super) fn rank(&self, object: &Address, writer: Writer<'_>) -> usize {
+        let rank = self.ranks.get(&(writer.path().to_owned(), object.clone()));
+        rank.copied().unwrap_or(usize::MAX)
+    }
+
+    /// What a reference in `home` stands for, and about how long that is. `siblings` are the keys beside it.
+    pub(super) fn resolve(
+        &self,
+        reference: &Reference,
+        home: &Address,
+        siblings: &[String],
+        reader: Writer<'_>,
+    ) -> Result<(Input, usize), String> {
+        let object = match &reference.secret {
+            None => home.clone(),
+            Some(name) if home.kind.is(SECRET) => Address::new(SECRET, &home.namespace, name),
+            Some(_) => {
+                return Err(format!(
+                    "reads `{reference}`, and a ConfigMap may not get a Secret's value"
+                ));
+            }
+        };
+        let keys = self.keys.get(&object);
+        let Some(known) = keys.and_then(|keys| keys.get(&reference.key)) else {
+            let mut names: BTreeSet<&str> = keys
+                .into_iter()
+                .flatten()
+                .map(|(key, _)| key.as_str())
+                .collect();
+            if reference.secret.is_none() {
+                names.extend(siblings.iter().map(String::as_str));
+            } else if names.is_empty() {
+                return Err(format!(
+                    "reads `{reference}`, and nothing before it in the plan makes {}",
+                    object.located()
+                ));
+            }
+            let hint = suggestion(&reference.key, &Vec::from_iter(names));
+            return Err(format!(
+                "reads the unknown key `{reference}` (write a plain `$(` as `$$(`); {hint}"
+            ));
+        };
+        let Content::Value { length, presence } = known.content else {
+            return Err(format!("reads `{reference}`, and a CA's key can't be read"));
+        };
+        if let Some(writer) = &known.pki {
+            if reader != Writer::Pki(writer) {
+                return Err(format!(
+                    "reads `{reference}`, which {writer} writes, and would lag in a CA rotation; put it under `data` of a certificate or trust target there"
+                ));
+            }
+            if self.rank(&object, reader) > self.rank(home, reader) {
+                return Err(format!(
+                    "reads `{reference}`, and {object} comes after {home} in the plan"
+                ));
+            }
+        }
+        let reference = reference.clone();
+        Ok((
+            Input {
+                reference,
+                object,
+                presence,
+            },
+            length,
+        ))
+    }
+
+    pub(super) fn spend(&mut self, work: usize) -> Result<(), String> {
+        self.work = self.work.saturating_add(work);
+        if self.work > MAX_WORK_BYTES {
+            return Err(format!(
+                "takes the plan's values past the limit of {} MiB in all",
+                MAX_WORK_BYTES >> 20
+            ));
+        }
+        Ok(())
+    }
+}

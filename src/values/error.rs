@@ -1,0 +1,33 @@
+//! Why a value can't be made.
+
+use crate::x509;
+
+/// No variant carries a value, or a part of one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ValueError {
+    #[error("it would be larger than the limit of 1 MiB")]
+    TooLarge,
+    #[error("the filter `{filter}` needs {needs}")]
+    WrongInput {
+        filter: &'static str,
+        needs: &'static str,
+    },
+    #[error("what it reads holds one of the characters that `without` rules out")]
+    HoldsSeparator,
+    #[error("what it reads is no usable key or certificate: {0}")]
+    Material(#[from] x509::Error),
+    #[error("its `{field}` is empty, or is not UTF-8 text")]
+    Blank { field: &'static str },
+    #[error("bcrypt takes at most 72 bytes and no zero byte, and would ignore the rest")]
+    PasswordTooLong,
+    #[error("its `user` holds a colon or a line break")]
+    WrongUser,
+    #[error("the stored hash has the cost {0}, which would take too long to verify")]
+    CostTooHigh(u32),
+    #[error("what was made does not read back")]
+    Unverifiable,
+    #[error("signing failed")]
+    NotSigned,
+    #[error("PKCS#12 can't hold it; see that `password` and `alias` are plain text")]
+    NotStored,
+}

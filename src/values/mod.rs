@@ -1,0 +1,25 @@
+//! The values of a `data` map: text with references, generators, and their formats. No I/O.
+
+mod error;
+mod filter;
+mod hash;
+mod jwk;
+mod jwt;
+mod kubeconfig;
+mod openssh;
+mod random;
+mod recipe;
+mod stores;
+mod text;
+
+pub(crate) use error::ValueError;
+pub(crate) use hash::{Bcrypt, COSTS};
+pub(crate) use jwt::{Claim, Jwt};
+pub(crate) use kubeconfig::Kubeconfig;
+pub(crate) use random::{ALNUM, CharacterClass, Random, RandomEncoding, RandomSource, SYMBOLS};
+pub(crate) use recipe::{Recipe, Standing};
+pub(crate) use stores::{Store, StoreContent};
+pub(crate) use text::{Inputs, MAX_VALUE_BYTES, Reference, Text};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,222 @@
+//! How one key of a `data` map is made, and whether a stored value still stands.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::error::ValueError;
+use super::hash::{Bcrypt, MAX_PASSWORD_BYTES};
+use super::jwt::Jwt;
+use super::kubeconfig::Kubeconfig;
+use super::openssh;
+use super::random::{self, Random};
+use super::stores::{Store, StoreContent};
+use super::text::{Inputs, Reference, Text};
+use crate::clock::Time;
+use crate::x509::{self, Key, KeyShape};
+
+#[derive(Clone)]
+pub(crate) enum Recipe {
+    Text(Text),
+    Random(Random),
+    Uuid,
+    PrivateKey {
+        shape: KeyShape,
+        is_openssh: bool,
+    },
+    /// Its parts read only keys, never each other.
+    Once {
+        text: Text,
+        parts: Vec<(String, Recipe)>,
+    },
+    Bcrypt(Bcrypt),
+    Jwt(Jwt),
+    Store(Store),
+    Kubeconfig(Kubeconfig),
+}
+
+/// What a stored value is worth, by today's inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    pub(crate) agrees: bool,
+    pub(crate) expires_at: Option<Time>,
+    pub(crate) renew_at: Option<Time>,
+}
+
+impl Recipe {
+    /// As the plan calls it.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Text(_) => "text",
+            Self::Random(_) => "random",
+            Self::Uuid => "uuid",
+            Self::PrivateKey { .. } => "privateKey",
+            Self::Once { .. } => "once",
+            Self::Bcrypt(_) => "bcrypt",
+            Self::Jwt(_) => "jwt",
+            Self::Store(store) => match store.content {
+                StoreContent::Key { .. } => "keyStore",
+                StoreContent::Trust { .. } => "trustStore",
+            },
+            Self::Kubeconfig(_) => "kubeconfig",
+        }
+    }
+
+    /// Whether it can't be made again from its inputs, and so is replaced only on request.
+    pub(crate) fn is_original(&self) -> bool {
+        matches!(
+            self,
+            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. }
+        )
+    }
+
+    /// Empty text only makes room for someone else's value.
+    pub(crate) fn is_placeholder(&self) -> bool {
+        matches!(self, Self::Text(text) if text.is_empty())
+    }
+
+    fn texts(&self) -> Vec<&Text> {
+        match self {
+            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } => Vec::new(),
+            Self::Text(text) | Self::Once { text, .. } => vec![text],
+            Self::Bcrypt(hash) => hash.user.iter().chain([&hash.of]).collect(),
+            Self::Jwt(token) => token.texts().collect(),
+            Self::Store(store) => store.texts(),
+            Self::Kubeconfig(file) => vec![&file.server, &file.bundle, &file.chain, &file.key],
+        }
+    }
+
+    fn parts(&self) -> &[(String, Recipe)] {
+        match self {
+            Self::Once { parts, .. } => parts,
+            _ => &[],
+        }
+    }
+
+    fn part(&self, reference: &Reference) -> Option<&Recipe> {
+        let is_meant = |name: &String| reference.secret.is_none() && reference.key == *name;
+        let (_, part) = self.parts().iter().find(|(name, _)| is_meant(name))?;
+        Some(part)
+    }
+
+    /// The keys that it reads.
+    pub(crate) fn references(&self) -> BTreeSet<&Reference> {
+        let own = self.texts().into_iter().flat_map(Text::references);
+        own.filter(|reference| self.part(reference).is_none())
+            .chain(self.parts().iter().flat_map(|(_, part)| part.references()))
+            .collect()
+    }
+
+    /// About how long it comes out, and how many bytes are handled on the way.
+    pub(crate) fn size(&self, length_of: &dyn Fn(&Reference) -> usize) -> (usize, usize) {
+        let with_parts = |reference: &Reference| match self.part(reference) {
+            Some(part) => part.size(length_of).0,
+            None => length_of(reference),
+        };
+        let (mut read, mut work) = (0_usize, 0_usize);
+        for text in self.texts() {
+            let (length, own_work) = text.size(&with_parts);
+            (read, work) = (read.saturating_add(length), work.saturating_add(own_work));
+        }
+        for (_, part) in self.parts() {
+            work = work.saturating_add(part.size(length_of).1);
+        }
+        let length = match self {
+            Self::Random(random) => random.length(),
+            Self::Uuid => 36,
+            Self::PrivateKey { .. } => 1700,
+            Self::Bcrypt(_) => 60,
+            _ => read,
+        };
+        (length, work.saturating_add(length))
+    }
+
+    /// Tells, before any password is generated, that it would be too long to hash.
+    pub(crate) fn check_lengths(
+        &self,
+        length_of: &dyn Fn(&Reference) -> usize,
+    ) -> Result<(), ValueError> {
+        match self {
+            Self::Bcrypt(hash) if hash.of.size(length_of).0 > MAX_PASSWORD_BYTES => {
+                Err(ValueError::PasswordTooLong)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The new keys that `make` takes, in that order.
+    pub(crate) fn key_shapes(&self) -> Vec<KeyShape> {
+        match self {
+            Self::PrivateKey { shape, .. } => vec![*shape],
+            _ => self
+                .parts()
+                .iter()
+                .flat_map(|(_, part)| part.key_shapes())
+                .collect(),
+        }
+    }
+
+    pub(crate) fn make(
+        &self,
+        stored: Option<&[u8]>,
+        inputs: &Inputs,
+        keys: &mut dyn Iterator<Item = Rc<Key>>,
+        now: Time,
+    ) -> Result<Vec<u8>, ValueError> {
+        match self {
+            Self::Text(text) => text.fill(inputs),
+            Self::Random(random) => Ok(random.make()),
+            Self::Uuid => Ok(random::uuid()),
+            Self::PrivateKey { is_openssh, .. } => {
+                let key = keys.next().ok_or(x509::Error::NoKey)?;
+                if *is_openssh {
+                    return Ok(openssh::private_pem(&key)?);
+                }
+                Ok(key.pem().to_vec())
+            }
+            Self::Once { text, parts } => {
+                let mut with_parts = inputs.clone();
+                for (name, part) in parts {
+                    with_parts.insert(Reference::own(name), part.make(None, inputs, keys, now)?);
+                }
+                let value = text.fill(&with_parts)?;
+                if value.trim_ascii().is_empty() {
+                    return Err(ValueError::Blank { field: "text" });
+                }
+                Ok(value)
+            }
+            Self::Bcrypt(hash) => hash.make(stored, inputs),
+            Self::Jwt(token) => token.make(inputs, now),
+            Self::Store(store) => store.make(inputs),
+            Self::Kubeconfig(file) => file.make(inputs),
+        }
+    }
+
+    /// What is salted or signed is verified, since making it again would give other bytes.
+    pub(crate) fn check(
+        &self,
+        stored: &[u8],
+        inputs: &Inputs,
+        now: Time,
+    ) -> Result<Standing, ValueError> {
+        let agrees = match self {
+            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. } => true,
+            Self::Text(text) => text.is_met_by(stored, inputs)?,
+            Self::Bcrypt(hash) => hash.verifies(stored, inputs)?,
+            Self::Store(store) => store.is_met_by(stored, inputs)?,
+            Self::Kubeconfig(file) => file.make(inputs)? == stored,
+            Self::Jwt(token) => {
+                let validity = token.check(stored, inputs, now)?;
+                let times = validity.unwrap_or_default();
+                return Ok(Standing {
+                    agrees: validity.is_some(),
+                    expires_at: times.expires_at,
+                    renew_at: times.renew_at,
+                });
+            }
+        };
+        Ok(Standing {
+            agrees,
+            ..Standing::default()
+        })
+    }
+}

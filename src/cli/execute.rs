@@ -142,6 +142,7 @@ fn intent(cli: &Cli) -> (Verb, Options) {
             Options {
                 no_wait: deploy.no_wait,
                 hook: deploy.hook,
+                with_dependents: true,
                 ..options
             },
         ),

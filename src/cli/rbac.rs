@@ -35,7 +35,11 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
         },
         Permissions::default(),
     );
-    let (entries, gates) = assemble::entries(plan, shared, &Options::default())?;
+    let options = Options {
+        with_dependents: true,
+        ..Options::default()
+    };
+    let (entries, gates) = assemble::entries(plan, shared, &options)?;
     entries
         .iter()
         .map(|entry| &entry.component)

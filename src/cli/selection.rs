@@ -30,6 +30,7 @@ pub(super) fn components(
     }
     specs.retain(|spec| only.is_empty() || only.contains(&spec.name));
     let asked = match options.rotate.map(|rotate| rotate.what) {
+        None if options.with_dependents => specs,
         None => return Ok(names(&specs)),
         Some(Rotation::Keys) => owners(plan, &specs, &options.keys)?,
         Some(Rotation::Leaves) => issuing_certificates(specs)?,
@@ -39,8 +40,10 @@ pub(super) fn components(
     };
     let mut selected: Vec<&ComponentSpec> = Vec::new();
     for spec in &plan.components {
-        let follows =
-            |other: &&ComponentSpec| other.name == spec.name || root_of(spec) == Some(&other.name);
+        let follows = |other: &&ComponentSpec| {
+            let can_change_its_ca = options.rotate.is_some() || issues_intermediates(other);
+            other.name == spec.name || root_of(spec) == Some(&other.name) && can_change_its_ca
+        };
         let is_beside = |other: &&ComponentSpec| {
             root_of(spec).is_some() && root_of(spec) == root_of(other) && depth(spec) > depth(other)
         };
@@ -68,6 +71,10 @@ pub(super) fn depth(spec: &ComponentSpec) -> Option<usize> {
         Body::Pki(pki) => pki.lineage.as_ref().map(|lineage| lineage.depth),
         _ => None,
     }
+}
+
+fn issues_intermediates(spec: &ComponentSpec) -> bool {
+    matches!(&spec.body, Body::Pki(pki) if pki.leaves.iter().any(|leaf| leaf.is_ca()))
 }
 
 fn names(specs: &[&ComponentSpec]) -> Vec<String> {

@@ -146,6 +146,7 @@ async fn store<'a>(
 ) -> Result<Outcome> {
     let values = batch.writes.values().flat_map(|write| &write.generate);
     keys.order(values.flat_map(|value| value.key_shapes()));
+    #[expect(clippy::borrowed_box, reason = "the batch lends what it holds")]
     let complete = async |value: &Box<dyn Deferred + 'a>, edit: &mut Edit| {
         let mut fresh = Vec::new();
         for shape in value.key_shapes() {

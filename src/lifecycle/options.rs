@@ -13,6 +13,8 @@ pub(crate) struct Options {
     pub(crate) strict: bool,
     pub(crate) hook: Option<Hook>,
     pub(crate) rotate: Option<Rotate>,
+    /// Whether `--only` brings along the components whose values follow from the named ones.
+    pub(crate) with_dependents: bool,
     /// What `rotate --key` names: objects, and a key of each.
     pub(crate) keys: Vec<(Address, String)>,
 }

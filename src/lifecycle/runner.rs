@@ -174,6 +174,8 @@ impl Runner {
                     first_failure.get_or_insert(error.with_class(Class::Failed));
                 }
                 Err(error) if error.is_confined() => {
+                    // Their pods would start with a new password, and a store that it doesn't open.
+                    yielded.clear();
                     first_failure.get_or_insert(error);
                 }
                 Err(error) => return Err(first_failure.unwrap_or(error)),

@@ -181,17 +181,12 @@ fn bcrypt(stated: &format::Bcrypt, setting: &Setting<'_>, at: &At) -> Checked<Re
 }
 
 fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
-    let (mut claims, claims_at) = (BTreeMap::new(), at.field("claims"));
-    if stated.claims.0.as_object().is_none() && !stated.claims.0.is_null() {
-        return Err(claims_at.problem("must be a map, as in {role: anon}"));
-    }
-    for (name, value) in stated.claims.0.as_object().into_iter().flatten() {
-        let claim = match value {
-            Value::String(text) => Claim::Text(claims_at.field(name).check(setting.parse(text))?),
-            other => Claim::Other(other.clone()),
-        };
-        claims.insert(name.clone(), claim);
-    }
+    let claims_at = at.field("claims");
+    let claims = match claim(&stated.claims.0, setting, &claims_at)? {
+        Claim::Map(claims) => claims,
+        Claim::Other(Value::Null) => BTreeMap::new(),
+        _ => return Err(claims_at.problem("must be a map, as in {role: anon}")),
+    };
     let duration: Option<Duration> =
         at.field("duration")
             .optional(&stated.duration, |text| match duration::parse(text)? {
@@ -206,6 +201,26 @@ fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> 
         claims,
         duration,
     }))
+}
+
+fn claim(stated: &Value, setting: &Setting<'_>, at: &At) -> Checked<Claim> {
+    Ok(match stated {
+        Value::String(text) => Claim::Text(at.check(setting.parse(text))?),
+        Value::Array(items) => Claim::List(
+            items
+                .iter()
+                .map(|item| claim(item, setting, at))
+                .collect::<Checked<_>>()?,
+        ),
+        Value::Object(fields) => {
+            let mut claims = BTreeMap::new();
+            for (name, value) in fields {
+                claims.insert(name.clone(), claim(value, setting, &at.field(name))?);
+            }
+            Claim::Map(claims)
+        }
+        other => Claim::Other(other.clone()),
+    })
 }
 
 fn store(

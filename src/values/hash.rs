@@ -37,8 +37,8 @@ impl Bcrypt {
         let mut lines: Vec<&str> = lines(stored.unwrap_or_default()).collect();
         match lines.iter().position(|line| line.starts_with(&start)) {
             Some(place) => lines[place] = &own,
-            // A lone line of another name is ours, from before `user` changed.
-            None if lines.len() <= 1 => lines = vec![&own],
+            // It is ours, from before `user` changed.
+            None if self.is_lone_line_of_password(&lines, inputs) => lines = vec![&own],
             None => lines.push(&own),
         }
         Ok(lines.join("\n").into())
@@ -46,9 +46,21 @@ impl Bcrypt {
 
     pub(super) fn verifies(&self, stored: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
         let start = self.line_start(inputs)?.unwrap_or_default();
-        let Some(hash) = lines(stored).find_map(|line| line.strip_prefix(&start)) else {
-            return Ok(false);
+        match lines(stored).find_map(|line| line.strip_prefix(&start)) {
+            Some(hash) => self.is_of_password(hash, inputs),
+            None => self.password(inputs).map(|_| false),
+        }
+    }
+
+    fn is_lone_line_of_password(&self, lines: &[&str], inputs: &Inputs) -> bool {
+        let [line] = lines else {
+            return false;
         };
+        let hash = line.split_once(':').map_or(*line, |(_, hash)| hash);
+        self.is_of_password(hash, inputs).unwrap_or(false)
+    }
+
+    fn is_of_password(&self, hash: &str, inputs: &Inputs) -> Result<bool, ValueError> {
         match hash.parse().map(|parts: HashParts| parts.get_cost()) {
             Ok(cost) if cost > *COSTS.end() => Err(ValueError::CostTooHigh(cost)),
             Ok(_) => Ok(bcrypt::verify(self.of.fill(inputs)?, hash).unwrap_or(false)),

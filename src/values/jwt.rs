@@ -29,7 +29,38 @@ pub(crate) struct Jwt {
 #[derive(Clone)]
 pub(crate) enum Claim {
     Text(Text),
+    List(Vec<Claim>),
+    Map(BTreeMap<String, Claim>),
     Other(Value),
+}
+
+impl Claim {
+    fn texts(&self) -> Vec<&Text> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::List(claims) => claims.iter().flat_map(Self::texts).collect(),
+            Self::Map(claims) => claims.values().flat_map(Self::texts).collect(),
+            Self::Other(_) => Vec::new(),
+        }
+    }
+
+    fn fill(&self, inputs: &Inputs) -> Result<Value, ValueError> {
+        match self {
+            Self::Text(text) => String::from_utf8(text.fill(inputs)?)
+                .map(Value::String)
+                .map_err(|_| ValueError::Blank { field: "claims" }),
+            Self::List(claims) => claims.iter().map(|claim| claim.fill(inputs)).collect(),
+            Self::Map(claims) => fill_all(claims, inputs).map(Value::Object),
+            Self::Other(value) => Ok(value.clone()),
+        }
+    }
+}
+
+fn fill_all(claims: &BTreeMap<String, Claim>, inputs: &Inputs) -> Result<Claims, ValueError> {
+    claims
+        .iter()
+        .map(|(name, claim)| Ok((name.clone(), claim.fill(inputs)?)))
+        .collect()
 }
 
 /// A token that verifies, and has the planned claims.
@@ -46,15 +77,14 @@ enum Signer {
 
 impl Jwt {
     pub(super) fn texts(&self) -> impl Iterator<Item = &Text> {
-        let claims = self.claims.values().filter_map(|claim| match claim {
-            Claim::Text(text) => Some(text),
-            Claim::Other(_) => None,
-        });
-        claims.chain([&self.key])
+        self.claims
+            .values()
+            .flat_map(Claim::texts)
+            .chain([&self.key])
     }
 
     pub(super) fn make(&self, inputs: &Inputs, now: Time) -> Result<Vec<u8>, ValueError> {
-        let (signer, mut claims) = (self.signer(inputs)?, self.stated_claims(inputs)?);
+        let (signer, mut claims) = (self.signer(inputs)?, fill_all(&self.claims, inputs)?);
         claims.entry("iat").or_insert(now.0.into());
         if let Some(duration) = self.duration {
             claims.insert("exp".to_owned(), (now + duration).0.into());
@@ -77,7 +107,7 @@ impl Jwt {
         inputs: &Inputs,
         now: Time,
     ) -> Result<Option<Validity>, ValueError> {
-        let (signer, stated) = (self.signer(inputs)?, self.stated_claims(inputs)?);
+        let (signer, stated) = (self.signer(inputs)?, fill_all(&self.claims, inputs)?);
         let Some(mut claims) = verified_claims(stored, &signer) else {
             return Ok(None);
         };
@@ -103,20 +133,6 @@ impl Jwt {
             validity.renew_at = Some(end - lifetime.unwrap_or_default() / 3);
         }
         Ok(Some(validity))
-    }
-
-    fn stated_claims(&self, inputs: &Inputs) -> Result<Claims, ValueError> {
-        let mut claims = Claims::new();
-        for (name, claim) in &self.claims {
-            let value = match claim {
-                Claim::Text(text) => String::from_utf8(text.fill(inputs)?)
-                    .map_err(|_| ValueError::Blank { field: "claims" })?
-                    .into(),
-                Claim::Other(value) => value.clone(),
-            };
-            claims.insert(name.clone(), value);
-        }
-        Ok(claims)
     }
 
     fn signer(&self, inputs: &Inputs) -> Result<Signer, ValueError> {

@@ -161,4 +161,10 @@ fn a_new_hash_keeps_other_users_and_refuses_what_bcrypt_would_cut() {
     assert!(hash.check(&file, &inputs(&[b'a'; 72]), NOW).unwrap().agrees);
     assert!(!hash.check(&file, &inputs(&[b'a'; 71]), NOW).unwrap().agrees);
     assert_eq!(make(&[b'a'; 73]), Err(ValueError::PasswordTooLong));
+
+    let renamed = [b"old".as_slice(), file.strip_prefix(b"ann:x\napp").unwrap()].concat();
+    for (password, start) in [([b'a'; 72], b"app:"), ([b'b'; 72], b"old:")] {
+        let file = hash.make(Some(&renamed), &inputs(&password), &mut [].into_iter(), NOW);
+        assert!(file.unwrap().starts_with(start));
+    }
 }

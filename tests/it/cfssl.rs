@@ -116,14 +116,14 @@ fn a_field_that_cannot_be_honoured_is_named() {
     let namespace = Namespace::create();
     namespace.write(
         "ca.json",
-        "{\n  \"CN\": \"ca\",\n  \"ca\": {\"pathlen\": 1}\n}",
+        "{\n  \"CN\": \"ca\",\n  \"ca\": {\"backdate\": \"1h\"}\n}",
     );
     namespace.plan("- {name: c, pki: {authority: {secretName: ca, cfssl: {csr: ca.json}}}}");
     namespace
         .keystrap("deploy")
         .run()
         .exits(2)
-        .says("ca.json:3:10: ca.pathlen");
+        .says("ca.json:3:10: ca.backdate");
     namespace.write(
         "ca.json",
         r#"{"CN": "ca", "key": {"algo": "ecdsa", "size": 256.5}}"#,

@@ -181,6 +181,15 @@ fn a_literal_subject_is_issued_exactly_and_a_kept_key_stays() {
         ["updated secret/client Requested"]
     );
     assert!(x509(&namespace.secret("client")["tls.crt"], "-text").contains("ED25519"));
+
+    namespace.put_secret("client", &[("tls.key", "")]);
+    let refusal = namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("is to be kept");
+    assert_eq!(refusal.changes(), NONE);
+    follow_advice(&namespace, &refusal);
     assert_one_ca(&namespace);
 }
 

@@ -461,3 +461,91 @@ fn a_write_that_an_admission_policy_undoes_ends_the_run() {
         .exits(1)
         .says("admission policy");
 }
+
+#[test]
+fn a_copy_in_another_secret_shows_that_a_password_was_there() {
+    let namespace = deployed(&passwords(""));
+    let login = namespace.secret("app");
+    namespace.delete("secrets/db");
+    let refusal = namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("a value in secret/app was made from it");
+    assert_eq!(namespace.secret("app"), login);
+    follow_advice(&namespace, &refusal);
+    agreed_password(&namespace);
+}
+
+#[test]
+fn no_password_is_made_or_replaced_that_its_copies_could_not_follow() {
+    let namespace =
+        with_plan(&passwords("").replace("app=$(db/password)", "$(db/username)=$(db/password)"));
+    namespace.put_secret("app", &[("login", "app=sesame")]);
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("only copy");
+    assert_eq!(namespace.names("secrets"), ["app"]);
+
+    namespace.put_secret("db", &[("password", "sesame")]);
+    namespace.keystrap("deploy").ok();
+    namespace.patch("secrets/app", json!({"immutable": true}));
+    namespace
+        .keystrap("rotate --key db/password")
+        .run()
+        .says("immutable");
+    assert_eq!(agreed_password(&namespace), "sesame");
+    namespace
+        .keystrap("rotate --key db/uri")
+        .ok()
+        .says("follows from db/");
+}
+
+#[test]
+fn only_brings_along_what_follows_from_a_component() {
+    let namespace = deployed(&(passwords("") + &with_key_store("")));
+    edit(
+        &namespace,
+        "plan.yaml",
+        "{random: {}}",
+        "{random: {}, generation: 1}",
+    );
+    let account = namespace.least_account("job", "--only passwords");
+    let changes = account.keystrap("deploy --only passwords").ok().changes();
+    assert!(changes.contains(&"updated secret/client InputChanged".to_owned()));
+    namespace.keystrap("status").ok();
+}
+
+#[test]
+fn a_value_that_cannot_be_made_holds_no_certificate_back() {
+    let data = "commonName: client, data: {pw: {random: {}}, hash: {bcrypt: {of: $(pw)}}}";
+    let namespace = with_plan(&pki("").replace("commonName: client", data));
+    namespace.put_secret("client", &[("pw", &"x".repeat(100))]);
+    namespace.keystrap("deploy").run().exits(1).says("72");
+    assert_one_ca(&namespace);
+}
+
+#[test]
+fn a_value_that_was_empty_counts_as_changed() {
+    let namespace = with_plan(&passwords(""));
+    namespace.put_secret("db", &[("password", "")]);
+    namespace.keystrap("deploy").ok();
+    let notes = &namespace.get("secrets/db").unwrap()["metadata"]["annotations"]["keystrap/values"];
+    assert!(testbed::text(notes).contains("revisions"));
+}
+
+#[test]
+fn references_are_filled_in_at_every_depth_of_a_claim() {
+    use base64::Engine;
+    let token = "{jwt: {key: $(key), claims: {aud: [$(NAMESPACE)], user: {name: $(name), id: 1}}}}";
+    let namespace = deployed(&format!(
+        "- {{name: tokens, secrets: {{items: [{{secretName: jwt, data: {{name: app, key: {{random: {{}}}}, token: {token}}}}}]}}}}"
+    ));
+    let token = &namespace.secret("jwt")["token"];
+    let claims = base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap());
+    let claims: serde_json::Value = serde_json::from_slice(&claims.unwrap()).unwrap();
+    assert_eq!(claims["aud"], json!([namespace.name]));
+    assert_eq!(claims["user"], json!({"name": "app", "id": 1}));
+}

@@ -108,6 +108,10 @@ impl Walk<'_> {
             Verdict::Stands(Standing::default())
         } else if met.is_some() {
             Verdict::Stuck(Why::Lost)
+        } else if let Some(witness) =
+            Notes::witness_of(self.object, &entry.key, self.basis.snapshot)
+        {
+            Verdict::Stuck(Why::LostBeside(witness.to_string()))
         } else if let Some(pod) =
             self.basis
                 .reader_of(self.object, &entry.key, self.notes != Notes::default())
@@ -145,19 +149,20 @@ impl Walk<'_> {
             if let Some(verdict) = self.objection(entry, stored) {
                 return verdict;
             }
-            adopted.generated.remove(key);
-            adopted.derived.insert(key.clone());
+            adopted.note_derived(self.object, entry);
         }
         if let Some(verdict) = self.lack_of_inputs(entry) {
             return verdict;
         }
         let Some(raw) = raw else {
-            return Verdict::Make(Reason::Missing);
+            return self
+                .defect_of_inputs(entry)
+                .unwrap_or(Verdict::Make(Reason::Missing));
         };
         let Some(inputs) = self.inputs_after(entry) else {
             return Verdict::Make(Reason::InputChanged);
         };
-        // These would come out the same, so no write could meet the request.
+        // The others would say the same again. A new token, for one, would not void the old one.
         let is_salted = matches!(entry.recipe, Recipe::Bcrypt(_) | Recipe::Store(_));
         match self
             .basis
@@ -186,13 +191,13 @@ impl Walk<'_> {
     fn objection(&self, entry: &DataEntry, stored: &[u8]) -> Option<Verdict> {
         let must_agree = matches!(entry.recipe, Recipe::Text(_))
             || self.notes.generated.contains_key(&entry.key);
-        let mut inputs = Inputs::new();
+        let (mut inputs, mut waits) = (Inputs::new(), false);
         for input in &entry.inputs {
             let value = self.basis.stored(input).or(self.new_text(input));
             match value {
                 Some(value) => drop(inputs.insert(input.reference.clone(), value.to_vec())),
                 None if input.presence == Presence::MayBeEmpty && self.is_unsettled(input) => {
-                    return Some(Verdict::Waits);
+                    waits = true;
                 }
                 None if !must_agree
                     && matches!(entry.recipe, Recipe::Store(_) | Recipe::Kubeconfig(_)) =>
@@ -201,6 +206,9 @@ impl Walk<'_> {
                 }
                 None => return Some(Verdict::Stuck(Why::Foreign)),
             }
+        }
+        if waits {
+            return Some(Verdict::Waits);
         }
         match self
             .basis
@@ -221,6 +229,15 @@ impl Walk<'_> {
             |input: &&Input| self.basis.stored(input).is_none() && !self.is_rewritten(input);
         let missing = entry.inputs.iter().find(is_missing)?;
         Some(Verdict::Stuck(Why::Lacks(missing.reference.to_string())))
+    }
+
+    /// Found before the write, which would otherwise fail as a whole.
+    fn defect_of_inputs(&self, entry: &DataEntry) -> Option<Verdict> {
+        let error = entry
+            .recipe
+            .check(b"", &self.inputs_after(entry)?, self.basis.now)
+            .err()?;
+        Some(Verdict::Stuck(Why::Failed(error)))
     }
 
     /// What it reads once this write is made. None if some of that is yet to be generated.

@@ -20,6 +20,10 @@ pub(super) enum Why {
     Lost,
     #[error("is gone, though the running pod {0} must have read it")]
     LostUnder(String),
+    #[error("is gone, though a value in {0} was made from it")]
+    LostBeside(String),
+    #[error("is gone or unreadable, though its certificate is there and the key is to be kept")]
+    KeptKeyLost,
     #[error("is not what the plan gives, and keystrap did not write it")]
     Foreign,
     #[error("reads {0}, which is missing until its own component has made it")]
@@ -32,9 +36,22 @@ pub(super) enum Why {
 #[derive(Debug, thiserror::Error)]
 pub(crate) struct DataError(pub(crate) Vec<Obstacle>);
 
+impl Obstacle {
+    pub(crate) fn kept_key_lost(object: &Address, key: &str) -> Self {
+        Self {
+            object: object.clone(),
+            key: key.to_owned(),
+            why: Why::KeptKeyLost,
+        }
+    }
+}
+
 impl Why {
     pub(super) fn is_loss(&self) -> bool {
-        matches!(self, Self::Lost | Self::LostUnder(_))
+        matches!(
+            self,
+            Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::KeptKeyLost
+        )
     }
 
     fn needs_decision(&self) -> bool {

@@ -54,7 +54,10 @@ impl Deferred for Fill<'_> {
                     why: Why::Failed(error),
                 }])
             })?;
-            has_changed |= old.is_some_and(|old| *old != value);
+            has_changed |= self
+                .before
+                .get(&entry.key)
+                .is_some_and(|before| *before != value);
             if let (Some(previous), Some(old)) = (&entry.previous, old) {
                 edit.put(previous, old.clone());
             }

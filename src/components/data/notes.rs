@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::material::owner::VALUES;
 use crate::material::{MaterialError, Snapshot};
 use crate::objects::Address;
-use crate::plan::DataSpec;
+use crate::plan::{DataEntry, DataSpec};
 use crate::store::Edit;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub(crate) struct Notes {
     /// The keys that follow their inputs.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) derived: BTreeSet<String>,
+    /// The keys of other Secrets, as `SECRET/KEY`, that each of those was made from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    reads: BTreeMap<String, BTreeSet<String>>,
     /// Random, and drawn anew when a value that a pod may have read changes.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) revisions: BTreeMap<Writer, String>,
@@ -73,7 +76,33 @@ impl Notes {
         Ok(keys)
     }
 
+    /// An object whose record shows that this key of another one was there.
+    pub(super) fn witness_of<'a>(
+        object: &Address,
+        key: &str,
+        snapshot: &'a Snapshot,
+    ) -> Option<&'a Address> {
+        let name = format!("{}/{key}", object.name);
+        let has_read = |notes: Self| notes.reads.values().any(|read| read.contains(&name));
+        snapshot.records.keys().find(|other| {
+            other.namespace == object.namespace && Self::load(other, snapshot).is_ok_and(has_read)
+        })
+    }
+
+    pub(super) fn note_derived(&mut self, object: &Address, entry: &DataEntry) {
+        self.forget(&entry.key);
+        self.derived.insert(entry.key.clone());
+        for input in entry.inputs.iter().filter(|input| input.object != *object) {
+            let name = format!("{}/{}", input.object.name, input.reference.key);
+            self.reads
+                .entry(entry.key.clone())
+                .or_default()
+                .insert(name);
+        }
+    }
+
     pub(super) fn forget(&mut self, key: &str) {
+        self.reads.remove(key);
         self.generated.remove(key);
         self.derived.remove(key);
     }

@@ -30,6 +30,7 @@ pub(crate) fn add(
                 Verdict::Make(Reason::GenerationRaised | Reason::Due(_))
             );
             rows.push(row(spec, entry, verdict, is_ahead_of_replacement, basis));
+            warn_of_idle_request(spec, entry, verdict, context);
             if let Some(met) = assessment.notes.generated.get(&entry.key)
                 && (1..*met).contains(&entry.generation)
             {
@@ -62,6 +63,29 @@ pub(crate) fn add(
     }
     report.values = rows;
     Ok(())
+}
+
+/// Whoever names a leaked token must not be left to think that it is void.
+fn warn_of_idle_request(spec: &DataSpec, entry: &DataEntry, verdict: &Verdict, context: &Context) {
+    let is_named = context
+        .options
+        .keys
+        .iter()
+        .any(|(object, key)| *object == spec.object && *key == entry.key);
+    if !is_named || entry.recipe.is_original() || !matches!(verdict, Verdict::Stands(_)) {
+        return;
+    }
+    let read = entry
+        .inputs
+        .iter()
+        .map(|input| format!("{}/{}", input.object.name, input.reference.key));
+    let read: Vec<String> = read.collect();
+    if !read.is_empty() {
+        context.warn(format!(
+            "{} of {} follows from {}. Its old value stays as good as before until that is replaced",
+            entry.key, spec.object.located(), first_few(read)
+        ));
+    }
 }
 
 fn row(
@@ -99,7 +123,7 @@ fn row(
         ),
         Verdict::Stuck(why) => {
             let state = match why {
-                Why::Lost | Why::LostUnder(_) => "Lost",
+                Why::Lost | Why::LostUnder(_) | Why::LostBeside(_) | Why::KeptKeyLost => "Lost",
                 Why::Foreign => "Foreign",
                 Why::Lacks(_) => "Waiting",
                 Why::Failed(_) => "Failed",

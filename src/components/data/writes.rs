@@ -17,6 +17,8 @@ pub(crate) struct Hindrance<'a> {
     pub(crate) obstacles: Vec<Obstacle>,
     /// The keys that were taken out of the writes again, since values that follow from them can't change yet.
     pub(crate) held: Unsettled<'a>,
+    /// The objects that a later round must write, once what they read is stored.
+    pub(crate) waiting: BTreeSet<&'a Address>,
 }
 
 /// `changing` has the keys that `writes` give new values. What reads one in another object waits for the next round.
@@ -37,6 +39,9 @@ pub(crate) fn add_to<'a>(
         for (entry, verdict) in spec.entries.iter().zip(&assessment.verdicts) {
             if !matches!(verdict, Verdict::Stands(_)) {
                 unsettled.extend(entry.keys().map(|key| (object, key.clone())));
+            }
+            if *verdict == Verdict::Waits {
+                hindrance.waiting.insert(object);
             }
             if let Verdict::Stuck(why) = verdict {
                 hindrance.obstacles.push(Obstacle {
@@ -98,7 +103,7 @@ fn add_values<'a>(assessment: Assessment<'a>, write: &mut Write<'a>, basis: Basi
                 .insert(entry.key.clone(), entry.generation.max(met));
             is_refill |= reason != Reason::Missing;
         } else if !entry.recipe.is_placeholder() {
-            notes.derived.insert(entry.key.clone());
+            notes.note_derived(&spec.object, entry);
         }
         write.reasons.push((
             reason.name(),

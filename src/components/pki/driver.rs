@@ -33,7 +33,11 @@ pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<De
     {
         context.warn("no CA rotation is under way, so there is nothing to abort".to_owned());
     }
-    if matches!(intent.goal, Goal::Rotate { .. }) {
+    let is_generation_raised = State::load(&pki.spec, &seen.snapshot).is_ok_and(|state| {
+        state.generation < pki.spec.authority.generation
+            && seen.snapshot.record(&pki.spec.authority.secret).is_some()
+    });
+    if is_generation_raised || matches!(intent.goal, Goal::Rotate { .. }) {
         health::warn_of_kept_keys(pki, context);
     }
     run_and_report(pki, seen, intent, context).await

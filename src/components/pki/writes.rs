@@ -46,7 +46,7 @@ impl<'a> Change<'a> {
         let authority =
             Rc::new(step.apply(spec, before, seen.spare_key.clone(), &mut state, now)?);
         let (mut writes, mut changing) = (marks(situation), Changing::new());
-        add_leaves(situation, &authority, &state, &mut writes, &mut changing)?;
+        let lost_keys = add_leaves(situation, &authority, &state, &mut writes, &mut changing)?;
         add_bundles(situation, &authority, &mut writes, &mut changing);
         if let Some((reason, message)) = step.explain(&situation.state) {
             let write = writes.entry(&spec.secret).or_default();
@@ -61,7 +61,8 @@ impl<'a> Change<'a> {
             );
             write.reasons.insert(0, (reason, message.to_owned()));
         }
-        let hindrance = data::add_to(&mut writes, &pki.spec.data, changing, situation.basis())?;
+        let mut hindrance = data::add_to(&mut writes, &pki.spec.data, changing, situation.basis())?;
+        hindrance.obstacles.extend(lost_keys);
         if step != Step::Keep
             && hindrance
                 .held
@@ -325,13 +326,14 @@ fn marks<'a>(situation: &Situation<'a, '_>) -> Writes<'a> {
     writes
 }
 
+/// Tells which leaves must wait, since a key that they keep is lost.
 fn add_leaves<'a>(
     situation: &Situation<'a, '_>,
     authority: &Rc<Authority>,
     state: &State,
     writes: &mut Writes<'a>,
     changing: &mut Changing<'a>,
-) -> Result<(), PkiError> {
+) -> Result<Vec<Obstacle>, PkiError> {
     let Situation {
         pki,
         seen,
@@ -339,11 +341,16 @@ fn add_leaves<'a>(
         now,
         ..
     } = *situation;
-    let standard = standard(situation, authority, state);
+    let (standard, mut lost_keys) = (standard(situation, authority, state), Vec::new());
     for (leaf, stored) in pki.spec.leaves.iter().zip(&seen.leaves) {
         let needs_new_key = intent
             .requests
             .stands(&leaf.secret, &leaf.key_key, &seen.snapshot);
+        let lacks_key = stored.certificate().is_some() && stored.key_shape().is_none();
+        if leaf.keeps_key() && lacks_key && !needs_new_key {
+            lost_keys.push(Obstacle::kept_key_lost(&leaf.secret, &leaf.key_key));
+            continue;
+        }
         let is_from_this_run = stored
             .certificate()
             .is_some_and(|leaf| leaf.not_before + x509::BACKDATE >= intent.started_at);
@@ -366,7 +373,7 @@ fn add_leaves<'a>(
         let keys = reissue.add_to(writes.entry(&leaf.secret).or_default(), &seen.snapshot)?;
         changing.extend(keys.into_iter().map(|key| (&leaf.secret, key.clone())));
     }
-    Ok(())
+    Ok(lost_keys)
 }
 
 fn add_bundles<'a>(

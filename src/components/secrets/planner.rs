@@ -102,9 +102,20 @@ fn gather<'a>(
         keep::mark(record, &mut write.edit);
     }
     let basis = seen.basis(secrets, &intent.requests, intent.started_at, now);
-    let obstacles = data::add_to(&mut writes, &spec.data, BTreeSet::new(), basis)?.obstacles;
-    if !obstacles.is_empty() {
-        return Err(DataError(obstacles).into());
+    let mut hindrance = data::add_to(&mut writes, &spec.data, BTreeSet::new(), basis)?;
+    if !hindrance.obstacles.is_empty() {
+        return Err(DataError(hindrance.obstacles).into());
+    }
+    // A password is not replaced if what follows from it could never be.
+    hindrance.waiting.retain(|object| {
+        snapshot
+            .record(object)
+            .is_some_and(|record| record.immutable)
+    });
+    if !hindrance.waiting.is_empty() {
+        return Err(
+            MaterialError::Immutable(hindrance.waiting.into_iter().cloned().collect()).into(),
+        );
     }
     writes.retain(|address, write| {
         write.reduce(snapshot.record(address));

@@ -84,8 +84,10 @@ impl Service {
         service.namespace.keystrap("wait").ok();
         eventually("every pod serves", || {
             let status = service.namespace.keystrap("status").run().json();
-            crate::items(&status["components"][0]["served"]).len() == service.addresses().len()
-                || !texts[0].contains("probes:")
+            let served = crate::items(&status["components"])
+                .iter()
+                .flat_map(|component| crate::items(&component["served"]));
+            served.count() == service.addresses().len() || !texts[0].contains("probes:")
         });
         service
     }

@@ -42,7 +42,7 @@ fn prepared(our_key: &str, their_key: Value) -> Namespace {
     namespace
 }
 
-fn afresh(namespace: &Namespace, work: impl FnOnce() -> f64) -> f64 {
+pub(crate) fn afresh(namespace: &Namespace, work: impl FnOnce() -> f64) -> f64 {
     namespace.delete("secrets");
     // The controllers react to the deletions.
     std::thread::sleep(std::time::Duration::from_millis(200));

@@ -5,11 +5,13 @@ mod issuing;
 mod lifecycle;
 mod measure;
 mod rotation;
+mod values;
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("issue", issuing::main_job),
         ("scale", issuing::at_scale),
+        ("values", values::gitlab),
         ("wait", lifecycle::wait),
         ("release", lifecycle::release),
         ("size", lifecycle::size),

@@ -11,6 +11,7 @@ use crate::cluster::Access;
 use crate::components::release::owner;
 use crate::lifecycle::Phase;
 use crate::objects::names;
+use crate::objects::readiness::WantedCondition;
 use crate::plan::{Hook, duration};
 
 /// Makes and rotates certificates, passwords and keys in Kubernetes Secrets, deploys, waits for rollouts and reports health.
@@ -204,6 +205,9 @@ pub(super) struct Wait {
     /// Wait until they are gone
     #[arg(long)]
     pub(super) deleted: bool,
+    /// Wait for this condition alone
+    #[arg(long = "for", value_name = "condition=TYPE", requires = "objects", conflicts_with = "deleted", value_parser = WantedCondition::parse)]
+    pub(super) condition: Option<WantedCondition>,
 }
 
 #[derive(Args)]

@@ -10,6 +10,7 @@ use super::selection;
 use crate::clock::MINUTE;
 use crate::components::bundle::{Bundle, PlanClaims};
 use crate::components::etcd::Etcd;
+use crate::components::footprint::Footprint;
 use crate::components::pki::Pki;
 use crate::components::release::Release;
 use crate::components::release::migration::Migration;
@@ -72,6 +73,7 @@ pub(super) fn entries(
     options: &Options,
 ) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
     let selected = selection::components(&plan, shared, options)?;
+    let mut footprints = Footprint::all(&plan);
     let claims = Rc::new(PlanClaims::of(&plan, &selected));
     let running: Vec<&ComponentSpec> = plan
         .components
@@ -137,6 +139,7 @@ pub(super) fn entries(
                 members,
             ));
         }
+        let footprint = footprints.remove(&spec.name).unwrap_or_default();
         let named = match spec.body {
             Body::Pki(pki) => {
                 let pki = Pki::new(
@@ -144,6 +147,7 @@ pub(super) fn entries(
                     *pki,
                     consumers,
                     followers.remove(&spec.name).unwrap_or_default(),
+                    footprint,
                 );
                 if let Some(root) = root {
                     followers.entry(root).or_default().push(pki.clone());
@@ -155,6 +159,7 @@ pub(super) fn entries(
                 secrets,
                 consumers,
                 read.contains(&spec.name),
+                footprint,
             )),
             Body::Etcd(etcd) => {
                 let etcd = Rc::new(Etcd::new(*etcd));
@@ -168,6 +173,7 @@ pub(super) fn entries(
                 spec: rollout,
                 replaced: consumers,
                 awaits_deletion: false,
+                condition: None,
             }),
             Body::Bundle(bundle) => {
                 Named::by_status(Bundle::new(bundle, &plan.name, &spec.name, claims.clone()))

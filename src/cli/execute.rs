@@ -33,7 +33,7 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
     let config = if shared.dir.is_some() {
         None
     } else {
-        Some(shared.access().config().await)
+        Some(shared.access().config())
     };
     let ambient = config
         .as_ref()
@@ -233,6 +233,10 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
                     },
                     replaced: Vec::new(),
                     awaits_deletion: true,
+                    condition: match &cli.command {
+                        Command::Wait(wait) => wait.condition.clone(),
+                        _ => None,
+                    },
                 }),
             )
         }

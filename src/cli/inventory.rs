@@ -55,7 +55,7 @@ pub(super) async fn plan(names: &[String], shared: &Shared) -> Result<String> {
     let (store, ambient) = match &shared.dir {
         Some(folder) => (Store::Folder(folder.clone()), None),
         None => {
-            let config = shared.access().config().await?;
+            let config = shared.access().config()?;
             let ambient = config.default_namespace.clone();
             (Store::Cluster(Cluster::new(config)?), Some(ambient))
         }

@@ -18,7 +18,6 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
         shared
             .access()
             .config()
-            .await
             .ok()
             .map(|config| config.default_namespace)
     };

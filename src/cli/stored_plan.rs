@@ -45,7 +45,7 @@ impl Cause for StoredPlanError {
 
 /// Points `shared` at a copy of the plan and its files, which lasts as long as the folder.
 pub(super) async fn fetch(release: &str, shared: &mut Shared) -> Result<TempDir> {
-    let config = shared.access().config().await?;
+    let config = shared.access().config()?;
     let namespace = shared
         .namespace
         .clone()

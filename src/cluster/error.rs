@@ -12,9 +12,17 @@ pub(super) enum ClusterError {
     ServiceAccount(kube::config::InClusterError),
     /// A parser's further lines quote the file, tokens included.
     #[error("cannot use the kubeconfig: {}", with_causes(.0).lines().next().unwrap_or_default())]
-    Kubeconfig(kube::config::KubeconfigError),
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("cannot use the kubeconfig: {0}")]
+    WrongField(&'static str),
+    #[error("cannot read the kubeconfig's {field}: {cause}")]
+    UnreadableField { field: &'static str, cause: String },
+    #[error("cannot use the kubeconfig's client certificate and key: {0}")]
+    ClientCertificate(crate::x509::Error),
+    #[error("the kubeconfig's credential plugin {name} failed: {cause}")]
+    Plugin { name: String, cause: String },
     #[error(
-        "only an http:// proxy is supported; list the API server in NO_PROXY to go past this one"
+        "a proxy must be http://, https:// or socks5://; list the API server in NO_PROXY to go past this one"
     )]
     ProxyScheme,
     #[error("cannot set up the connection to the API server: {}", with_causes(.0))]
@@ -28,10 +36,16 @@ pub(super) enum ClusterError {
 impl Cause for ClusterError {
     fn class(&self) -> Class {
         match self {
-            Self::NoCluster | Self::Kubeconfig(_) | Self::ProxyScheme => Class::Invalid,
-            Self::ServiceAccount(_) | Self::Connection(_) | Self::UnknownKind { .. } => {
-                Class::Failed
-            }
+            Self::NoCluster
+            | Self::Kubeconfig(_)
+            | Self::WrongField(_)
+            | Self::UnreadableField { .. }
+            | Self::ProxyScheme => Class::Invalid,
+            Self::ServiceAccount(_)
+            | Self::Connection(_)
+            | Self::ClientCertificate(_)
+            | Self::Plugin { .. }
+            | Self::UnknownKind { .. } => Class::Failed,
         }
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Failure {
     reason: String,
     pub(crate) message: String,
     causes: Vec<String>,
+    /// The fields that can't be changed, if nothing else is wrong with an object.
+    pub(crate) immutable_fields: Vec<String>,
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -39,6 +41,7 @@ impl Failure {
             reason: String::new(),
             message,
             causes: Vec::new(),
+            immutable_fields: Vec::new(),
             retry_after: None,
         }
     }
@@ -67,7 +70,13 @@ impl Failure {
         {
             message += &format!(" {}", budget.message);
         }
+        let mut immutable_fields: Vec<String> = Vec::new();
+        if head.status == 422 && causes.iter().all(|cause| says_immutable(&cause.message)) {
+            immutable_fields.extend(causes.iter().map(|cause| cause.field.clone()));
+            immutable_fields.dedup();
+        }
         Self {
+            immutable_fields,
             action: request.action.clone(),
             code: head.status.as_u16(),
             reason: status.reason,
@@ -153,6 +162,7 @@ impl Failure {
             403 if self.is_forbidden()
                 || says(&[
                     "status unknown for quota",
+                    "error looking up service account",
                     "not yet ready to handle request",
                 ]) =>
             {
@@ -161,6 +171,26 @@ impl Failure {
             _ => Outlook::Final,
         }
     }
+}
+
+/// The API server has no reason of its own for this, and each kind words it differently.
+fn says_immutable(cause: &str) -> bool {
+    let forbids = [
+        "immutable",
+        "may not change",
+        "may not be changed",
+        "are forbidden",
+        "can not be less than",
+    ];
+    // An invalid value is quoted before the verdict, and may hold any words.
+    let verdicts = [
+        "is immutable",
+        "is immutable after creation",
+        "may not change once set",
+        "cannot change roleRef",
+    ];
+    cause.starts_with("Forbidden: ") && forbids.iter().any(|words| cause.contains(words))
+        || verdicts.iter().any(|words| cause.ends_with(words))
 }
 
 impl fmt::Display for Failure {

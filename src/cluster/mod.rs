@@ -5,12 +5,16 @@
 
 mod client;
 mod connect;
+mod credentials;
 mod discovery;
 mod error;
 mod failure;
+mod kubeconfig;
 pub(crate) mod lease;
+mod proxy;
 mod request;
 mod verbs;
+mod verifier;
 mod watch;
 
 pub(crate) use client::Cluster;

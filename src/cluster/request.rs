@@ -86,8 +86,11 @@ impl Request {
         })
     }
 
-    pub(super) fn apply(address: &Address, object: &Value) -> Self {
-        let params = PatchParams::apply(FIELD_MANAGER).force();
+    pub(super) fn apply(address: &Address, object: &Value, dry_run: bool) -> Self {
+        let params = PatchParams {
+            dry_run,
+            ..PatchParams::apply(FIELD_MANAGER).force()
+        };
         Self::on("patch", address, |api| {
             api.patch(&address.name, &params, &Patch::Apply(object))
         })

@@ -74,7 +74,16 @@ impl Cluster {
 
     /// Server-side apply, taking back any field that someone else has changed.
     pub(crate) async fn apply(&self, address: &Address, object: &Value) -> Result<Value, Failure> {
-        self.call(&Request::apply(address, object)).await
+        self.call(&Request::apply(address, object, false)).await
+    }
+
+    /// The same, without storing anything.
+    pub(crate) async fn rehearse_apply(
+        &self,
+        address: &Address,
+        object: &Value,
+    ) -> Result<Value, Failure> {
+        self.call(&Request::apply(address, object, true)).await
     }
 
     /// Deletes the object if it still has this version. Tells whether it is gone.

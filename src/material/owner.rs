@@ -157,6 +157,14 @@ impl Owner<'_> {
     }
 }
 
+/// The name of the plan that has marked this key.
+pub(crate) fn plan_of(record: &Record, key: &str) -> Option<String> {
+    let of_object = record.annotation(OWNER).map(str::to_owned);
+    entries(record.annotation(BUNDLES))
+        .remove(key)
+        .or(of_object)
+}
+
 pub(crate) fn unmark(slot: Slot<'_>, record: &Record, edit: &mut Edit) {
     if slot.is_shared {
         set_entry(BUNDLES, slot.key, None, Some(record), edit);

@@ -32,6 +32,7 @@ mod secrets;
 pub(crate) mod text;
 pub(crate) mod values;
 mod version;
+mod written;
 pub(crate) mod yaml;
 
 use std::collections::BTreeSet;
@@ -60,6 +61,7 @@ pub(crate) use schedule::Schedule;
 pub(crate) use secret_fields::Template;
 pub(crate) use secrets::SecretsSpec;
 pub(crate) use version::Version;
+pub(crate) use written::WrittenKeys;
 
 pub(crate) const SCHEMA: &str = include_str!("schema.json");
 const API_VERSION: &str = "keystrap/v1";
@@ -104,7 +106,30 @@ pub(crate) enum Body {
     Migration(MigrationSpec),
 }
 
+impl Plan {
+    pub(crate) fn written_keys(&self) -> WrittenKeys {
+        let mut all = WrittenKeys::new();
+        for (object, keys) in self
+            .components
+            .iter()
+            .flat_map(|spec| spec.body.written_keys())
+        {
+            all.entry(object).or_default().extend(keys);
+        }
+        all
+    }
+}
+
 impl Body {
+    pub(crate) fn written_keys(&self) -> WrittenKeys {
+        let mut all = WrittenKeys::new();
+        if let Self::Pki(pki) = self {
+            written::add_pki(pki, &mut all);
+        }
+        written::add_data(self.data(), &mut all);
+        all
+    }
+
     /// The workloads that it restarts.
     pub(crate) fn consumers(&self) -> &[ConsumerSpec] {
         match self {

@@ -43,10 +43,28 @@ impl Version {
     /// False only if this is surely not the version, or not in the range, that `wanted` names.
     pub(crate) fn may_satisfy(&self, wanted: &str) -> bool {
         match Self::exact(wanted) {
-            Some(exact) => exact == *self,
+            Some(exact) => self.meets(&exact),
             None => semver::VersionReq::parse(wanted).map_or(true, |range| {
                 !self.order.pre.is_empty() || range.matches(&self.order)
             }),
+        }
+    }
+
+    /// Whether Helm may give this chart when it is asked for `wanted`, whose build counts only if it states one.
+    pub(crate) fn meets(&self, wanted: &Self) -> bool {
+        self == wanted && (wanted.order.build.is_empty() || wanted.order.build == self.order.build)
+    }
+
+    /// Two versions that compare equal may still name two charts.
+    pub(crate) fn has_same_text(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+
+    /// What asks a repository for this version and no other.
+    pub(crate) fn for_pull(&self) -> String {
+        match Self::exact(&self.text) {
+            Some(_) => self.text.clone(),
+            None => self.order.to_string(),
         }
     }
 

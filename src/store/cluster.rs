@@ -185,7 +185,7 @@ mod tests {
             kubeconfig: Some(namespace.path("kubeconfig")),
             context: None,
         };
-        let cluster = Cluster::new(access.config().await.unwrap()).unwrap();
+        let cluster = Cluster::new(access.config().unwrap()).unwrap();
         let (address, mut current) = (Address::new(CONFIG_MAP, &namespace.name, "a"), None);
         for bytes in [&b"\x30\x82\xff"[..], "tëxt".as_bytes(), b"\xfe"] {
             let mut edit = Edit::default();

@@ -41,7 +41,8 @@ pub(crate) struct Contents {
     raw_issuer: Vec<u8>,
     public_key: Vec<u8>,
     signature: Vec<u8>,
-    is_ca: bool,
+    pub(crate) is_ca: bool,
+    pub(crate) has_name_constraints: bool,
 }
 
 impl Certificate {
@@ -79,6 +80,7 @@ impl Certificate {
             not_after: Time(parsed.validity().not_after.timestamp()),
             key_id: fingerprint([&public_key]),
             names_issuer_serial: false,
+            has_name_constraints: false,
             subject_key_identifier: None,
             authority_key_identifier: None,
             raw_issuer: parsed.issuer().as_raw().to_vec(),
@@ -175,15 +177,20 @@ impl Contents {
                 (bits.key_cert_sign(), Usage::CertSign),
                 (bits.crl_sign(), Usage::CrlSign),
             ]),
-            ParsedExtension::ExtendedKeyUsage(purposes) => allow(&[
-                (purposes.any, Usage::Any),
-                (purposes.server_auth, Usage::ServerAuth),
-                (purposes.client_auth, Usage::ClientAuth),
-                (purposes.code_signing, Usage::CodeSigning),
-                (purposes.email_protection, Usage::EmailProtection),
-                (purposes.time_stamping, Usage::TimeStamping),
-                (purposes.ocsp_signing, Usage::OcspSigning),
-            ]),
+            ParsedExtension::ExtendedKeyUsage(purposes) => {
+                let named = [
+                    (purposes.any, Usage::Any),
+                    (purposes.server_auth, Usage::ServerAuth),
+                    (purposes.client_auth, Usage::ClientAuth),
+                    (purposes.code_signing, Usage::CodeSigning),
+                    (purposes.email_protection, Usage::EmailProtection),
+                    (purposes.time_stamping, Usage::TimeStamping),
+                    (purposes.ocsp_signing, Usage::OcspSigning),
+                ];
+                allow(&named);
+                allow(&[(named.iter().all(|(is_set, _)| !is_set), Usage::Other)]);
+            }
+            ParsedExtension::NameConstraints(_) => self.has_name_constraints = true,
             ParsedExtension::SubjectAlternativeName(list) => self
                 .names
                 .extend(list.general_names.iter().filter_map(alt_name)),

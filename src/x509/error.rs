@@ -17,6 +17,12 @@ pub(crate) enum Error {
         "the key is damaged or unsupported; supported are ECDSA P-256, P-384 and P-521, RSA of 2048 bits or more, and Ed25519"
     )]
     UnsupportedKey,
+    #[error("the key is not the certificate's")]
+    OtherKey,
+    #[error("a CA of its chain is not valid before {0}")]
+    NotYetValid(crate::clock::Time),
+    #[error("an issuer in its chain is not marked as a CA that may sign certificates")]
+    IssuerIsNoCa,
     #[error("signing failed: {0}")]
     Signing(String),
     #[error("a CA above it has the path length {limit}, and this chain needs {needed}")]

@@ -17,6 +17,7 @@ use time::OffsetDateTime;
 use yasna::Tag;
 
 use super::certificate::{Certificate, verification_algorithms};
+use super::chain::check_chain;
 use super::der;
 use super::error::Error;
 use super::key::Key;
@@ -75,7 +76,7 @@ impl Signer<'_> {
             .map(|authority| authority.not_after)
             .fold(now + lifetime, Time::min);
         let mut params = params(key, now, end)?;
-        self.check_path_length(identity.role)?;
+        self.check(identity, now)?;
         params.use_authority_key_identifier_extension =
             self.certificate.subject_key_identifier.is_some();
         (params.key_usages, params.extended_key_usages) = identity.usages.extensions(key.kind);
@@ -113,14 +114,13 @@ impl Signer<'_> {
         sign(&fields, self.key)
     }
 
-    /// webpki leaves out the root's limit, which OpenSSL and Go enforce.
-    pub(crate) fn check_path_length(&self, role: Role) -> Result<(), Error> {
-        let first = u32::from(role != Role::EndEntity);
-        for (needed, link) in (first..).zip(self.chain()) {
-            if let Some(limit) = link.max_path_len
-                && limit < needed
+    /// Whether the chain allows such a certificate, as far as that can be told before signing.
+    pub(crate) fn check(&self, identity: &Identity, now: Time) -> Result<(), Error> {
+        check_chain(self.chain(), identity.role != Role::EndEntity, now)?;
+        for purpose in [Usage::ServerAuth, Usage::ClientAuth] {
+            if identity.usages.has(purpose) && !self.chain().all(|link| link.usages.allows(purpose))
             {
-                return Err(Error::PathTooLong { limit, needed });
+                return Err(Error::Unverifiable(RULED_OUT.to_owned()));
             }
         }
         Ok(())
@@ -136,9 +136,7 @@ impl Signer<'_> {
                 webpki::Error::NameConstraintViolation => {
                     "the CA's name constraints forbid one of its names".to_owned()
                 }
-                other if other == PURPOSE_NOT_ALLOWED => {
-                    "the CA's extended key usage rules out one of its usages".to_owned()
-                }
+                other if other == PURPOSE_NOT_ALLOWED => RULED_OUT.to_owned(),
                 other => other.to_string(),
             })
         };
@@ -171,6 +169,8 @@ impl Signer<'_> {
         Ok(())
     }
 }
+
+const RULED_OUT: &str = "the CA's extended key usage rules out one of its usages";
 
 /// webpki's own error for this can't be built outside of it.
 const PURPOSE_NOT_ALLOWED: webpki::Error = webpki::Error::EmptyEkuExtension;

@@ -1,6 +1,7 @@
 //! Keys and certificates: making, reading and verifying them. Pure, with the time passed in.
 
 mod certificate;
+mod chain;
 mod der;
 mod error;
 mod issue;
@@ -12,6 +13,7 @@ mod subject;
 mod usage;
 
 pub(crate) use certificate::Certificate;
+pub(crate) use chain::{best_path, check_chain};
 pub(crate) use error::Error;
 pub(crate) use issue::{BACKDATE, Identity, Role, Signer, renew_authority, self_sign};
 pub(crate) use key::{Algorithm, Encoding, Key, KeyShape, KeySpec, KeyType};

@@ -22,6 +22,8 @@ pub(crate) enum Usage {
     EmailProtection,
     TimeStamping,
     OcspSigning,
+    /// An extended usage that keystrap has no name for. It is noted only where it stands alone.
+    Other,
 }
 
 const NAMES: [(&str, Usage); 16] = [
@@ -86,6 +88,11 @@ impl Usages {
 
     pub(crate) fn has(&self, usage: Usage) -> bool {
         self.0.contains(&usage)
+    }
+
+    /// Whether these leave an extended usage open, as they do by stating none.
+    pub(crate) fn allows(&self, purpose: Usage) -> bool {
+        self.extended().next().is_none() || self.has(purpose) || self.has(Usage::Any)
     }
 
     /// Whether a certificate with the `stored` usages does what these ask for.
@@ -156,6 +163,7 @@ impl Usages {
                 Usage::EmailProtection => extended.push(ExtendedKeyUsagePurpose::EmailProtection),
                 Usage::TimeStamping => extended.push(ExtendedKeyUsagePurpose::TimeStamping),
                 Usage::OcspSigning => extended.push(ExtendedKeyUsagePurpose::OcspSigning),
+                Usage::Other => {}
             }
         }
         if basic.is_empty() {

@@ -1,17 +1,23 @@
 //! Server-side apply, in the order in which objects depend on each other.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::{StreamExt, TryStreamExt};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::error::BundleError;
+use super::inventory::Entry;
+use super::{fields, issued};
 use crate::cluster::CONCURRENCY;
 use crate::components::rollout::waiting::{self, Target};
 use crate::error::Result;
 use crate::json::{self, Fields};
 use crate::lifecycle::{Attempt, Change, Context};
-use crate::objects::kind::{self, CRD, KindRef, SECRET};
+use crate::material::LostRaces;
+use crate::objects::kind::{self, API_SERVICE, CRD, KindRef, SECRET};
+use crate::objects::{Address, PatchType};
 use crate::plan::manifest::Manifest;
 
 pub(crate) struct Order {
@@ -19,6 +25,44 @@ pub(crate) struct Order {
     pub(crate) live: Option<Value>,
     pub(crate) reason: &'static str,
     pub(crate) message: &'static str,
+    pub(crate) terms: Terms,
+}
+
+/// What a bundle asks beyond a plain apply.
+#[derive(Default)]
+pub(crate) struct Terms {
+    /// Take over the fields of whoever applied the object before.
+    pub(super) adopts: bool,
+    /// The keys that another component writes.
+    pub(super) issued_keys: BTreeSet<String>,
+    /// Delete the object first.
+    pub(super) replaces: bool,
+}
+
+impl Order {
+    pub(super) fn body_over(&self, live: &Value) -> Value {
+        let mut body = self.manifest.body.clone();
+        // So that only the object whose owner was checked is changed.
+        json::set(&mut body, &["metadata", "uid"], live.uid().into());
+        if !self.terms.issued_keys.is_empty() {
+            issued::keep_live(&mut body, live, &self.terms.issued_keys);
+            json::set(
+                &mut body,
+                &["metadata", "resourceVersion"],
+                live.resource_version().into(),
+            );
+        }
+        body
+    }
+}
+
+/// A token follows its account, and a kind follows the APIService that serves it.
+fn stage_among(manifest: &Manifest, api_services: &BTreeSet<String>) -> usize {
+    if api_services.contains(manifest.body.text("/apiVersion")) {
+        return stage(&KindRef::BuiltIn(API_SERVICE)) + 1;
+    }
+    let is_token = manifest.body["type"] == "kubernetes.io/service-account-token";
+    stage(&Entry::of(manifest).object().kind) + usize::from(is_token)
 }
 
 /// Objects of one stage are applied side by side, after all of the stage before.
@@ -36,6 +80,8 @@ pub(super) fn stage(named: &KindRef) -> usize {
             LIMIT_RANGE,
             PRIORITY_CLASS,
             RUNTIME_CLASS,
+            INGRESS_CLASS,
+            CSI_DRIVER,
             STORAGE_CLASS,
             VOLUME,
             NETWORK_POLICY,
@@ -102,10 +148,18 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
             .into());
         }
     }
-    orders.sort_by_key(|order| stage(&order.manifest.object.kind));
-    for group in orders.chunk_by(|left, right| {
-        stage(&left.manifest.object.kind) == stage(&right.manifest.object.kind)
-    }) {
+    let api_services: BTreeSet<String> = orders
+        .iter()
+        .filter(|order| order.manifest.object.kind.is(API_SERVICE))
+        .map(|order| {
+            ["/spec/group", "/spec/version"]
+                .map(|field| order.manifest.body.text(field))
+                .join("/")
+        })
+        .collect();
+    let stage = |order: &Order| stage_among(&order.manifest, &api_services);
+    orders.sort_by_key(stage);
+    for group in orders.chunk_by(|left, right| stage(left) == stage(right)) {
         futures::stream::iter(group)
             .map(|order| one(order, context))
             .buffer_unordered(CONCURRENCY)
@@ -152,17 +206,18 @@ async fn one(order: &Order, context: &Context) -> Result<()> {
             })
         })
         .await?;
-    let mut body = order.manifest.body.clone();
-    match &order.live {
-        Some(live) if live.is_terminating() => {
+    let applied = match &order.live {
+        Some(live) if live.is_terminating() || order.terms.replaces => {
+            if order.terms.replaces {
+                cluster.delete_exactly(&address, live.uid(), false).await?;
+            }
             waiting::until_gone(vec![(object.clone(), Some(live.uid().to_owned()))], context)
-                .await?
+                .await?;
+            cluster.apply(&address, &order.manifest.body).await?
         }
-        // So that only the object whose owner was checked is changed.
-        Some(live) => json::set(&mut body, &["metadata", "uid"], live.uid().into()),
-        None => {}
-    }
-    let applied = cluster.apply(&address, &body).await?;
+        Some(live) => update(order, &address, live.clone(), context).await?,
+        None => cluster.apply(&address, &order.manifest.body).await?,
+    };
     if order
         .live
         .as_ref()
@@ -171,4 +226,36 @@ async fn one(order: &Order, context: &Context) -> Result<()> {
         context.changed(action, &address, order.reason, order.message);
     }
     Ok(())
+}
+
+/// Both writes may rest on what was read, so after a lost race that is read again.
+async fn update(
+    order: &Order,
+    address: &Address,
+    mut live: Value,
+    context: &Context,
+) -> Result<Value> {
+    let (cluster, mut races) = (context.cluster()?, LostRaces::default());
+    loop {
+        let outcome = match fields::before_apply(&order.manifest.body, &live, order.terms.adopts) {
+            Some(entries) => {
+                let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": live.resource_version()}});
+                match cluster.patch(address, PatchType::Merge, &patch).await {
+                    Ok(patched) => cluster.apply(address, &order.body_over(&patched)).await,
+                    failed => failed,
+                }
+            }
+            None => cluster.apply(address, &order.body_over(&live)).await,
+        };
+        let conflict = match outcome {
+            Err(failure) if failure.is_conflict() => failure,
+            outcome => return Ok(outcome?),
+        };
+        races.back_off().await?;
+        live = cluster
+            .get(address)
+            .await?
+            .filter(|now| now.uid() == live.uid())
+            .ok_or(conflict)?;
+    }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::inventory::{self, Entry};
+use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::objects::{Address, ObjectRef};
-use crate::plan::{Body, Plan};
+use crate::plan::{Body, Plan, WrittenKeys};
 
 /// Covers every component, also those that `--only` leaves out of this run.
 pub(crate) struct PlanClaims {
@@ -12,6 +13,8 @@ pub(crate) struct PlanClaims {
     pub(super) bundles: Vec<BundleClaims>,
     /// The Secrets of the `pki` components, each with whether `destroy` retains it.
     pub(super) secrets: Vec<(Address, bool)>,
+    /// What the `pki` and `secrets` components write.
+    pub(super) issued: WrittenKeys,
     /// The namespaces that hold a release, each with whether this run covers that release.
     pub(super) release_namespaces: Vec<(String, bool)>,
 }
@@ -35,6 +38,7 @@ impl PlanClaims {
             plan: plan.name.clone(),
             bundles: Vec::new(),
             secrets: Vec::new(),
+            issued: plan.written_keys(),
             release_namespaces: Vec::new(),
         };
         for component in &plan.components {
@@ -99,6 +103,13 @@ impl PlanClaims {
             return Some(inventory::address(namespace, plan, component));
         }
         None
+    }
+
+    /// Whether another component fills this object, or signs with it. A webhook only takes a bundle.
+    pub(super) fn is_needed_by_an_issuer(&self, object: &Address) -> bool {
+        let holds_data = object.kind.is(SECRET) || object.kind.is(CONFIG_MAP);
+        holds_data && self.issued.contains_key(object)
+            || self.secrets.iter().any(|(secret, _)| secret == object)
     }
 
     pub(super) fn has_inventory(&self, inventory: &Address) -> bool {

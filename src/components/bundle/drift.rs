@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::FIELD_MANAGER;
+use super::fields;
 use crate::digest::fingerprint;
 use crate::json::{self, Fields};
 use crate::objects::kind::KindRef;
@@ -54,7 +54,7 @@ pub(super) fn of(desired: &Manifest, live: Option<&Value>) -> Option<Drift> {
     let ours = live
         .items("/metadata/managedFields")
         .iter()
-        .find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
+        .find(|entry| fields::is_ours(entry));
     let mut tracked = stamped.clone();
     for untracked in ["/apiVersion", "/kind", "/status", "/metadata/name"] {
         tracked.pointer_mut(untracked).map(Value::take);

@@ -2,6 +2,7 @@
 
 use crate::error::{Cause, Class};
 use crate::objects::{Address, ObjectRef};
+use crate::prose::first_few;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BundleError {
@@ -19,8 +20,20 @@ pub(super) enum BundleError {
         inventory: Address,
         error: serde_json::Error,
     },
-    #[error("{} exists already and {owner}", object.located())]
-    NotOurs { object: Address, owner: OtherOwner },
+    #[error("{}", first_few(.0.iter().map(|(object, owner)| format!("{} exists already and {owner}", object.located())).collect()))]
+    NotOurs(Vec<(Address, OtherOwner)>),
+    #[error(
+        "Kubernetes can't change {}. Put the manifest back, or delete the object with what it holds and run again. A workload's pods stay with `kubectl delete --cascade=orphan`, and a Job is replaced once it has finished",
+        first_few(.0.iter().map(Unchangeable::to_string).collect())
+    )]
+    Unchangeable(Vec<Unchangeable>),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} of {}", fields.join(", "), object.located())]
+pub(super) struct Unchangeable {
+    pub(super) object: Address,
+    pub(super) fields: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,13 +50,17 @@ pub(super) enum OtherOwner {
         "belongs to the bundle {0}. Remove its annotation keystrap/bundle and set `adopt: true` to take it over"
     )]
     Bundle(String),
+    #[error("is listed by the bundle {0} too. Remove it from one of the two")]
+    Sibling(String),
 }
 
 impl Cause for BundleError {
     fn class(&self) -> Class {
         match self {
             Self::UnknownKind { .. } => Class::Failed,
-            Self::DamagedInventory { .. } | Self::NotOurs { .. } => Class::Refused,
+            Self::DamagedInventory { .. } | Self::NotOurs(_) | Self::Unchangeable(_) => {
+                Class::Refused
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ use super::inventory::{Entry, Inventory};
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::objects::Address;
+use crate::prose::first_few;
 
 /// The objects that a bundle has taken over, by the inventory of their former owner.
 pub(super) type TakenOver = BTreeMap<Address, Vec<Address>>;
@@ -28,6 +29,24 @@ pub(super) async fn strike(taken: TakenOver, claims: &PlanClaims, context: &Cont
         let mut inventory = Inventory::read(&address, context).await?;
         let mut rest: BTreeSet<Entry> = inventory.entries.clone();
         rest.retain(|entry| !objects.iter().any(|object| entry.names(object)));
+        let is_listed = |entry: &&Entry| {
+            claims
+                .bundles
+                .iter()
+                .any(|bundle| bundle.objects.iter().any(|(other, _)| other == *entry))
+        };
+        let forgotten: Vec<String> = rest
+            .iter()
+            .filter(|entry| !is_listed(entry))
+            .map(|entry| entry.object().to_string())
+            .collect();
+        if !forgotten.is_empty() && !claims.has_inventory(&address) {
+            context.warn(format!(
+                "{} of a former bundle still lists {}. Nothing prunes that, so delete it or list it in a bundle",
+                address.located(),
+                first_few(forgotten)
+            ));
+        }
         let is_obsolete =
             rest.is_empty() && inventory.kept.is_empty() && !claims.has_inventory(&address);
         match &inventory.record {

@@ -4,8 +4,11 @@ pub(crate) mod apply;
 mod claims;
 mod drift;
 mod error;
+mod fields;
 mod handover;
+mod immutable;
 mod inventory;
+mod issued;
 mod owner;
 mod permissions;
 mod remove;
@@ -14,7 +17,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
 use serde_json::Value;
 
 use super::rollout::waiting::{self, Target};
@@ -23,7 +26,7 @@ use crate::error::Result;
 use crate::json::{self, Fields};
 use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::NAMESPACE;
-use crate::objects::{Address, typed};
+use crate::objects::{Address, readiness};
 use crate::plan::manifest::Manifest;
 use crate::prose::first_few;
 use drift::Drift;
@@ -41,6 +44,7 @@ struct Pair {
     desired: Manifest,
     live: Option<(Address, Value)>,
     drift: Option<Drift>,
+    rival: Option<OtherOwner>,
 }
 
 impl Bundle {
@@ -55,22 +59,55 @@ impl Bundle {
                 self.id.as_str().into(),
             );
             drift::stamp(&mut desired.body);
-            let live = cluster.find(&manifest.object).await?;
-            let drift = match &live {
-                Some((address, object)) if self.borrows(address, object, manifest)? => None,
-                _ => drift::of(&desired, live.as_ref().map(|(_, object)| object)),
+            // It may exist in another version than the one that its CRD is about to gain.
+            let live = match cluster.locate(&manifest.object).await? {
+                Some(_) => cluster.find(&manifest.object).await?,
+                None => cluster.find(&Entry::of(manifest).object()).await?,
             };
-            Ok(Pair {
-                desired,
-                live,
-                drift,
-            })
+            self.pair(manifest, desired, live)
         };
-        futures::stream::iter(&self.spec.manifests)
+        let mut pairs: Vec<Pair> = futures::stream::iter(&self.spec.manifests)
             .map(pair)
             .buffered(CONCURRENCY)
             .try_collect()
-            .await
+            .await?;
+        let rival = |pair: &mut Pair| Some((pair.live.as_ref()?.0.clone(), pair.rival.take()?));
+        let rivals: Vec<(Address, OtherOwner)> = pairs.iter_mut().filter_map(rival).collect();
+        if rivals.is_empty() {
+            Ok(pairs)
+        } else {
+            Err(BundleError::NotOurs(rivals).into())
+        }
+    }
+
+    fn pair(
+        &self,
+        manifest: &Manifest,
+        desired: Manifest,
+        live: Option<(Address, Value)>,
+    ) -> Result<Pair> {
+        let (mut drift, mut rival) = (Some(Drift::Missing), None);
+        if let Some((address, object)) = &live {
+            let mut own_part = desired.clone();
+            issued::leave_out(&mut own_part.body, object, &self.issued_keys(address));
+            (drift, rival) = (
+                drift::of(&own_part, Some(object)),
+                self.rival(address, object)?,
+            );
+            if rival.is_some() && can_borrow(address, object, manifest) {
+                (drift, rival) = (None, None);
+            }
+        }
+        Ok(Pair {
+            desired,
+            live,
+            drift,
+            rival,
+        })
+    }
+
+    fn issued_keys(&self, object: &Address) -> BTreeSet<String> {
+        self.claims.issued.get(object).cloned().unwrap_or_default()
     }
 
     fn taken_over(&self, pairs: &[Pair]) -> handover::TakenOver {
@@ -86,58 +123,6 @@ impl Bundle {
         taken
     }
 
-    /// Whether the object is used as it is, without becoming the bundle's: a namespace that was there first.
-    fn borrows(&self, address: &Address, live: &Value, manifest: &Manifest) -> Result<bool> {
-        let mark = live.annotation(OWNER);
-        if self.owns(mark, address) {
-            return Ok(false);
-        }
-        let metadata: ObjectMeta = typed(&live["metadata"])?;
-        let controller = metadata
-            .owner_references
-            .into_iter()
-            .flatten()
-            .find(|owner| owner.controller == Some(true));
-        let (release, plan) = (
-            live.annotation("meta.helm.sh/release-name"),
-            live.annotation("keystrap/owner"),
-        );
-        let owner = if !mark.is_empty() {
-            OtherOwner::Bundle(mark.to_owned())
-        } else if !release.is_empty() {
-            OtherOwner::Release(release.to_owned())
-        } else if !plan.is_empty() {
-            OtherOwner::Plan(plan.to_owned())
-        } else if let Some(controller) = controller {
-            OtherOwner::Controller {
-                kind: controller.kind,
-                name: controller.name,
-            }
-        } else if self.spec.adopt {
-            return Ok(false);
-        } else {
-            OtherOwner::Unknown
-        };
-        let has_all = |field: &str| {
-            manifest
-                .body
-                .strings(field)
-                .iter()
-                .all(|(key, value)| live.at(field)[key] == *value)
-        };
-        if address.kind.is(NAMESPACE)
-            && has_all("/metadata/labels")
-            && has_all("/metadata/annotations")
-        {
-            return Ok(true);
-        }
-        Err(BundleError::NotOurs {
-            object: address.clone(),
-            owner,
-        }
-        .into())
-    }
-
     /// False if another run changed the inventory in between.
     async fn converge(&self, context: &Context) -> Result<bool> {
         let mut inventory = Inventory::read(&self.inventory, context).await?;
@@ -148,12 +133,19 @@ impl Bundle {
 
         let taken = self.taken_over(&pairs);
 
+        let mut orders: Vec<apply::Order> =
+            pairs.into_iter().map(|pair| self.order(pair)).collect();
+        if !context.options.dry_run {
+            immutable::check(&mut orders, context).await?;
+        }
+
         // The inventory goes ahead of everything but the namespace that it lives in.
-        let (home, rest): (Vec<Pair>, Vec<Pair>) = pairs.into_iter().partition(|pair| {
-            pair.desired.object.kind.is(NAMESPACE)
-                && pair.desired.object.name == self.spec.namespace
-        });
-        self.apply(home, context).await?;
+        let (home, rest): (Vec<apply::Order>, Vec<apply::Order>) =
+            orders.into_iter().partition(|order| {
+                order.manifest.object.kind.is(NAMESPACE)
+                    && order.manifest.object.name == self.spec.namespace
+            });
+        apply::in_stages(home, context).await?;
         if !inventory
             .write(
                 inventory.entries.union(&wanted).cloned().collect(),
@@ -164,7 +156,7 @@ impl Bundle {
         {
             return Ok(false);
         }
-        self.apply(rest, context).await?;
+        apply::in_stages(rest, context).await?;
         if !context.options.dry_run {
             handover::strike(taken, &self.claims, context).await?;
         }
@@ -178,22 +170,39 @@ impl Bundle {
             .await
     }
 
-    async fn apply(&self, pairs: Vec<Pair>, context: &Context) -> Result<()> {
-        let order = |pair: Pair| {
-            let (reason, message) = pair.drift.unwrap_or(Drift::Missing).explain();
-            apply::Order {
-                manifest: pair.desired,
-                live: pair.live.map(|(_, object)| object),
-                reason,
-                message,
-            }
-        };
-        apply::in_stages(pairs.into_iter().map(order).collect(), context).await
+    fn order(&self, pair: Pair) -> apply::Order {
+        let (reason, message) = pair.drift.unwrap_or(Drift::Missing).explain();
+        let (address, live) = pair.live.unzip();
+        apply::Order {
+            manifest: pair.desired,
+            live,
+            reason,
+            message,
+            terms: apply::Terms {
+                adopts: self.spec.adopt,
+                issued_keys: address
+                    .map(|address| self.issued_keys(&address))
+                    .unwrap_or_default(),
+                replaces: false,
+            },
+        }
     }
 
     fn targets(&self) -> Vec<Target> {
         self.spec.manifests.iter().map(Target::of).collect()
     }
+}
+
+/// Whether someone else's object is used as it is, without becoming the bundle's: a namespace that was there first.
+fn can_borrow(address: &Address, live: &Value, manifest: &Manifest) -> bool {
+    let has_all = |field: &str| {
+        manifest
+            .body
+            .strings(field)
+            .iter()
+            .all(|(key, value)| live.at(field)[key] == *value)
+    };
+    address.kind.is(NAMESPACE) && has_all("/metadata/labels") && has_all("/metadata/annotations")
 }
 
 #[async_trait(?Send)]
@@ -221,7 +230,14 @@ impl Component for Bundle {
         waiting::look(&self.targets(), context).await?;
         let wanted: BTreeSet<Entry> = self.spec.manifests.iter().map(Entry::of).collect();
         let inventory = Inventory::read(&self.inventory, context).await?;
-        let drifted = self.compare(context).await?.into_iter().filter_map(|pair| {
+        let mut pairs = self.compare(context).await?;
+        pairs.retain(|pair| {
+            let has_run = inventory.entries.contains(&Entry::of(&pair.desired));
+            !(pair.drift == Some(Drift::Missing)
+                && has_run
+                && readiness::removes_itself(&pair.desired.body))
+        });
+        let drifted = pairs.into_iter().filter_map(|pair| {
             Some(format!(
                 "{}: {}",
                 pair.desired.object,

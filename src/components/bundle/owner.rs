@@ -2,13 +2,20 @@
 
 use std::rc::Rc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
 use super::claims::{self, PlanClaims};
-use super::inventory;
-use crate::objects::Address;
+use super::error::OtherOwner;
+use super::{fields, inventory};
+use crate::json::Fields;
+use crate::objects::{Address, Malformed, typed};
 use crate::plan::BundleSpec;
 
 /// On each object: the bundle that owns it, as `namespace/plan/component`.
 pub(super) const OWNER: &str = "keystrap/bundle";
+
+const RELEASE: &str = "meta.helm.sh/release-name";
 
 pub(crate) struct Bundle {
     pub(super) spec: BundleSpec,
@@ -36,4 +43,53 @@ impl Bundle {
     pub(super) fn owns(&self, mark: &str, object: &Address) -> bool {
         mark == self.id || self.claims.former_inventory(mark, object).is_some()
     }
+
+    /// Who keeps the bundle from making this object its own.
+    pub(super) fn rival(
+        &self,
+        object: &Address,
+        live: &Value,
+    ) -> Result<Option<OtherOwner>, Malformed> {
+        let mark = live.annotation(OWNER);
+        if self.owns(mark, object) {
+            return Ok(
+                taken_by_release(live).map(|release| OtherOwner::Release(release.to_owned()))
+            );
+        }
+        let metadata: ObjectMeta = typed(&live["metadata"])?;
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let (release, plan) = (live.annotation(RELEASE), live.annotation("keystrap/owner"));
+        Ok(Some(
+            if self.claims.bundles.iter().any(|bundle| bundle.id == mark) {
+                OtherOwner::Sibling(mark.to_owned())
+            } else if !mark.is_empty() {
+                OtherOwner::Bundle(mark.to_owned())
+            } else if !release.is_empty() {
+                OtherOwner::Release(release.to_owned())
+            } else if !plan.is_empty() {
+                OtherOwner::Plan(plan.to_owned())
+            } else if let Some(controller) = owners.find(|owner| owner.controller == Some(true)) {
+                OtherOwner::Controller {
+                    kind: controller.kind,
+                    name: controller.name,
+                }
+            } else if self.spec.adopt {
+                return Ok(None);
+            } else {
+                OtherOwner::Unknown
+            },
+        ))
+    }
+}
+
+/// The Helm release that has marked an object as its own, unless the mark came with the bundle's manifest.
+pub(super) fn taken_by_release(live: &Value) -> Option<&str> {
+    let ours = live
+        .items("/metadata/managedFields")
+        .iter()
+        .find(|entry| fields::is_ours(entry));
+    let is_stated = ours.is_some_and(|entry| {
+        entry.at("/fieldsV1/f:metadata/f:annotations")[format!("f:{RELEASE}")].is_object()
+    });
+    Some(live.annotation(RELEASE)).filter(|release| !release.is_empty() && !is_stated)
 }

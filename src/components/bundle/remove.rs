@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::apply::stage;
 use super::inventory::{Entry, Inventory};
-use super::owner::{Bundle, OWNER};
+use super::owner::{self, Bundle, OWNER};
 use crate::cluster::CONCURRENCY;
 use crate::components::rollout::waiting;
 use crate::error::Result;
@@ -119,8 +119,10 @@ async fn sort_out(
     for one in found.into_iter().flatten() {
         let is_planned = staying.iter().any(|other| one.entry.names(other));
         let mark = one.live.annotation(OWNER);
-        let is_kept = one.live.annotation("keystrap/keep") == "true"
-            || one.live.annotation("helm.sh/resource-policy") == "keep";
+        let is_needed =
+            occasion == Occasion::Prune && bundle.claims.is_needed_by_an_issuer(&one.address);
+        let is_spared =
+            is_kept(&one.live) || is_needed || owner::taken_by_release(&one.live).is_some();
         if is_planned {
             let is_still_listed = bundle
                 .spec
@@ -130,7 +132,7 @@ async fn sort_out(
             if mark == bundle.id && !is_still_listed {
                 left.moving.push(one.entry);
             }
-        } else if bundle.owns(mark, &one.address) && !is_kept {
+        } else if bundle.owns(mark, &one.address) && !is_spared {
             doomed.push(one);
         } else {
             staying.push(one.address);
@@ -152,6 +154,11 @@ async fn sort_out(
     );
     doomed.sort_by_key(|one| Reverse(stage(&one.object.kind)));
     Ok((doomed, left))
+}
+
+pub(super) fn is_kept(live: &Value) -> bool {
+    live.annotation("keystrap/keep") == "true"
+        || live.annotation("helm.sh/resource-policy") == "keep"
 }
 
 /// What the plan's bundles list, and this run doesn't destroy.
@@ -190,6 +197,9 @@ async fn bystanders(
         .iter()
         .filter(|(_, is_retained)| *is_retained || occasion == Occasion::Prune);
     let mut candidates: Vec<Address> = secrets.map(|(secret, _)| secret.clone()).collect();
+    if occasion == Occasion::Prune {
+        candidates.extend(bundle.claims.issued.keys().cloned());
+    }
     for entry in kept {
         candidates.extend(cluster.locate(&entry.object()).await?);
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::material::owner::VALUES;
 use crate::material::{MaterialError, Snapshot};
 use crate::objects::Address;
-use crate::plan::{DataEntry, DataSpec};
+use crate::plan::DataEntry;
 use crate::store::Edit;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,19 +54,22 @@ impl Notes {
         Self::load(object, snapshot).ok()?.revisions.remove(&writer)
     }
 
-    /// Forgets the entries, and gives the keys that are ours to remove: not what was never adopted, or what others put in a placeholder.
+    /// Forgets the entries and the `departed` keys. Gives the entries' keys that are ours to remove:
+    /// not what was never adopted, or what others put in a placeholder.
     pub(crate) fn release(
-        spec: &DataSpec,
+        object: &Address,
+        entries: &[DataEntry],
+        departed: &[String],
         snapshot: &Snapshot,
         edit: &mut Edit,
     ) -> Result<Vec<String>, MaterialError> {
-        let (mut notes, mut keys) = (Self::load(&spec.object, snapshot)?, Vec::new());
-        for entry in &spec.entries {
+        let (mut notes, mut keys) = (Self::load(object, snapshot)?, Vec::new());
+        departed.iter().for_each(|key| notes.forget(key));
+        for entry in entries {
             let is_noted =
                 notes.generated.contains_key(&entry.key) || notes.derived.contains(&entry.key);
             if is_noted
-                || entry.recipe.is_placeholder()
-                    && snapshot.bytes(&spec.object, &entry.key).is_none()
+                || entry.recipe.is_placeholder() && snapshot.bytes(object, &entry.key).is_none()
             {
                 keys.extend(entry.keys().cloned());
             }

@@ -9,7 +9,7 @@ use crate::lifecycle::Phase;
 use crate::material::Snapshot;
 use crate::plan::AuthoritySpec;
 use crate::store::Edit;
-use crate::x509::{Certificate, Key, Signer};
+use crate::x509::{Certificate, Key, Signer, best_path};
 
 #[derive(Clone)]
 pub(super) struct Authority {
@@ -34,7 +34,12 @@ pub(super) enum Stored {
 }
 
 impl Stored {
-    pub(super) fn load(spec: &AuthoritySpec, snapshot: &Snapshot, state: &State) -> Self {
+    pub(super) fn load(
+        spec: &AuthoritySpec,
+        snapshot: &Snapshot,
+        state: &State,
+        now: Time,
+    ) -> Self {
         let bytes = |key: &str| snapshot.bytes(&spec.secret, key);
         let mut certificates = match (
             bytes(&spec.cert_key).map(Certificate::parse_all),
@@ -68,7 +73,14 @@ impl Stored {
                 .unwrap_or_default();
             certificates = distinct(certificates.into_iter().chain(roots));
         }
-        let mut authority = Authority::new(certificate, certificates, key);
+        let is_copy = |other: &&Certificate| other.key_id == certificate.key_id && other.may_sign();
+        let copies: Vec<&Certificate> = certificates.iter().filter(is_copy).collect();
+        let path = best_path(&copies, &certificates, now);
+        let mut authority = Authority::new(certificate, Vec::new(), key);
+        if let Some([signer, issuers @ ..]) = path.as_deref() {
+            (authority.certificate, authority.issuers) = (signer.clone(), issuers.to_vec());
+        }
+        authority.bundle = certificates;
         if spec.external {
             let intermediates = authority.intermediates_below_top();
             authority

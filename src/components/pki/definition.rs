@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use crate::components::footprint::Footprint;
 use crate::consumers::{Consumer, Layout, Piece};
 use crate::material::owner::Owner;
 use crate::plan::PkiSpec;
@@ -12,6 +13,7 @@ pub(super) struct Definition {
     pub(super) spec: PkiSpec,
     pub(super) consumers: Vec<Consumer>,
     pub(super) layout: Rc<Layout>,
+    pub(super) footprint: Footprint,
     /// The components that sign with its CA, or with one below it. Each stands after the one that makes its CA.
     pub(super) followers: Vec<Rc<Definition>>,
 }
@@ -22,6 +24,7 @@ impl Definition {
         spec: PkiSpec,
         consumers: Vec<Consumer>,
         followers: Vec<Rc<Self>>,
+        footprint: Footprint,
     ) -> Self {
         let (mut layout, authority) = (Layout::default(), &spec.authority);
         layout.add(&authority.secret, &authority.cert_key, Piece::Trust);
@@ -55,6 +58,7 @@ impl Definition {
         }
         Self {
             followers,
+            footprint,
             plan: plan.to_owned(),
             spec,
             consumers,

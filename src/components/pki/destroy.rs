@@ -5,6 +5,7 @@ use super::observed::read_snapshot;
 use super::state::{self, State};
 use super::{ownership, places};
 use crate::components::data::Notes;
+use crate::components::leftovers;
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::material::removal::Removal;
@@ -15,8 +16,12 @@ use crate::store::Edit;
 /// since one without would fail every call.
 pub(super) async fn removals(pki: &Definition, context: &Context) -> Result<Vec<Removal>> {
     let (spec, snapshot) = (&pki.spec, &read_snapshot(&pki.spec, context).await?);
-    let (state, mut removals) = (State::load(spec, snapshot)?, Vec::new());
+    let (state, left) = (
+        State::load(spec, snapshot)?,
+        pki.footprint.leftovers(snapshot, context).await?,
+    );
     let mut addresses = Vec::from_iter(places::written(spec));
+    let mut removals = leftovers::removals(&left, |object| addresses.contains(&object), context)?;
     addresses.sort_by_key(|address| **address == spec.authority.secret);
     for address in addresses {
         let Some(record) = snapshot
@@ -26,7 +31,8 @@ pub(super) async fn removals(pki: &Definition, context: &Context) -> Result<Vec<
             continue;
         };
         let mut edit = Edit::default();
-        let mut keys: Vec<String> = Vec::new();
+        let mut keys = leftovers::release(&left, address, record, &mut edit);
+        pki.footprint.erase(record, &mut edit);
         for slot in places::slots(spec).filter(|slot| slot.object == address) {
             if !slot.is_shared {
                 ownership::check_one(slot, pki, snapshot, &state, false)
@@ -44,10 +50,12 @@ pub(super) async fn removals(pki: &Definition, context: &Context) -> Result<Vec<
                 slot.annotation(None::<&State>, snapshot)?,
             );
         }
-        if let Some(data) = spec.data.iter().find(|data| data.object == *address)
-            && !keys.is_empty()
-        {
-            keys.extend(Notes::release(data, snapshot, &mut edit)?);
+        if !keys.is_empty() {
+            let data = spec.data.iter().find(|data| data.object == *address);
+            let entries = data.map(|data| data.entries.as_slice()).unwrap_or_default();
+            keys.extend(Notes::release(
+                address, entries, &keys, snapshot, &mut edit,
+            )?);
         }
         removals.extend(Removal::new(address, record, keys, edit));
     }

@@ -12,7 +12,7 @@ use super::observed::Observed;
 use super::perform::perform;
 use super::planner::{Action, next};
 use super::state::State;
-use super::{family, health, rotation};
+use super::{family, health, rotation, warnings};
 use crate::clock::Time;
 use crate::components::chore::Stop;
 use crate::components::keys::KeyPool;
@@ -27,7 +27,7 @@ pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<De
         may_yield: context.may_yield,
         ..Intent::new(&pki.spec, &seen, &context.options, Time::now())?
     };
-    health::warn_of_slips(pki, &seen, context);
+    warnings::of_slips(pki, &seen, context);
     if matches!(intent.goal, Goal::Abort)
         && State::load(&pki.spec, &seen.snapshot)?.rotation.is_none()
     {
@@ -38,7 +38,7 @@ pub(super) async fn deploy(pki: &Rc<Definition>, context: &Context) -> Result<De
             && seen.snapshot.record(&pki.spec.authority.secret).is_some()
     });
     if is_generation_raised || matches!(intent.goal, Goal::Rotate { .. }) {
-        health::warn_of_kept_keys(pki, context);
+        warnings::before_rotation(pki, &seen, context);
     }
     run_and_report(pki, seen, intent, context).await
 }
@@ -146,7 +146,7 @@ fn with_rotation(
         }
         .into();
     }
-    let stored = Stored::load(&pki.spec.authority, &seen.snapshot, &state);
+    let stored = Stored::load(&pki.spec.authority, &seen.snapshot, &state, Time::now());
     if !intent.remaining(&pki.spec, &stored, &state).rotation || cause.class == Class::Refused {
         return cause;
     }

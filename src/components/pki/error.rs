@@ -21,7 +21,21 @@ pub(super) enum PkiError {
         secret.located()
     )]
     CaSwapped { secret: Address },
-    #[error("the CA is gone from {}, while {} still holds a certificate. {remedy}", secret.located(), leaf.located())]
+    #[error(
+        "the CA that signed {} is not in {}, so pods that hold such a leaf would be turned away. If the authority was changed, name the earlier one again. To move a certificate here from another component, give it a new secretName, and point its pods at that once their peers trust this CA. Or, to reissue with an outage, run `keystrap rotate --force`",
+        first_few(leaves.iter().map(Address::located).collect()),
+        secret.located()
+    )]
+    DropsNeededCa {
+        secret: Address,
+        leaves: Vec<Address>,
+    },
+    #[error(
+        "{} holds a CA that has been retired, and it would be trusted again. Name the authority that retired it, or restore a newer backup; or, to go back with an outage, run `keystrap rotate --force`",
+        secret.located()
+    )]
+    BringsBackRetiredCa { secret: Address },
+    #[error("the CA is gone from {}, while {} still holds a certificate. To move a certificate here from another component, give it a new secretName. Otherwise the CA is needed. {remedy}", secret.located(), leaf.located())]
     CaGone {
         secret: Address,
         leaf: Address,
@@ -137,6 +151,8 @@ impl Cause for PkiError {
         match self {
             Self::Material(cause) => cause.class(),
             Self::CaSwapped { .. }
+            | Self::DropsNeededCa { .. }
+            | Self::BringsBackRetiredCa { .. }
             | Self::CaGone { .. }
             | Self::CaDamaged { .. }
             | Self::CaGoneUnderPods { .. }

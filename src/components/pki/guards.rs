@@ -1,18 +1,19 @@
-//! The refusals that running pods call for. Pure.
+//! The refusals that running pods and their leaves call for. Pure.
 
 use super::authority::Authority;
 use super::error::PkiError;
+use super::leaf::StoredLeaf;
 use super::situation::Situation;
 use super::state::Rotation;
 use super::step::Step;
-use super::supply;
+use super::{ownership, places, supply};
 use crate::clock::Time;
 use crate::consumers::{Piece, bystanders, witness};
 use crate::lifecycle::Phase;
 use crate::objects::kind::POD;
 use crate::objects::{Address, PodFacts};
-use crate::plan::RestartOn;
-use crate::x509::{AltName, BACKDATE};
+use crate::plan::{LeafSpec, RestartOn};
+use crate::x509::{AltName, BACKDATE, Certificate};
 
 /// All that must hold before anything is written. `--force` is for a cluster that is down already.
 pub(super) fn check(situation: &Situation<'_, '_>) -> Result<(), PkiError> {
@@ -23,6 +24,8 @@ pub(super) fn check(situation: &Situation<'_, '_>) -> Result<(), PkiError> {
         (Step::Create, _) => refuse_second_ca(situation),
         (Step::Keep | Step::Renew | Step::RenewUnderSerial, Some(authority)) => {
             refuse_restored_backup(situation, authority)?;
+            refuse_dropping_a_needed_ca(situation, authority)?;
+            refuse_retired_ca(situation, authority)?;
             refuse_dropped_server_name(situation)
         }
         (Step::Abort, Some(authority)) => refuse_restored_backup(situation, authority),
@@ -98,6 +101,68 @@ fn refuse_restored_backup(
         }
     }
     Ok(())
+}
+
+/// After an edit of the plan, a leaf may be in use whose CA the authority has never heard of.
+fn refuse_dropping_a_needed_ca(
+    situation: &Situation<'_, '_>,
+    authority: &Authority,
+) -> Result<(), PkiError> {
+    let Situation {
+        pki,
+        seen,
+        state,
+        now,
+        retired,
+        ..
+    } = situation;
+    let (snapshot, is_external) = (&seen.snapshot, pki.spec.authority.external);
+    let needs_other_ca = |spec: &LeafSpec, stored: &StoredLeaf| -> Option<bool> {
+        let leaf = stored.certificate().filter(|leaf| *now < leaf.not_after)?;
+        if stored.is_issued_by(&authority.certificate) {
+            return Some(false);
+        }
+        let bundle =
+            Certificate::parse_all(snapshot.bytes(&spec.secret, spec.bundle_key.as_deref()?)?)
+                .ok()?;
+        let chain = leaf.chain_in(&[stored.chain(), &bundle].concat());
+        let top = chain.last().filter(|top| bundle.contains(top))?;
+        let is_kept = |link: &Certificate| {
+            authority
+                .chain()
+                .chain(&authority.bundle)
+                .any(|ca| ca.key_id == link.key_id)
+        };
+        // An external CA's owner has had both in the bundle, and has dropped one since.
+        let is_given_up = is_external && authority.is_trusted_by(&bundle)
+            || retired.is_succeeded_by(top, authority);
+        Some(
+            !chain.iter().any(is_kept)
+                && !is_given_up
+                && ownership::is_ours(places::leaf_slot(spec), pki, snapshot, state),
+        )
+    };
+    let mut secrets: Vec<Address> = std::iter::zip(&pki.spec.leaves, &seen.leaves)
+        .filter(|(spec, stored)| !state.replacing && needs_other_ca(spec, stored) == Some(true))
+        .map(|(spec, _)| spec.secret.clone())
+        .collect();
+    secrets.dedup();
+    if secrets.is_empty() {
+        return Ok(());
+    }
+    Err(PkiError::DropsNeededCa {
+        secret: pki.spec.authority.secret.clone(),
+        leaves: secrets,
+    })
+}
+
+fn refuse_retired_ca(situation: &Situation<'_, '_>, authority: &Authority) -> Result<(), PkiError> {
+    if situation.state.replacing || !situation.retired.is_brought_back_by(authority) {
+        return Ok(());
+    }
+    Err(PkiError::BringsBackRetiredCa {
+        secret: situation.pki.spec.authority.secret.clone(),
+    })
 }
 
 /// A roll stops at the first pod with a wrong leaf, but a reload takes it to all pods at once,

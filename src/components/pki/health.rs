@@ -11,17 +11,17 @@ use super::observed::Observed;
 use super::rotation::{self, Next};
 use super::situation::{self, Situation};
 use super::state::State;
-use super::{places, supply, takeover};
+use super::{places, supply, takeover, warnings};
 use crate::clock::{Time, brief};
 use crate::components::data::{self, Requests};
-use crate::consumers::{self, Agenda, bystanders};
+use crate::consumers::{self, Agenda};
 use crate::error::Result;
 use crate::lifecycle::{CertificateRow, Context, ObjectRow, RotationRow};
 use crate::objects::Address;
 use crate::objects::readiness::State as Health;
 use crate::plan::{AuthoritySpec, LeafSpec, Lifetime, PkiSpec};
 use crate::prose::first_few;
-use crate::x509::{Attribute, Certificate, Subject};
+use crate::x509::{Certificate, check_chain};
 
 /// Fails if the CA can't be used as it is, after reporting as much as can be seen.
 pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Result<()> {
@@ -52,7 +52,7 @@ pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Re
         situation::basis(pki, seen, &intent, now),
         context,
     )?;
-    warn_of_slips(pki, seen, context);
+    warnings::of_slips(pki, seen, context);
     if let Some(authority) = authority {
         let supply = supply::of(pki, seen, authority, &state, now);
         let agenda = Agenda::new(
@@ -76,7 +76,7 @@ pub(super) async fn look_at_consumers(
     context: &Context,
 ) -> Result<()> {
     let (now, mut state) = (Time::now(), State::load(&pki.spec, &seen.snapshot)?);
-    let Stored::Usable(authority) = Stored::load(&pki.spec.authority, &seen.snapshot, &state)
+    let Stored::Usable(authority) = Stored::load(&pki.spec.authority, &seen.snapshot, &state, now)
     else {
         return Ok(());
     };
@@ -85,66 +85,6 @@ pub(super) async fn look_at_consumers(
     agenda.open_accounts(&mut state.ledger, false);
     let unseen = agenda.unseen(&state.ledger);
     seen.fleet.look(&unseen, &supply, true, context).await
-}
-
-/// A key that has leaked would be certified again by the new CA.
-pub(super) fn warn_of_kept_keys(pki: &Definition, context: &Context) {
-    let members = std::iter::once(pki).chain(pki.followers.iter().map(|follower| &**follower));
-    for leaf in members
-        .flat_map(|member| &member.spec.leaves)
-        .filter(|leaf| leaf.keeps_key())
-    {
-        context.warn(format!(
-            "{} of {} is kept, and the new CA certifies it again. If it may have leaked, run `keystrap rotate --key {}/{}` first",
-            leaf.key_key, leaf.secret.located(), leaf.secret.name, leaf.key_key
-        ));
-    }
-}
-
-/// What in the plan would let a restart or a rotation do harm.
-pub(super) fn warn_of_slips(pki: &Definition, seen: &Observed, context: &Context) {
-    let uncovered = bystanders::warnings(
-        &pki.consumers,
-        &pki.layout,
-        &seen.fleet,
-        &pki.spec.namespace,
-    );
-    for warning in uncovered
-        .into_iter()
-        .chain(consumers::report::unpaced(&pki.consumers, &seen.fleet))
-    {
-        context.warn(warning);
-    }
-    for (leaf, stored) in pki
-        .spec
-        .leaves
-        .iter()
-        .zip(&seen.leaves)
-        .filter(|(leaf, _)| leaf.keeps_key())
-    {
-        let (found, (wanted, _)) = (stored.key_shape(), leaf.key.resolve(stored.key_shape()));
-        if let Some((kind, _)) = found
-            && kind != wanted
-        {
-            context.warn(format!(
-                "the key of {} is {kind}, not {wanted}, and is kept until `keystrap rotate --key {}/{}`",
-                leaf.name, leaf.secret.name, leaf.key_key
-            ));
-        }
-    }
-    for consumer in &pki.spec.consumers {
-        for name in consumer
-            .probes
-            .iter()
-            .flat_map(|probe| &probe.server_name)
-            .filter(|name| !pki.spec.covers(name))
-        {
-            context.warn(format!(
-                "a probe of {} asks for the name {name}, which no certificate of this component has",
-                consumer.object
-            ));
-        }
-    }
 }
 
 fn report_stored(
@@ -174,8 +114,8 @@ fn report_stored(
             .map(|(leaf, stored)| leaf_row(leaf, stored, standard.as_ref(), awaits_switch, now)),
     );
     let objects = object_rows(spec, seen, authority);
-    if let Some(warning) =
-        authority.and_then(|authority| warnings(&spec.authority, authority, state, now))
+    if let Some(warning) = authority
+        .and_then(|authority| warnings::of_authority(&spec.authority, authority, state, now))
     {
         context.warn(warning);
     }
@@ -275,6 +215,11 @@ fn authority_row(
             Health::Failed,
             "Expired",
             format!("expired on {}", authority.end()),
+        ),
+        Some(authority) if let Err(defect) = check_chain(authority.chain(), false, now) => (
+            Health::Failed,
+            "Unusable",
+            format!("clients turn its leaves away: {defect}"),
         ),
         Some(authority) if now >= leaf::renew_at(&authority.certificate, &spec.lifetime) => (
             Health::Progressing,
@@ -376,6 +321,10 @@ fn row(
 fn object_rows(spec: &PkiSpec, seen: &Observed, authority: Option<&Authority>) -> Vec<ObjectRow> {
     let snapshot = &seen.snapshot;
     let text = authority.map(|authority| Certificate::pem(&authority.bundle));
+    let unexpired = |mut bundle: Vec<Certificate>| {
+        bundle.retain(|ca| Time::now() < ca.not_after);
+        bundle
+    };
     let judge = |object: &Address, key: &str| match (snapshot.bytes(object, key), authority) {
         (None, _) => Health::Missing.because("lacks the CA bundle"),
         (Some(stored), Some(authority))
@@ -385,7 +334,7 @@ fn object_rows(spec: &PkiSpec, seen: &Observed, authority: Option<&Authority>) -
         }
         (Some(stored), Some(authority))
             if Certificate::parse_all(stored)
-                .is_ok_and(|bundle| authority.is_trusted_by(&bundle)) =>
+                .is_ok_and(|bundle| authority.is_trusted_by(&unexpired(bundle))) =>
         {
             Health::Progressing.because("its CA bundle is out of date")
         }
@@ -421,47 +370,4 @@ fn object_rows(spec: &PkiSpec, seen: &Observed, authority: Option<&Authority>) -
         .map(|(object, verdict)| ObjectRow::new(object, &object.namespace, verdict))
         .chain(pending)
         .collect()
-}
-
-fn warnings(
-    spec: &AuthoritySpec,
-    authority: &Authority,
-    state: &State,
-    now: Time,
-) -> Option<String> {
-    let (secret, certificate) = (spec.secret.located(), &authority.certificate);
-    if authority.key.is_none() && !spec.takes_over {
-        return Some(format!(
-            "the key of the CA in {secret} is lost, so no leaf can be issued before the switch phase"
-        ));
-    }
-    if state.rotation.is_some() {
-        return None;
-    }
-    if !rotation::can_renew(spec, authority) && now >= leaf::renew_at(certificate, &spec.lifetime) {
-        return Some(format!(
-            "the CA in {secret} expires on {}, and only its own issuer or owner can renew it",
-            authority.end()
-        ));
-    }
-    if spec.external {
-        return None;
-    }
-    // A successor has a serial number of its own.
-    let [stated, stored] = [&spec.subject, &certificate.subject]
-        .map(|subject: &Subject| subject.clone().with(Attribute::SerialNumber, ""));
-    let key = match authority
-        .key
-        .as_deref()
-        .map(|key| (key.kind, spec.key.resolve(Some(key.shape())).0))
-    {
-        Some((kind, wanted)) if kind != wanted => Some(format!("its key is {kind}, not {wanted}")),
-        _ => None,
-    };
-    let difference = stated
-        .difference(&stored, &[])
-        .or_else(|| leaf::path_length_difference(certificate, spec.max_path_len))
-        .or(key)
-        .or_else(|| leaf::lifetime_difference(certificate, spec.lifetime.duration));
-    difference.map(|difference| format!("the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"))
 }

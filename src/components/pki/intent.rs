@@ -111,7 +111,9 @@ impl Intent {
             Rotation::Abort => Goal::Abort,
             Rotation::Authority => {
                 let state = State::load(spec, &seen.snapshot)?;
+                let stored = Stored::load(&spec.authority, &seen.snapshot, &state, now);
                 let is_met = !rotate.force
+                    && stored.usable().is_some()
                     && state
                         .rotation
                         .as_ref()
@@ -120,11 +122,7 @@ impl Intent {
                     replace: if is_met {
                         None
                     } else {
-                        Some(signer_id(&Stored::load(
-                            &spec.authority,
-                            &seen.snapshot,
-                            &state,
-                        )))
+                        Some(signer_id(&stored))
                     },
                     until: rotate.until,
                     found_until: state.rotation.as_ref().and_then(|rotation| rotation.until),
@@ -146,7 +144,7 @@ impl Intent {
             } => {
                 *old == signer_id(stored)
                     && state.aborts == *found_aborts
-                    && (is_at_rest || self.force)
+                    && (is_at_rest || self.force || stored.usable().is_none())
             }
             _ => false,
         };

@@ -21,6 +21,7 @@ pub(super) struct Reissue<'a, 'b> {
     pub(super) authority: Rc<Authority>,
     /// `rotate --key` names its key.
     pub(super) needs_new_key: bool,
+    pub(super) now: Time,
 }
 
 /// A leaf that is signed once its write is about to be sent.
@@ -61,7 +62,7 @@ impl<'a> Reissue<'a, '_> {
             vec![&leaf.key_key]
         } else if let Some(signer) = self.authority.signer() {
             signer
-                .check_path_length(leaf.identity.role)
+                .check(&leaf.identity, self.now)
                 .map_err(|error| not_issued(leaf, error))?;
             let keeps_key = leaf.keeps_key() && !self.needs_new_key && stored.key_shape().is_some();
             let (key, changed) = match stored_key() {

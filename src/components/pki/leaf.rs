@@ -113,7 +113,7 @@ impl StoredLeaf {
         self.key.as_ref().ok().map(|(_, shape)| *shape)
     }
 
-    fn is_issued_by(&self, ca: &Certificate) -> bool {
+    pub(super) fn is_issued_by(&self, ca: &Certificate) -> bool {
         if self.issuer.get() == Some(ca) {
             return true;
         }
@@ -225,6 +225,11 @@ fn difference(
         .all(|link| chain.contains(link))
     {
         return Some("it lacks the CA's current chain".to_owned());
+    }
+    if chain[1..].iter().any(|link| standard.now >= link.not_after)
+        && standard.now < standard.authority.end()
+    {
+        return Some("a CA in its chain has expired".to_owned());
     }
     let ends_with_a_ca = certificate.not_after == standard.authority.end()
         || standard.earlier_ends.contains(&certificate.not_after);

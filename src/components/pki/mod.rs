@@ -5,6 +5,7 @@
 mod authority;
 mod definition;
 mod destroy;
+mod drift;
 mod driver;
 mod error;
 mod family;
@@ -12,7 +13,6 @@ mod guards;
 mod health;
 mod intent;
 mod issue;
-
 mod leaf;
 mod misfits;
 mod observed;
@@ -21,13 +21,14 @@ mod perform;
 mod places;
 mod planner;
 mod remnants;
+mod retired;
 mod rotation;
-
 mod situation;
 mod state;
 mod step;
 mod supply;
 mod takeover;
+mod warnings;
 mod writes;
 
 use std::rc::Rc;
@@ -35,6 +36,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 
 use super::chore;
+use super::footprint::Footprint;
 use crate::consumers::{Consumer, fit};
 use crate::error::{Class, Result};
 use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
@@ -54,9 +56,12 @@ impl Pki {
         spec: PkiSpec,
         consumers: Vec<Consumer>,
         followers: Vec<Self>,
+        footprint: Footprint,
     ) -> Self {
         let followers = followers.into_iter().map(|follower| follower.0).collect();
-        Self(Rc::new(Definition::new(plan, spec, consumers, followers)))
+        Self(Rc::new(Definition::new(
+            plan, spec, consumers, followers, footprint,
+        )))
     }
 }
 

@@ -6,6 +6,7 @@ use super::definition::Definition;
 use super::leaf::StoredLeaf;
 use super::places;
 use crate::components::data::Checks;
+use crate::components::footprint::Leftover;
 use crate::consumers::checkup::Verdict;
 use crate::consumers::{Consumer, Fleet};
 use crate::error::Result;
@@ -21,6 +22,7 @@ pub(super) struct Observed {
     pub(super) snapshot: Snapshot,
     /// What the snapshot has of each leaf of the spec, parsed.
     pub(super) leaves: Vec<StoredLeaf>,
+    pub(super) leftovers: Vec<Leftover>,
     /// Webhooks and consumers are left aside under `--dir`.
     pub(super) has_cluster: bool,
     pub(super) fleet: Fleet,
@@ -39,6 +41,7 @@ impl Observed {
         let (snapshot, fleet) =
             Fleet::observe_beside(reading, &pki.consumers, &pki.layout, context).await?;
         let mut seen = Self {
+            leftovers: pki.footprint.leftovers(&snapshot, context).await?,
             snapshot,
             has_cluster: fleet.is_some(),
             fleet: fleet.unwrap_or_default(),

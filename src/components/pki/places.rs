@@ -90,12 +90,7 @@ pub(super) fn target_slot(target: &TrustSpec) -> Slot<'_> {
 pub(super) fn keys_of(slot: Slot<'_>, spec: &PkiSpec) -> Vec<String> {
     let authority = &spec.authority;
     if (slot.object, slot.key) == (&authority.secret, &authority.key_key) {
-        return vec![
-            authority.cert_key.clone(),
-            authority.key_key.clone(),
-            authority.next_key_key(),
-            authority.previous_key_key(),
-        ];
+        return authority.keys().into();
     }
     match spec
         .leaves

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::authority::{Authority, distinct};
 use super::definition::Definition;
 use super::observed::Observed;
+use super::retired::Retired;
 use super::state::State;
 use super::{ownership, places};
 use crate::material::Snapshot;
@@ -19,6 +20,7 @@ pub(super) struct Remnants {
     pub(super) bundles: Vec<Vec<Certificate>>,
     /// Where there is no bundle: the leaves and their chains.
     signed: Vec<Certificate>,
+    pub(super) retired: Retired,
 }
 
 impl Remnants {
@@ -62,6 +64,7 @@ impl Remnants {
         }
         Self {
             leaf: leaves.first().map(|leaf| leaf.secret.clone()),
+            retired: Retired::load(spec, snapshot, state),
             bundles,
             signed,
         }
@@ -70,10 +73,17 @@ impl Remnants {
     /// Whether all the evidence speaks of another CA than this one.
     pub(super) fn disown(&self, authority: &Authority, state: &State) -> bool {
         if !self.bundles.is_empty() {
+            let is_stale = |bundle: &[Certificate]| {
+                state.signer == authority.certificate.key_id
+                    && bundle.iter().any(|ca| {
+                        self.retired.is_succeeded_by(ca, authority)
+                            && !authority.bundle.contains(ca)
+                    })
+            };
             return !self
                 .bundles
                 .iter()
-                .any(|bundle| authority.is_trusted_by(bundle));
+                .any(|bundle| authority.is_trusted_by(bundle) || is_stale(bundle));
         }
         let is_vouched_for = |leaf: &Certificate| {
             authority
@@ -100,11 +110,24 @@ impl Remnants {
         } else {
             self.bundles.concat()
         };
-        let bundle = distinct(
+        let mut bundle = distinct(
             named
                 .into_iter()
                 .filter(|certificate| certificate.may_sign()),
         );
+        let is_retired = |ca: &Certificate| {
+            let has_outlived_it = |other: &Vec<Certificate>| {
+                other.iter().all(|kept| kept.key_id != ca.key_id)
+                    && other.first().is_some_and(|signer| {
+                        self.retired
+                            .is_succeeded_by(ca, &Authority::new(signer.clone(), Vec::new(), None))
+                    })
+            };
+            self.retired.contains(ca) || self.bundles.iter().any(has_outlived_it)
+        };
+        if !bundle.iter().all(is_retired) {
+            bundle.retain(|ca| !is_retired(ca));
+        }
         Some(Authority::new(bundle.first()?.clone(), bundle, None))
     }
 }

@@ -6,6 +6,7 @@ use super::error::PkiError;
 use super::intent::{Intent, Request};
 use super::observed::Observed;
 use super::remnants::Remnants;
+use super::retired::Retired;
 use super::state::State;
 use super::step::Step;
 use super::{ownership, rotation, takeover};
@@ -26,6 +27,7 @@ pub(super) struct Situation<'a, 'b> {
     pub(super) authority: Option<Authority>,
     /// Whether any bundle of ours exists outside the authority's own key.
     pub(super) has_bundles: bool,
+    pub(super) retired: Retired,
 }
 
 impl<'a, 'b> Situation<'a, 'b> {
@@ -43,7 +45,7 @@ impl<'a, 'b> Situation<'a, 'b> {
         let (spec, snapshot) = (&pki.spec, &seen.snapshot);
         let state = State::load(spec, snapshot)?;
         ownership::check(pki, snapshot, &state, intent.force || state.replacing)?;
-        let stored = Stored::load(&spec.authority, snapshot, &state);
+        let stored = Stored::load(&spec.authority, snapshot, &state, now);
         let request = Request {
             takeover: takeover::is_due(pki, seen, &state),
             ..intent.remaining(spec, &stored, &state)
@@ -76,6 +78,7 @@ impl<'a, 'b> Situation<'a, 'b> {
             first_step,
             authority,
             has_bundles: !remnants.bundles.is_empty(),
+            retired: remnants.retired,
         })
     }
 }

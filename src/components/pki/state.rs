@@ -10,9 +10,10 @@ use super::places;
 use crate::clock::Time;
 use crate::consumers::ledger::Ledger;
 use crate::lifecycle::Phase;
+use crate::material::owner::OWNER;
 use crate::material::{MaterialError, Snapshot, StateSlot};
 use crate::objects::Address;
-use crate::plan::PkiSpec;
+use crate::plan::{AuthoritySpec, PkiSpec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,6 +33,9 @@ pub(super) struct State {
     /// How many rotations have been aborted. A run that asked for one can tell that it was overruled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) aborts: Option<u32>,
+    /// The key ids of the last CAs that were dropped, the latest last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) retired: Vec<String>,
     #[serde(flatten)]
     pub(super) ledger: Ledger,
 }
@@ -80,13 +84,22 @@ impl State {
             return Ok(state);
         }
         // With an external CA, a leaf that joins the plan may become the holder in place of another.
-        if spec.authority.external {
-            let mut earlier = spec.leaves.iter().map(|leaf| slot_in(&leaf.secret, spec));
-            if let Some(state) = earlier.find_map(|slot| slot.load(snapshot).ok()?) {
-                return Ok(state);
+        let authority = &spec.authority;
+        let mut earlier = spec
+            .leaves
+            .iter()
+            .map(|leaf| external_slot(&leaf.secret, authority));
+        let in_a_leaf: Option<Self> = earlier.find_map(|slot| slot.load(snapshot).ok()?);
+        let former = match in_a_leaf {
+            Some(state) if authority.external => return Ok(state),
+            None if authority.external && has_been_own(spec, snapshot) => {
+                own_slot(authority).load(snapshot).unwrap_or_default()
             }
-        }
+            other => other,
+        };
         Ok(Self {
+            // When `external` changes, the restarts that are owed move along.
+            ledger: former.map(|state| state.ledger).unwrap_or_default(),
             generation: spec.authority.generation,
             ..Self::default()
         })
@@ -99,17 +112,35 @@ impl State {
 
 /// None for an external CA without leaves, which has nothing to remember.
 pub(super) fn slot(spec: &PkiSpec) -> Option<StateSlot<'_>> {
-    Some(slot_in(places::state_holder(spec)?, spec))
+    if spec.authority.external {
+        Some(external_slot(places::state_holder(spec)?, &spec.authority))
+    } else {
+        Some(own_slot(&spec.authority))
+    }
 }
 
-fn slot_in<'a>(holder: &'a Address, spec: &PkiSpec) -> StateSlot<'a> {
-    let authority = &spec.authority;
+fn own_slot(authority: &AuthoritySpec) -> StateSlot<'_> {
+    StateSlot {
+        holder: &authority.secret,
+        entry: authority.key_key.clone(),
+    }
+}
+
+fn external_slot<'a>(holder: &'a Address, authority: &AuthoritySpec) -> StateSlot<'a> {
     StateSlot {
         holder,
-        entry: if authority.external {
-            authority.secret.id()
-        } else {
-            authority.key_key.clone()
-        },
+        entry: authority.secret.id(),
     }
+}
+
+/// Whether one plan has written both the CA and the leaves, though no component of it makes that CA now.
+fn has_been_own(spec: &PkiSpec, snapshot: &Snapshot) -> bool {
+    let owner = |secret: &Address| snapshot.record(secret)?.annotation(OWNER);
+    let of_authority = owner(&spec.authority.secret);
+    spec.lineage.is_none()
+        && of_authority.is_some()
+        && spec
+            .leaves
+            .iter()
+            .any(|leaf| owner(&leaf.secret) == of_authority)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::authority::{Authority, latest_for};
 use super::error::{NoWayBack, PkiError};
+use super::retired;
 use super::state::{Rotation, State};
 use crate::clock::Time;
 use crate::digest::{fingerprint, hex, random};
@@ -116,6 +117,7 @@ impl Step {
             secret: spec.secret.clone(),
         })?;
         state.signer = after.certificate.key_id.clone();
+        retired::note(before, &after, state);
         Ok(after)
     }
 }

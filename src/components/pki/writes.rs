@@ -11,7 +11,7 @@ use super::leaf::{Reason, Standard};
 use super::situation::Situation;
 use super::state::{self, State};
 use super::step::Step;
-use super::{places, supply, takeover};
+use super::{drift, places, supply, takeover};
 use crate::components::chore::{Batch, Writes};
 use crate::components::data::{self, DataError, Obstacle};
 use crate::consumers::{Agenda, Piece};
@@ -48,6 +48,7 @@ impl<'a> Change<'a> {
         let (mut writes, mut changing) = (marks(situation), Changing::new());
         let lost_keys = add_leaves(situation, &authority, &state, &mut writes, &mut changing)?;
         add_bundles(situation, &authority, &mut writes, &mut changing);
+        drift::note_rewritten_bundles(step, situation, &authority, &mut writes, &mut state);
         if let Some((reason, message)) = step.explain(&situation.state) {
             let write = writes.entry(&spec.secret).or_default();
             authority.store(spec, &seen.snapshot, &mut write.edit);
@@ -323,6 +324,10 @@ fn marks<'a>(situation: &Situation<'a, '_>) -> Writes<'a> {
         let edit = &mut writes.entry(slot.object).or_default().edit;
         owner.mark(slot, snapshot.record(slot.object), edit);
     }
+    situation
+        .pki
+        .footprint
+        .store(&situation.seen.leftovers, snapshot, &mut writes);
     writes
 }
 
@@ -369,6 +374,7 @@ fn add_leaves<'a>(
             reason,
             authority,
             needs_new_key,
+            now,
         };
         let keys = reissue.add_to(writes.entry(&leaf.secret).or_default(), &seen.snapshot)?;
         changing.extend(keys.into_iter().map(|key| (&leaf.secret, key.clone())));

@@ -82,6 +82,7 @@ pub(super) async fn run(actions: &[Action], revision: u64, context: &Context) ->
                         live,
                         reason: REASON,
                         message: "applied",
+                        terms: apply::Terms::default(),
                     });
                 }
                 apply::in_stages(orders, context).await?;

@@ -65,6 +65,15 @@ impl<'a> Charts<'a> {
         }
     }
 
+    /// The chart's own word on its version, which a plan may spell otherwise.
+    pub(super) async fn identify_by_content(
+        &self,
+        chart: &ChartRef,
+        expected: &Identity,
+    ) -> Result<Identity> {
+        identity(&self.obtain(chart, expected).await?)
+    }
+
     pub(super) async fn name(&self, chart: &ChartRef) -> Result<String> {
         match remote_name(chart) {
             Some(name) => Ok(name.to_owned()),
@@ -76,7 +85,7 @@ impl<'a> Charts<'a> {
     pub(super) async fn obtain(&self, chart: &ChartRef, expected: &Identity) -> Result<PathBuf> {
         let path = self.fetch(chart).await?;
         let found = identity(&path)?;
-        if found.name != expected.name || found.version != expected.version {
+        if found.name != expected.name || !found.version.meets(&expected.version) {
             return Err(ReleaseError::OtherChart {
                 chart: chart.to_string(),
                 found,

@@ -38,6 +38,8 @@ pub(super) enum Decision {
 pub(super) enum Cause {
     Newer,
     Older,
+    /// Neither newer nor older, but not the same text.
+    OtherBuild,
     Values,
     Owner,
     /// After a failure the cluster holds some of what failed, whatever the last good revision says.
@@ -95,6 +97,7 @@ pub(super) fn decide(
         match wanted.chart.version.cmp(installed) {
             std::cmp::Ordering::Greater => Cause::Newer,
             std::cmp::Ordering::Less => Cause::Older,
+            _ if !wanted.chart.version.has_same_text(installed) => Cause::OtherBuild,
             _ if latest.status != Status::Deployed => Cause::Recovery,
             _ if !values::same(&wanted.values, &latest.values) => Cause::Values,
             _ if wanted
@@ -210,7 +213,7 @@ impl Decision {
                 "HookUnfinished",
                 "a version hook's `after` has not completed".to_owned(),
             ),
-            Self::Upgrade(Cause::Newer) => {
+            Self::Upgrade(Cause::Newer | Cause::OtherBuild) => {
                 ("Upgrade", format!("upgrade from {installed} to {chart}"))
             }
             Self::Upgrade(Cause::Older) => (
@@ -309,7 +312,19 @@ mod tests {
         let purge = "purgeFailedInstall: true";
         for (fields, revisions, target, expected) in [
             ("", &[][..], "1", Decision::Install),
-            ("", &[(Deployed, "1.0.0+a")], "v1.0.0+b", Decision::UpToDate),
+            (
+                "",
+                &[(Deployed, "1.0.0+a")],
+                "1.0.0+b",
+                Decision::Upgrade(Cause::OtherBuild),
+            ),
+            (
+                "",
+                &[(Deployed, "1.0.0")],
+                "v1.0.0",
+                Decision::Upgrade(Cause::OtherBuild),
+            ),
+            ("", &[(Deployed, "1.0.0+a")], "1.0.0+a", Decision::UpToDate),
             (
                 "values: {a: {}}",
                 &[(Deployed, "1")],

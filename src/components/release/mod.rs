@@ -76,10 +76,16 @@ impl Component for Release {
 
     async fn status(&self, context: &Context) -> Result<()> {
         let helm = self.helm(context);
-        let (wanted, history) = (
+        let (mut wanted, history) = (
             self.wanted(&Charts::new(&helm), context).await?,
             self.history(context).await?,
         );
+        // A look pulls no chart that the plan names exactly.
+        if self.is_spelt_otherwise(&wanted, &history)
+            && let Some(installed) = &history.installed
+        {
+            wanted.chart.version = installed.clone();
+        }
         let decision = decision::decide(
             &self.spec,
             &wanted,

@@ -78,7 +78,7 @@ pub(crate) async fn post_render(input: &str) -> Result<String> {
         .ok()
         .and_then(|text| serde_json::from_str::<Brief>(&text).ok());
     let brief = brief.ok_or(ReleaseError::NotCalledByHelm)?;
-    let cluster = Cluster::new(brief.access.config().await?)?;
+    let cluster = Cluster::new(brief.access.config()?)?;
     let objects = manifest::rendered(input).map_err(ReleaseError::UnreadableManifest)?;
     let mut output = String::from("# Rendered for an owner.\n");
     for object in &objects {

@@ -12,7 +12,7 @@ use crate::cluster::lease;
 use crate::error::Result;
 use crate::lifecycle::{Change, Context};
 use crate::objects::{Address, ObjectRef};
-use crate::plan::{ReleaseSpec, values};
+use crate::plan::{ChartRef, ReleaseSpec, Version, values};
 
 pub(crate) struct Release {
     pub(crate) spec: ReleaseSpec,
@@ -51,6 +51,15 @@ impl Release {
             values: merged,
             owner,
         })
+    }
+
+    /// Whether only a pull can tell if the plan's `1.2.0` is the installed `v1.2.0` or `1.2.0+a`.
+    pub(super) fn is_spelt_otherwise(&self, wanted: &Wanted, history: &History) -> bool {
+        let stated = &wanted.chart.version;
+        let is_alike =
+            |installed: &Version| installed.meets(stated) && !installed.has_same_text(stated);
+        matches!(self.spec.chart, ChartRef::Remote { .. })
+            && history.installed.as_ref().is_some_and(is_alike)
     }
 
     pub(super) fn lease(&self) -> Address {

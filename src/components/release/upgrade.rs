@@ -31,8 +31,13 @@ pub(super) async fn deploy(release: &Release, context: &Context) -> Result<()> {
     }
     let helm = release.helm(context);
     let charts = Charts::new(&helm);
-    let (wanted, history) =
+    let (mut wanted, history) =
         tokio::try_join!(release.wanted(&charts, context), release.history(context))?;
+    if release.is_spelt_otherwise(&wanted, &history) {
+        wanted.chart = charts
+            .identify_by_content(&release.spec.chart, &wanted.chart)
+            .await?;
+    }
     let upgrade = Upgrade {
         release,
         helm: &helm,
@@ -202,7 +207,7 @@ impl Upgrade<'_> {
             ) => Ok(ChartRef::Remote {
                 reference: reference.clone(),
                 repo: repo.clone(),
-                version: Some(hook.version.canonical()),
+                version: Some(hook.version.for_pull()),
             }),
             (None, ChartRef::Local(_)) => {
                 Err(ReleaseError::NoChartForHook(hook.version.clone()).into())

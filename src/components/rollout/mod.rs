@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::lifecycle::{Component, Context, Deployed, Needs, Permissions};
 use crate::objects::ObjectRef;
 use crate::objects::kind::{EVENT, JOB, Kind, POD, REPLICA_SET, WORKLOADS};
+use crate::objects::readiness::WantedCondition;
 use crate::plan::{Hook, RolloutSpec};
 use waiting::Target;
 
@@ -21,6 +22,20 @@ pub(crate) struct Rollout {
     pub(crate) replaced: Vec<Consumer>,
     /// A plan's rollout removes nothing, so only `wait --deleted OBJECT` has something to wait for.
     pub(crate) awaits_deletion: bool,
+    /// What `wait --for` puts in place of each object's readiness.
+    pub(crate) condition: Option<WantedCondition>,
+}
+
+impl Rollout {
+    fn targets(&self) -> Vec<Target> {
+        let Some(condition) = &self.condition else {
+            return Target::all(&self.spec);
+        };
+        let objects = self.spec.objects.iter();
+        objects
+            .map(|object| Target::WithCondition(object.clone(), condition.clone()))
+            .collect()
+    }
 }
 
 #[async_trait(?Send)]
@@ -62,11 +77,11 @@ impl Component for Rollout {
     }
 
     async fn wait(&self, context: &Context) -> Result<()> {
-        waiting::until_ready(&Target::all(&self.spec), context).await
+        waiting::until_ready(&self.targets(), context).await
     }
 
     async fn status(&self, context: &Context) -> Result<()> {
-        waiting::look(&Target::all(&self.spec), context).await
+        waiting::look(&self.targets(), context).await
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::error::{Cause, Result};
 use crate::json::Fields;
 use crate::lifecycle::{Context, ObjectRow};
 use crate::objects::kind::{JOB, Kind, WORKLOADS};
-use crate::objects::readiness::{self, State, Verdict};
+use crate::objects::readiness::{self, State, Verdict, WantedCondition};
 use crate::objects::{Address, ObjectRef};
 use crate::plan::RolloutSpec;
 use crate::plan::manifest::Manifest;
@@ -37,7 +37,10 @@ impl Cause for FailedForGood {}
 
 pub(crate) enum Target {
     Named(ObjectRef),
-    /// An object that keystrap has applied. A template that it has staged is as far as it can get.
+    /// One that is judged by a single condition.
+    WithCondition(ObjectRef, WantedCondition),
+    /// An object that keystrap has applied. A template that it has staged, or a claim that waits
+    /// for a pod, is as far as it can get.
     Applied(ObjectRef),
     /// A Job that Kubernetes deletes once it has finished.
     Expiring(ObjectRef),
@@ -51,12 +54,7 @@ pub(crate) enum Target {
 impl Target {
     /// For an object that has been applied.
     pub(crate) fn of(manifest: &Manifest) -> Self {
-        if manifest.object.kind.is(JOB)
-            && manifest
-                .body
-                .at("/spec/ttlSecondsAfterFinished")
-                .is_number()
-        {
+        if manifest.object.kind.is(JOB) && readiness::removes_itself(&manifest.body) {
             Self::Expiring(manifest.object.clone())
         } else {
             Self::Applied(manifest.object.clone())
@@ -78,9 +76,10 @@ impl Target {
 
     fn unseen(&self, why: &str) -> Finding {
         let (object, namespace) = match self {
-            Self::Named(object) | Self::Applied(object) | Self::Expiring(object) => {
-                (object.to_string(), &object.namespace)
-            }
+            Self::Named(object)
+            | Self::WithCondition(object, _)
+            | Self::Applied(object)
+            | Self::Expiring(object) => (object.to_string(), &object.namespace),
             Self::Labelled {
                 namespace,
                 selector,
@@ -110,6 +109,14 @@ impl Finding {
             (Target::Applied(_), Some(object)) if readiness::is_staged(group, kind, object) => {
                 verdict.state = State::Staged
             }
+            (Target::Applied(_), Some(object))
+                if readiness::is_provisioned(group, kind) && !object.is_terminating() =>
+            {
+                if matches!(verdict.state, State::Progressing | State::Unready) {
+                    verdict.state = State::Staged
+                }
+            }
+            (Target::WithCondition(_, wanted), Some(object)) => verdict = wanted.judge(object),
             _ => {}
         }
         let row = ObjectRow::new(&address, &address.namespace, verdict);
@@ -184,7 +191,10 @@ impl Board {
         let cluster = context.cluster()?;
         let post = |findings: Vec<Finding>| self.post(index, findings, once);
         match target {
-            Target::Named(object) | Target::Applied(object) | Target::Expiring(object) => {
+            Target::Named(object)
+            | Target::WithCondition(object, _)
+            | Target::Applied(object)
+            | Target::Expiring(object) => {
                 let address = loop {
                     match cluster.locate(object).await? {
                         Some(address) => break address,
@@ -195,11 +205,20 @@ impl Board {
                     }
                 };
                 let mut watch = Watch::object(cluster, &address);
-                while !post(vec![Finding::new(
-                    target,
-                    address.clone(),
-                    watch.next().await?.values().next(),
-                )])? {}
+                let (expiring, mut target) = (Target::Expiring(object.clone()), target);
+                loop {
+                    let live = watch.next().await?.values().next();
+                    // It may finish and go between two looks.
+                    if matches!(target, Target::Named(_))
+                        && address.kind.is(JOB)
+                        && live.is_some_and(readiness::removes_itself)
+                    {
+                        target = &expiring;
+                    }
+                    if post(vec![Finding::new(target, address.clone(), live)])? {
+                        break;
+                    }
+                }
             }
             Target::Labelled {
                 namespace,

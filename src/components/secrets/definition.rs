@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::components::footprint::Footprint;
 use crate::consumers::{Consumer, Layout, Piece};
 use crate::material::owner::{Claim, Conflict, Owner, Slot};
 use crate::material::{MaterialError, Snapshot};
@@ -14,6 +15,7 @@ pub(super) struct Definition {
     pub(super) consumers: Vec<Consumer>,
     pub(super) layout: Rc<Layout>,
     pub(super) has_readers: bool,
+    pub(super) footprint: Footprint,
 }
 
 impl Definition {
@@ -22,6 +24,7 @@ impl Definition {
         spec: SecretsSpec,
         consumers: Vec<Consumer>,
         has_readers: bool,
+        footprint: Footprint,
     ) -> Self {
         let mut layout = Layout::default();
         for item in &spec.data {
@@ -35,6 +38,7 @@ impl Definition {
             consumers,
             layout: Rc::new(layout),
             has_readers,
+            footprint,
         }
     }
 

@@ -7,6 +7,7 @@ use super::ledger;
 use super::observed::Observed;
 use crate::clock::Time;
 use crate::components::data::{self, Requests};
+use crate::components::leftovers;
 use crate::consumers::{self, Agenda, Layout, Piece, bystanders};
 use crate::error::Result;
 use crate::lifecycle::{Context, ObjectRow};
@@ -47,6 +48,7 @@ pub(super) fn report(secrets: &Definition, seen: &Observed, context: &Context) -
         context,
     )?;
     warn_of_other_types(secrets, seen, context);
+    leftovers::warn(&seen.leftovers, context);
 
     let consumers = seen.consumers(secrets);
     let absent = consumers

@@ -14,6 +14,7 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
+use super::footprint::Footprint;
 use super::{chore, data};
 use crate::consumers::{Consumer, fit};
 use crate::error::Result;
@@ -31,8 +32,15 @@ impl Secrets {
         spec: SecretsSpec,
         consumers: Vec<Consumer>,
         has_readers: bool,
+        footprint: Footprint,
     ) -> Self {
-        Self(Rc::new(Definition::new(plan, spec, consumers, has_readers)))
+        Self(Rc::new(Definition::new(
+            plan,
+            spec,
+            consumers,
+            has_readers,
+            footprint,
+        )))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::definition::Definition;
 use crate::clock::Time;
 use crate::components::data::{Basis, Checks, Requests, Writer};
+use crate::components::footprint::Leftover;
 use crate::consumers::{Consumer, Fleet};
 use crate::error::Result;
 use crate::lifecycle::Context;
@@ -15,6 +16,7 @@ use crate::plan::DataSpec;
 pub(super) struct Observed {
     /// Its Secrets, and those that they read.
     pub(super) snapshot: Snapshot,
+    pub(super) leftovers: Vec<Leftover>,
     /// Consumers are left aside under `--dir`.
     has_cluster: bool,
     pub(super) fleet: Fleet,
@@ -27,6 +29,7 @@ impl Observed {
         let (snapshot, fleet) =
             Fleet::observe_beside(reading, &secrets.consumers, &secrets.layout, context).await?;
         Ok(Self {
+            leftovers: secrets.footprint.leftovers(&snapshot, context).await?,
             snapshot,
             has_cluster: fleet.is_some(),
             fleet: fleet.unwrap_or_default(),

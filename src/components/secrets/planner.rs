@@ -101,6 +101,9 @@ fn gather<'a>(
         write.edit.secret_type = item.secret_type.clone();
         keep::mark(record, &mut write.edit);
     }
+    secrets
+        .footprint
+        .store(&seen.leftovers, snapshot, &mut writes);
     let basis = seen.basis(secrets, &intent.requests, intent.started_at, now);
     let mut hindrance = data::add_to(&mut writes, &spec.data, BTreeSet::new(), basis)?;
     if !hindrance.obstacles.is_empty() {

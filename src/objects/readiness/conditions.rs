@@ -14,7 +14,7 @@ struct Condition {
     status: String,
     reason: Option<String>,
     message: Option<String>,
-    observed_generation: Option<i64>,
+    observed_generation: Value,
 }
 
 impl Condition {
@@ -40,28 +40,86 @@ impl Condition {
     }
 }
 
+/// What `wait --for` asks for.
+#[derive(Clone)]
+pub(crate) struct WantedCondition {
+    r#type: String,
+    status: String,
+}
+
+impl WantedCondition {
+    /// As kubectl takes it: `condition=TYPE` or `condition=TYPE=STATUS`.
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let (r#type, status) = match text.trim().split('=').collect::<Vec<&str>>()[..] {
+            [word, r#type] if word.eq_ignore_ascii_case("condition") => (r#type, "True"),
+            [word, r#type, status] if word.eq_ignore_ascii_case("condition") => (r#type, status),
+            _ => ("", ""),
+        };
+        if r#type.is_empty() || status.is_empty() {
+            return Err("expected condition=TYPE or condition=TYPE=STATUS; to wait for a deletion, use --deleted".to_owned());
+        }
+        Ok(Self {
+            r#type: r#type.to_owned(),
+            status: status.to_owned(),
+        })
+    }
+
+    pub(crate) fn judge(&self, object: &Value) -> Verdict {
+        let found = Condition::all(object)
+            .into_iter()
+            .find(|one| one.r#type.eq_ignore_ascii_case(&self.r#type));
+        let Some(found) = found else {
+            return State::Unready.because(format!("it has no condition {} yet", self.r#type));
+        };
+        let state = format!("{} is {}", found.r#type, found.status);
+        if is_unobserved(object) || is_stale(&found.observed_generation, object) {
+            unobserved()
+        } else if found.status.eq_ignore_ascii_case(&self.status) {
+            State::Ready.because(state)
+        } else {
+            State::Unready.because(explain(
+                &Some(state),
+                &Some(explain(&found.reason, &found.message)),
+            ))
+        }
+    }
+}
+
+pub(super) fn is_unobserved(object: &Value) -> bool {
+    is_stale(object.at("/status/observedGeneration"), object)
+}
+
+/// Argo Rollouts, for one, writes the number as text.
+fn is_stale(observed: &Value, object: &Value) -> bool {
+    let observed: Option<i64> = observed
+        .as_i64()
+        .or_else(|| observed.as_str()?.parse().ok());
+    observed.is_some() && observed < object["metadata"]["generation"].as_i64()
+}
+
 pub(super) fn judge(object: &Value) -> Verdict {
-    let generation = object["metadata"]["generation"].as_i64().unwrap_or(0);
-    let is_stale = |observed: Option<i64>| observed.is_some_and(|observed| observed < generation);
-    if is_stale(object["status"]["observedGeneration"].as_i64()) {
+    if is_unobserved(object) {
         return unobserved();
     }
+    let is_stale = |condition: &Condition| is_stale(&condition.observed_generation, object);
     let conditions = Condition::all(object);
     if let Some(stalled) = conditions
         .iter()
-        .find(|one| one.is_true("Stalled") && !is_stale(one.observed_generation))
+        .find(|one| one.is_true("Stalled") && !is_stale(one))
     {
         return State::Failed.because(stalled.explain());
     }
-    if let Some(reconciling) = conditions.iter().find(|one| one.is_true("Reconciling")) {
+    let summary = ["Ready", "Available"]
+        .iter()
+        .find_map(|r#type| conditions.iter().find(|one| one.r#type == *r#type));
+    let is_under_way =
+        |one: &&Condition| one.is_true("Reconciling") && !(is_stale(one) && summary.is_some());
+    if let Some(reconciling) = conditions.iter().find(is_under_way) {
         return State::Progressing.because(reconciling.explain());
     }
-    match ["Ready", "Available"]
-        .iter()
-        .find_map(|r#type| conditions.iter().find(|one| one.r#type == *r#type))
-    {
+    match summary {
         None => State::Ready.because("exists"),
-        Some(summary) if is_stale(summary.observed_generation) => unobserved(),
+        Some(summary) if is_stale(summary) => unobserved(),
         Some(summary) if summary.status == "True" => {
             State::Ready.because(summary.r#type.to_lowercase())
         }

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod pod;
+mod provisioned;
 mod verdict;
 mod workload;
 
@@ -13,7 +14,7 @@ use super::workload::Workload;
 use crate::json::Fields;
 use verdict::explain;
 
-pub(crate) use conditions::lingering;
+pub(crate) use conditions::{WantedCondition, lingering};
 pub(crate) use pod::{is_finished, is_ready, trouble};
 pub(crate) use verdict::{State, Verdict};
 pub(crate) use workload::judge as judge_workload;
@@ -23,11 +24,26 @@ pub(crate) fn judge(group: &str, kind: &str, object: Option<&Value>) -> Verdict 
     let Some(object) = object else {
         return State::Missing.because("not created yet");
     };
-    if object.is_terminating() {
+    let verdict = by_kind(group, kind, object)
+        .unwrap_or_else(|malformed| State::Failed.because(malformed.to_string()));
+    let has_finished = matches!(verdict.state, State::Ready | State::Failed);
+    if object.is_terminating() && !(has_finished && removes_itself(object)) {
         return State::Unready.because(lingering(object));
     }
-    by_kind(group, kind, object)
-        .unwrap_or_else(|malformed| State::Failed.because(malformed.to_string()))
+    verdict
+}
+
+/// Whether it is a Job that Kubernetes deletes once it has finished.
+pub(crate) fn removes_itself(object: &Value) -> bool {
+    object.at("/spec/ttlSecondsAfterFinished").is_number()
+}
+
+/// Whether this kind may wait for something that comes only later, such as a claim for its first pod.
+pub(crate) fn is_provisioned(group: &str, kind: &str) -> bool {
+    matches!(
+        (group, kind),
+        ("", "PersistentVolumeClaim" | "Service") | ("policy", "PodDisruptionBudget")
+    )
 }
 
 /// Whether all of a workload's pods are available, while it updates none by itself.
@@ -44,7 +60,15 @@ fn by_kind(group: &str, kind: &str, object: &Value) -> Result<Verdict, Malformed
         }
         ("apps", "ReplicaSet") => workload::replica_set(&typed(object)?),
         ("batch", "Job") => workload::job(&typed(object)?),
+        ("", "Pod")
+            if object.text("/status/phase") == "Running" && conditions::is_unobserved(object) =>
+        {
+            verdict::unobserved()
+        }
         ("", "Pod") => pod::judge(&typed(object)?),
+        ("", "PersistentVolumeClaim") => provisioned::claim(typed(object)?),
+        ("", "Service") => provisioned::service(typed(object)?),
+        ("policy", "PodDisruptionBudget") => provisioned::budget(typed(object)?),
         // The schemas in its spec can be huge, and say nothing of readiness.
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
             definition(&typed(&object["status"])?)

@@ -65,7 +65,38 @@ fn stateful_set(set: &Workload, status: &StatefulSetStatus) -> Verdict {
     State::Ready.because(format!("{ready} of {wanted} pods ready"))
 }
 
+/// The controller leaves a missed deadline standing when the next rollout makes no progress that it counts.
 fn deployment(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
+    let missed = status.conditions.iter().flatten().find(|condition| {
+        condition.status == "False"
+            && condition.reason.as_deref() == Some("ProgressDeadlineExceeded")
+    });
+    let mut verdict = rollout(deployment, status);
+    let Some(missed) = missed else {
+        return verdict;
+    };
+    let entries = deployment.metadata.managed_fields.iter().flatten();
+    let of_template = entries.filter(|entry| {
+        entry
+            .fields_v1
+            .as_ref()
+            .is_some_and(|set| set.0["f:spec"]["f:template"].is_object())
+    });
+    match (
+        of_template.filter_map(|entry| entry.time.as_ref()).max(),
+        &missed.last_update_time,
+    ) {
+        (Some(changed), Some(since)) if since <= changed => {
+            if verdict.state != State::Ready {
+                verdict.state = State::Unready;
+            }
+            verdict
+        }
+        _ => State::Failed.because(explain(&missed.reason, &missed.message)),
+    }
+}
+
+fn rollout(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
     let (wanted, available, updated) = (
         deployment.desired_pods(),
         deployment.available_pods(),
@@ -78,11 +109,6 @@ fn deployment(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
             .flatten()
             .find(|condition| condition.type_ == r#type && condition.status == value)
     };
-    if let Some(stuck) = condition("Progressing", "False")
-        && stuck.reason.as_deref() == Some("ProgressDeadlineExceeded")
-    {
-        return State::Failed.because(explain(&stuck.reason, &stuck.message));
-    }
     if updated < wanted {
         if let Some(failure) = condition("ReplicaFailure", "True") {
             return State::Unready.because(explain(&failure.reason, &failure.message));

@@ -57,7 +57,13 @@ pub(super) fn definition(spec: PkiSpec, followers: Vec<Rc<Definition>>) -> Rc<De
         .iter()
         .map(|consumer| Consumer::new(consumer.clone(), None, None))
         .collect();
-    Rc::new(Definition::new("p", spec, consumers, followers))
+    Rc::new(Definition::new(
+        "p",
+        spec,
+        consumers,
+        followers,
+        Default::default(),
+    ))
 }
 
 /// Makes the first write, and of the rest those that `arrive`.
@@ -115,10 +121,15 @@ impl World {
     }
 
     pub(super) fn authority(&self) -> Authority {
-        Stored::load(&self.pki.spec.authority, &self.seen.snapshot, &self.state())
-            .usable()
-            .unwrap()
-            .clone()
+        Stored::load(
+            &self.pki.spec.authority,
+            &self.seen.snapshot,
+            &self.state(),
+            self.now,
+        )
+        .usable()
+        .unwrap()
+        .clone()
     }
 
     pub(super) fn intent(&self, options: &Options) -> Intent {

@@ -1,0 +1,69 @@
+//! Finding the changes that no apply can make, before anything is written: to replace the object, or to refuse.
+
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+
+use super::apply::Order;
+use super::error::{BundleError, Unchangeable};
+use super::remove::is_kept;
+use crate::cluster::CONCURRENCY;
+use crate::error::Result;
+use crate::json::Fields;
+use crate::lifecycle::Context;
+use crate::objects::Address;
+use crate::objects::kind::{INGRESS_CLASS, JOB, POD, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS};
+use crate::objects::readiness::{self, State};
+
+/// Any other failure is left to the real apply, since an earlier stage may cure it.
+pub(super) async fn check(orders: &mut [Order], context: &Context) -> Result<()> {
+    let cluster = context.cluster()?.briefly();
+    let check_one = async |order: &mut Order| -> Result<Option<Unchangeable>> {
+        let Some(live) = order.live.as_ref().filter(|live| !live.is_terminating()) else {
+            return Ok(None);
+        };
+        let Some(object) = context.cluster()?.locate(&order.manifest.object).await? else {
+            return Ok(None);
+        };
+        let fields = match cluster
+            .rehearse_apply(&object, &order.body_over(live))
+            .await
+        {
+            Err(failure) if !failure.immutable_fields.is_empty() => failure.immutable_fields,
+            _ => return Ok(None),
+        };
+        if !holds_nothing(&object, live) || is_kept(live) {
+            return Ok(Some(Unchangeable { object, fields }));
+        }
+        order.terms.replaces = true;
+        order.message = "its manifest has changed where it can't be updated, so it is created anew";
+        Ok(None)
+    };
+    let found: Vec<Option<Unchangeable>> = futures::stream::iter(orders)
+        .map(check_one)
+        .buffered(CONCURRENCY)
+        .try_collect()
+        .await?;
+    let refused: Vec<Unchangeable> = found.into_iter().flatten().collect();
+    if refused.is_empty() {
+        Ok(())
+    } else {
+        Err(BundleError::Unchangeable(refused).into())
+    }
+}
+
+/// A binding holds no data either, but it may be the run's own access.
+fn holds_nothing(object: &Address, live: &Value) -> bool {
+    let kind = object.kind;
+    if kind.is(JOB) {
+        return matches!(
+            readiness::judge(kind.group, kind.kind, Some(live)).state,
+            State::Ready | State::Failed
+        );
+    }
+    if kind.is(POD) {
+        return ["Succeeded", "Failed"].contains(&live.text("/status/phase"));
+    }
+    [STORAGE_CLASS, PRIORITY_CLASS, RUNTIME_CLASS, INGRESS_CLASS]
+        .iter()
+        .any(|class| kind.is(class))
+}

@@ -1,0 +1,59 @@
+//! The fields of a manifest that a `pki` or `secrets` component writes. There a manifest holds only a placeholder. Pure.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::json::Fields;
+
+/// So that an apply leaves them as they are.
+pub(super) fn keep_live(manifest: &mut Value, live: &Value, keys: &BTreeSet<String>) {
+    for (pointer, value) in fields(manifest, live, keys) {
+        if let Some(field) = manifest.pointer_mut(&pointer) {
+            *field = value;
+        }
+    }
+}
+
+/// So that they don't count as drift.
+pub(super) fn leave_out(manifest: &mut Value, live: &Value, keys: &BTreeSet<String>) {
+    for (pointer, _) in fields(manifest, live, keys) {
+        manifest.pointer_mut(&pointer).map(Value::take);
+    }
+}
+
+/// Each place in the manifest, with what the live object has there.
+fn fields(manifest: &Value, live: &Value, keys: &BTreeSet<String>) -> Vec<(String, Value)> {
+    let mut pointers: Vec<String> = keys.iter().map(|key| format!("/data/{key}")).collect();
+    let mut fields: Vec<(String, Value)> = Vec::new();
+    if keys.contains("caBundle") {
+        pointers.extend(
+            [
+                "/spec/caBundle",
+                "/spec/conversion/webhook/clientConfig/caBundle",
+            ]
+            .map(str::to_owned),
+        );
+        for (index, webhook) in manifest.items("/webhooks").iter().enumerate() {
+            let same = live
+                .items("/webhooks")
+                .iter()
+                .find(|other| other["name"] == webhook["name"]);
+            let bundle = same.map(|other| other.at("/clientConfig/caBundle").clone());
+            fields.extend(
+                bundle.map(|bundle| (format!("/webhooks/{index}/clientConfig/caBundle"), bundle)),
+            );
+        }
+        // An APIService can't have both.
+        if !live.text("/spec/caBundle").is_empty() {
+            fields.push(("/spec/insecureSkipTLSVerify".to_owned(), false.into()));
+        }
+    }
+    fields.extend(
+        pointers
+            .into_iter()
+            .map(|pointer| (pointer.clone(), live.at(&pointer).clone())),
+    );
+    fields.retain(|(_, value)| !value.is_null());
+    fields
+}

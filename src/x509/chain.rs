@@ -1,0 +1,70 @@
+//! A CA's chain as a whole: which of several paths to take, and whether clients accept what it signs.
+
+use super::certificate::Certificate;
+use super::error::Error;
+use crate::clock::{HOUR, Time};
+
+/// Cross-signed copies of one CA can be chained in very many ways.
+const MOST_STEPS: usize = 256;
+
+/// Of all the paths from one of `starts` through `pool`, the sound one that lasts longest; the first, among equals.
+pub(crate) fn best_path(
+    starts: &[&Certificate],
+    pool: &[Certificate],
+    now: Time,
+) -> Option<Vec<Certificate>> {
+    let mut open: Vec<Vec<Certificate>> = starts
+        .iter()
+        .rev()
+        .map(|start| vec![(*start).clone()])
+        .collect();
+    let mut whole: Vec<Vec<Certificate>> = Vec::new();
+    for _ in 0..MOST_STEPS {
+        let Some(path) = open.pop() else { break };
+        let top = path.last()?;
+        let is_issuer = |other: &&Certificate| {
+            !top.is_root() && !path.contains(other) && top.is_issued_by(other)
+        };
+        let issuers: Vec<&Certificate> = pool.iter().filter(is_issuer).collect();
+        open.extend(
+            issuers
+                .iter()
+                .rev()
+                .map(|issuer| [path.clone(), vec![(*issuer).clone()]].concat()),
+        );
+        if issuers.is_empty() {
+            whole.push(path);
+        }
+    }
+    let rank = |path: &Vec<Certificate>| {
+        let end = path.iter().map(|link| link.not_after).min();
+        (
+            check_chain(path, false, now).is_ok() && end > Some(now),
+            end,
+        )
+    };
+    whole.into_iter().rev().max_by_key(rank)
+}
+
+/// What webpki leaves out of the top link, and OpenSSL and Go enforce. `for_ca` asks for room for one more CA.
+pub(crate) fn check_chain<'a>(
+    chain: impl IntoIterator<Item = &'a Certificate>,
+    for_ca: bool,
+    now: Time,
+) -> Result<(), Error> {
+    for (needed, link) in (u32::from(for_ca)..).zip(chain) {
+        // An hour's grace, for a clock that runs behind.
+        if link.not_before > now + HOUR {
+            return Err(Error::NotYetValid(link.not_before));
+        }
+        if !link.may_sign() {
+            return Err(Error::IssuerIsNoCa);
+        }
+        if let Some(limit) = link.max_path_len
+            && limit < needed
+        {
+            return Err(Error::PathTooLong { limit, needed });
+        }
+    }
+    Ok(())
+}

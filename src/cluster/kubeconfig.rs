@@ -100,10 +100,10 @@ fn config(cluster: Cluster, mut user: AuthInfo) -> Result<kube::Config, ClusterE
             "it has both a certificate-authority and insecure-skip-tls-verify; remove one",
         ));
     }
-    let scheme = match server.contains("://") {
-        true => "",
-        false if is_insecure || authority.is_some() || has_certificate(&user) => "https://",
-        false => "http://",
+    let scheme = if server.contains("://") {
+        ""
+    } else {
+        "http://"
     };
     let mut config = kube::Config::new(
         format!("{scheme}{server}")
@@ -131,10 +131,6 @@ fn config(cluster: Cluster, mut user: AuthInfo) -> Result<kube::Config, ClusterE
         config.auth_info = user;
     }
     Ok(config)
-}
-
-fn has_certificate(user: &AuthInfo) -> bool {
-    user.client_certificate.is_some() || user.client_certificate_data.is_some()
 }
 
 /// What an entry has under `FIELD-data`, or else in the file that `FIELD` names.

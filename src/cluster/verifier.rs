@@ -43,12 +43,11 @@ impl Verifier {
                 .iter()
                 .flat_map(|link| Certificate::from_der(link.to_vec()));
             let pool: Vec<Certificate> = std::iter::once(ca.clone()).chain(sent).collect();
-            leaf.chain_in(&pool)
-                .iter()
-                .skip(1)
-                .take_while(|link| *link != ca)
-                .count()
-                <= limit as usize
+            let mut chain = leaf
+                .chain_in(&pool)
+                .into_iter()
+                .take((limit as usize).saturating_add(2));
+            leaf.is_issued_by(ca) || chain.any(|link| link == *ca)
         };
         let is_fit = |ca: &&Certificate| {
             ca.may_sign()

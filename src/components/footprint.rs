@@ -1,7 +1,7 @@
 //! What a component has written, so that keys which leave the plan are named until they are gone.
 //!
 //! The record stands on two of its Secrets, and so outlasts the renaming of either. This is a stored
-//! format: a JSON map from `KIND/COMPONENT` to a map from `KIND/NAMESPACE/NAME` to keys.
+//! format: a JSON map from each component's name to a map from `KIND/NAMESPACE/NAME` to keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -12,21 +12,23 @@ use super::chore::Writes;
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::material::Snapshot;
-use crate::material::owner::{self, OWNER};
+use crate::material::owner::{self, Claim, OWNER, Owner, Slot, WROTE};
 use crate::objects::Address;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::plan::{Body, ComponentSpec, Plan, WrittenKeys};
 use crate::store::{Edit, Record};
 
-const ANNOTATION: &str = "keystrap/wrote";
 /// Enough for some 500 certificates. All of an object's annotations share 256 KiB.
 const MOST_BYTES: usize = 32 << 10;
 
-type Entries = BTreeMap<String, BTreeMap<String, BTreeSet<String>>>;
+type Objects = BTreeMap<String, BTreeSet<String>>;
+type Entries = BTreeMap<String, Objects>;
 
 #[derive(Default)]
 pub(crate) struct Footprint {
     entry: String,
+    /// The namespace that tells its plan from another of that name.
+    home: String,
     own: WrittenKeys,
     holders: Vec<Address>,
     of_plan: Rc<OfPlan>,
@@ -69,14 +71,23 @@ impl Footprint {
                     .extend(data.keys().cloned());
             }
         }
-        let entries = plan.components.iter().map(entry).collect();
+        let entries = plan
+            .components
+            .iter()
+            .map(|spec| spec.name.clone())
+            .collect();
         let of_plan = Rc::new(OfPlan {
             name: plan.name.clone(),
             entries,
             keys,
         });
         let footprint = |spec: &ComponentSpec| Self {
-            entry: entry(spec),
+            entry: spec.name.clone(),
+            home: match &spec.body {
+                Body::Pki(pki) => pki.authority.secret.namespace.clone(),
+                Body::Secrets(secrets) => secrets.namespace.clone(),
+                _ => String::new(),
+            },
             own: spec.body.written_keys(),
             holders: holders(&spec.body),
             of_plan: of_plan.clone(),
@@ -111,7 +122,24 @@ impl Footprint {
                 record.get(key).is_some()
                     && owner::plan_of(&record, key).as_ref() == Some(&self.of_plan.name)
             });
-            if !keys.is_empty() {
+            let owner = Owner {
+                plan: &self.of_plan.name,
+                home: &self.home,
+            };
+            let is_taken = |key: &String| {
+                matches!(
+                    owner.claim(
+                        Slot {
+                            object: &object,
+                            key,
+                            is_shared: true
+                        },
+                        Some(&record)
+                    ),
+                    Claim::Taken(_)
+                )
+            };
+            if !keys.is_empty() && !keys.iter().any(is_taken) {
                 leftovers.push(Leftover {
                     object,
                     keys,
@@ -127,7 +155,7 @@ impl Footprint {
         let ours = records.filter(|record| record.annotation(OWNER) == Some(&self.of_plan.name));
         let recorded = ours
             .flat_map(entries)
-            .filter(|(entry, _)| self.inherits(entry));
+            .filter(|(entry, objects)| self.inherits(entry, objects));
         let mut departed = WrittenKeys::new();
         for (id, keys) in recorded.flat_map(|(_, objects)| objects) {
             let Some(object) = address(&id) else { continue };
@@ -143,10 +171,14 @@ impl Footprint {
     }
 
     /// Its own entry, or the one that it had under another name.
-    fn inherits(&self, entry: &str) -> bool {
-        let kind = |entry: &str| entry.split('/').next().map(str::to_owned);
+    fn inherits(&self, entry: &str, objects: &Objects) -> bool {
+        let is_shared = |(id, keys): (&String, &BTreeSet<String>)| {
+            address(id)
+                .and_then(|object| self.own.get(&object))
+                .is_some_and(|own| !own.is_disjoint(keys))
+        };
         entry == self.entry
-            || !self.of_plan.entries.contains(entry) && kind(entry) == kind(&self.entry)
+            || !self.of_plan.entries.contains(entry) && objects.iter().any(is_shared)
     }
 
     /// Adds to the writes that mark the component's objects.
@@ -156,7 +188,7 @@ impl Footprint {
         snapshot: &Snapshot,
         writes: &mut Writes<'_>,
     ) {
-        let mut objects: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let mut objects = Objects::new();
         let left = leftovers.iter().map(|left| (&left.object, &left.keys));
         for (object, keys) in self.own.iter().chain(left) {
             let id = format!("{}/{}/{}", object.kind, object.namespace, object.name);
@@ -170,13 +202,10 @@ impl Footprint {
             if fits && self.holders.contains(object) {
                 all.insert(self.entry.clone(), objects.clone());
             }
-            if self.own.contains_key(*object)
-                && snapshot.record(object).is_none_or(|record| {
-                    record
-                        .annotation(OWNER)
-                        .is_none_or(|plan| plan == self.of_plan.name)
-                })
-            {
+            let plan = snapshot
+                .record(object)
+                .and_then(|record| record.annotation(OWNER));
+            if plan.is_none_or(|plan| plan == self.of_plan.name) {
                 annotate(&all, &mut write.edit);
             }
         }
@@ -191,18 +220,9 @@ impl Footprint {
 
     fn others_in(&self, record: Option<&Record>) -> Entries {
         let mut all = record.map(entries).unwrap_or_default();
-        all.retain(|entry, _| !self.inherits(entry));
+        all.retain(|entry, objects| !self.inherits(entry, objects));
         all
     }
-}
-
-fn entry(spec: &ComponentSpec) -> String {
-    let kind = if matches!(spec.body, Body::Pki(_)) {
-        "pki"
-    } else {
-        "secrets"
-    };
-    format!("{kind}/{}", spec.name)
 }
 
 fn holders(body: &Body) -> Vec<Address> {
@@ -220,7 +240,7 @@ fn holders(body: &Body) -> Vec<Address> {
 
 /// A damaged record only costs a warning, so it counts as none.
 fn entries(record: &Record) -> Entries {
-    serde_json::from_str(record.annotation(ANNOTATION).unwrap_or("{}")).unwrap_or_default()
+    serde_json::from_str(record.annotation(WROTE).unwrap_or("{}")).unwrap_or_default()
 }
 
 fn annotate(entries: &Entries, edit: &mut Edit) {
@@ -229,7 +249,7 @@ fn annotate(entries: &Entries, edit: &mut Edit) {
     } else {
         Some(json!(entries).to_string())
     };
-    edit.annotations.insert(ANNOTATION.to_owned(), text);
+    edit.annotations.insert(WROTE.to_owned(), text);
 }
 
 /// None for a webhook, which keeps its bundle whatever the plan says; and for a name that could leave a folder.

@@ -22,7 +22,7 @@ pub(super) fn warn(leftovers: &[Leftover], context: &Context) {
         );
         context.warn(match record {
             Some(_) => format!("{object} still holds what has left the plan: {keys}. Nothing renews it, so delete it once nothing reads it"),
-            None => format!("{object} has left the plan, and this role may not read it. Delete it once nothing reads it, and run once under a role that may"),
+            None => format!("{object} has left the plan, and this role may not read it. Delete it once nothing reads it, and then remove the annotation keystrap/wrote from this component's Secrets"),
         });
     }
 }

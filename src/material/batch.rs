@@ -7,7 +7,7 @@ use futures::StreamExt;
 
 use super::error::MaterialError;
 use super::keep;
-use super::owner::{BUNDLES, NAMESPACES, OWNER, VALUES};
+use super::owner::{BUNDLES, NAMESPACES, OWNER, RETIRED, VALUES, WROTE};
 use super::snapshot::Snapshot;
 use crate::cluster::CONCURRENCY;
 use crate::error::Result;
@@ -83,7 +83,11 @@ impl<G> Write<G> {
                 "it is marked so that Helm and Argo CD don't delete it".to_owned(),
             ));
         } else if !self.edit.labels.is_empty()
-            || self.edit.annotations.keys().any(|name| name != NAMESPACES)
+            || self
+                .edit
+                .annotations
+                .keys()
+                .any(|name| ![NAMESPACES, RETIRED, WROTE].contains(&name.as_str()))
         {
             self.reasons.push((
                 "TemplateChanged",

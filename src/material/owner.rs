@@ -20,6 +20,11 @@ pub(crate) const NAMESPACES: &str = "keystrap/owner-namespaces";
 /// On an object with `data`: which of its keys are generated, and which follow from others.
 pub(crate) const VALUES: &str = "keystrap/values";
 
+/// On two of a component's Secrets: all the keys that it has written.
+pub(crate) const WROTE: &str = "keystrap/wrote";
+/// On a leaf's Secret: the key ids of retired CAs, with commas between them.
+pub(crate) const RETIRED: &str = "keystrap/retired";
+
 const CERT_MANAGER_MARKS: [&str; 4] = [
     "cert-manager.io/certificate-name",
     "cert-manager.io/inject-ca-from",

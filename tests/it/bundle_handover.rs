@@ -131,3 +131,53 @@ fn a_plan_of_the_same_name_in_another_namespace_takes_nothing_over() {
         .exits(3)
         .says("belongs to the bundle");
 }
+
+#[test]
+fn no_sequence_of_plans_and_kills_deletes_what_the_current_plan_lists() {
+    let objects = ["x", "y", "z"]
+        .map(|name| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}}}"));
+    side_by_side(testbed::sample(0..6, 2), |seed| {
+        let (namespace, mut random) = (Namespace::create(), fastrand::Rng::with_seed(seed));
+        for round in 0..12 {
+            // Each object is in one of the two bundles, or in none.
+            let homes = objects.each_ref().map(|_| random.usize(..3));
+            let listed = |home| {
+                Vec::from_iter(
+                    (0..3)
+                        .filter(|place| homes[*place] == home)
+                        .map(|place| objects[place].as_str()),
+                )
+            };
+            let mut bundles = [
+                (if random.bool() { "a" } else { "renamed" }, &listed(0)[..]),
+                ("b", &listed(1)[..]),
+            ];
+            random.shuffle(&mut bundles);
+            plan(&namespace, &bundles);
+            let urls = (0..3)
+                .filter(|place| homes[*place] < 2)
+                .map(|place| format!("secrets/{}", ["x", "y", "z"][place]));
+            let existing = Vec::from_iter(
+                urls.clone()
+                    .filter(|url| namespace.get(url).is_some())
+                    .map(|url| (namespace.uid(&url), url)),
+            );
+
+            let (last, mut writes) = (random.usize(1..10), 0);
+            let is_fatal = move |seen: &testbed::proxy::Seen| {
+                writes += usize::from(seen.is_write());
+                writes == last
+            };
+            let output =
+                Proxy::start(&namespace, kill_at(is_fatal)).run(namespace.keystrap("deploy"));
+            assert!(
+                [0, 137].contains(&output.code),
+                "seed {seed}, round {round}: {output}"
+            );
+            assert!(output.code != 0 || urls.clone().all(|url| namespace.get(&url).is_some()));
+            for (uid, url) in existing {
+                assert_alive(&namespace, &url, &uid);
+            }
+        }
+    });
+}

@@ -360,3 +360,25 @@ pub(crate) fn follow_advice(namespace: &Namespace, refusal: &Output) -> Output {
     let (_, advice) = testbed::text(&message).rsplit_once("`keystrap ").unwrap();
     namespace.keystrap(advice.split('`').next().unwrap()).ok()
 }
+
+/// The Job `once`, in one line. `more` holds further fields of its spec.
+pub(crate) fn job(image: &str, more: &str) -> String {
+    let template =
+        format!("{{spec: {{restartPolicy: Never, containers: [{{name: main, image: {image}}}]}}}}");
+    format!(
+        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: once}}, spec: {{template: {template}, {more}}}}}"
+    )
+}
+
+/// Says that the next pod has ended so, where no node runs it.
+pub(crate) fn end_pod(namespace: &Namespace, phase: &str) {
+    let pod = testbed::wait_for("a pod is pending", || {
+        namespace
+            .names("pods?fieldSelector=status.phase%3DPending")
+            .pop()
+    });
+    namespace.patch(
+        &format!("pods/{pod}/status"),
+        serde_json::json!({"status": {"phase": phase}}),
+    );
+}

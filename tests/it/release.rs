@@ -56,7 +56,11 @@ fn each_decision_is_made_and_told() {
             .exits(3)
             .says("would be a downgrade");
 
-        deploy("v1.9.0+other", "values: {b: {}}").exits(0);
+        for version in ["1.9.0+a", "1.9.0+b", "v1.9.0+b"] {
+            let run = deploy(version, "allowDowngrade: false").exits(0);
+            assert_eq!(run.changes(), ["upgraded release/app Upgrade"]);
+        }
+        deploy("v1.9.0+b", "values: {b: {}}").exits(0);
         let account = namespace.least_account("job", "");
         account.grant("[{apiGroups: [''], resources: [configmaps], verbs: [get]}]");
         let rerun = account

@@ -170,7 +170,7 @@ spec:
 }
 
 #[test]
-fn no_proxy_keeps_the_api_server_away_from_the_proxy() {
+fn no_proxy_is_used_for_loopback_or_in_a_pod() {
     let (namespace, listener) = (
         Namespace::create(),
         TcpListener::bind("127.0.0.1:0").unwrap(),
@@ -221,12 +221,6 @@ fn no_proxy_keeps_the_api_server_away_from_the_proxy() {
         .sandboxed(&mount)
         .ok()
         .says("no changes");
+    namespace.keystrap("deploy").env("HTTPS_PROXY", &proxy).ok();
     assert!(listener.accept().is_err());
-
-    namespace
-        .keystrap("deploy --timeout 1s")
-        .env("HTTPS_PROXY", &proxy)
-        .run()
-        .exits(1);
-    assert!(listener.accept().is_ok(), "without NO_PROXY it is used");
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::error::BundleError;
 use super::inventory::Entry;
 use super::{fields, issued};
-use crate::cluster::CONCURRENCY;
+use crate::cluster::{CONCURRENCY, Cluster, Failure};
 use crate::components::rollout::waiting::{self, Target};
 use crate::error::Result;
 use crate::json::{self, Fields};
@@ -238,13 +238,7 @@ async fn update(
     let (cluster, mut races) = (context.cluster()?, LostRaces::default());
     loop {
         let outcome = match fields::before_apply(&order.manifest.body, &live, order.terms.adopts) {
-            Some(entries) => {
-                let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": live.resource_version()}});
-                match cluster.patch(address, PatchType::Merge, &patch).await {
-                    Ok(patched) => cluster.apply(address, &order.body_over(&patched)).await,
-                    failed => failed,
-                }
-            }
+            Some(entries) => apply_owning(&entries, order, address, &live, cluster).await,
             None => cluster.apply(address, &order.body_over(&live)).await,
         };
         let conflict = match outcome {
@@ -257,5 +251,28 @@ async fn update(
             .await?
             .filter(|now| now.uid() == live.uid())
             .ok_or(conflict)?;
+    }
+}
+
+/// If a field that would go can't be removed, such as a claim's class, the earlier owners get theirs back.
+async fn apply_owning(
+    entries: &[Value],
+    order: &Order,
+    address: &Address,
+    live: &Value,
+    cluster: &Cluster,
+) -> Result<Value, Failure> {
+    let set_owners = async |entries: &[Value], object: &Value| {
+        let patch = json!({"metadata": {"managedFields": entries, "resourceVersion": object.resource_version()}});
+        cluster.patch(address, PatchType::Merge, &patch).await
+    };
+    let taken = set_owners(entries, live).await?;
+    match cluster.apply(address, &order.body_over(&taken)).await {
+        Err(failure) if !failure.immutable_fields.is_empty() => {
+            let current = cluster.get(address).await?.ok_or(failure)?;
+            let restored = set_owners(live.items("/metadata/managedFields"), &current).await?;
+            cluster.apply(address, &order.body_over(&restored)).await
+        }
+        outcome => outcome,
     }
 }

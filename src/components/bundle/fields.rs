@@ -7,15 +7,16 @@ use crate::json::{self, Fields};
 
 const LAST_APPLIED: &str = "f:kubectl.kubernetes.io/last-applied-configuration";
 /// Controllers apply too, and `kubectl rollout` and `kubectl scale` own what no manifest should take.
-const APPLIERS: [&str; 7] = [
+const APPLIERS: [&str; 5] = [
     "kubectl",
-    "kubectl-create",
-    "kubectl-replace",
     "kubectl-last-applied",
     "helm",
     "kustomize-controller",
     "argocd-controller",
 ];
+
+/// These had no manifest that ours succeeds, so they give up only what ours has stated too.
+const CREATORS: [&str; 2] = ["kubectl-create", "kubectl-replace"];
 
 pub(super) fn is_ours(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
@@ -28,6 +29,17 @@ pub(super) fn before_apply(manifest: &Value, live: &Value, adopts: bool) -> Opti
     if adopts {
         for entry in entries.extract_if(.., |entry| is_earlier_applier(entry)) {
             unite(&mut taken, &entry["fieldsV1"]);
+        }
+        let stated = entries
+            .iter()
+            .find(|entry| is_ours(entry))
+            .map(|ours| ours["fieldsV1"].clone())
+            .unwrap_or_default();
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| CREATORS.contains(&entry.text("/manager")))
+        {
+            subtract(&mut entry["fieldsV1"], &stated);
         }
         // Client-side apply owns the defaults too, and this one would scale the workload to a single pod.
         if manifest.at("/spec/replicas").is_null() {
@@ -67,7 +79,7 @@ pub(super) fn before_apply(manifest: &Value, live: &Value, adopts: bool) -> Opti
         }
     }
     if taken == json!({}) {
-        return None;
+        return Some(entries).filter(|entries| entries != live.items("/metadata/managedFields"));
     }
     match entries.iter_mut().find(|entry| is_ours(entry)) {
         Some(ours) => unite(&mut ours["fieldsV1"], &taken),
@@ -103,6 +115,17 @@ fn unite(set: &mut Value, other: &Value) {
         }
         unite(ours, theirs);
     }
+}
+
+fn subtract(set: &mut Value, other: &Value) {
+    let Value::Object(members) = set else { return };
+    members.retain(|name, inner| {
+        let Some(theirs) = other.get(name) else {
+            return true;
+        };
+        subtract(inner, theirs);
+        *inner != json!({})
+    });
 }
 
 fn remove(set: &mut Value, parent: &str, name: &str) {

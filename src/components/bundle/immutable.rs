@@ -11,16 +11,23 @@ use crate::error::Result;
 use crate::json::Fields;
 use crate::lifecycle::Context;
 use crate::objects::Address;
-use crate::objects::kind::{INGRESS_CLASS, JOB, POD, PRIORITY_CLASS, RUNTIME_CLASS, STORAGE_CLASS};
+use crate::objects::kind::{CRD, JOB, POD};
 use crate::objects::readiness::{self, State};
 
 /// Any other failure is left to the real apply, since an earlier stage may cure it.
 pub(super) async fn check(orders: &mut [Order], context: &Context) -> Result<()> {
     let cluster = context.cluster()?.briefly();
+    // A new definition may lift the rule that a custom object breaks.
+    let changes_definitions = orders
+        .iter()
+        .any(|order| order.manifest.object.kind.is(CRD));
     let check_one = async |order: &mut Order| -> Result<Option<Unchangeable>> {
         let Some(live) = order.live.as_ref().filter(|live| !live.is_terminating()) else {
             return Ok(None);
         };
+        if changes_definitions && order.manifest.object.kind.may_be_custom() {
+            return Ok(None);
+        }
         let Some(object) = context.cluster()?.locate(&order.manifest.object).await? else {
             return Ok(None);
         };
@@ -51,7 +58,7 @@ pub(super) async fn check(orders: &mut [Order], context: &Context) -> Result<()>
     }
 }
 
-/// A binding holds no data either, but it may be the run's own access.
+/// A binding or a class holds no data either, but the cluster would lack it if its successor were denied.
 fn holds_nothing(object: &Address, live: &Value) -> bool {
     let kind = object.kind;
     if kind.is(JOB) {
@@ -60,10 +67,5 @@ fn holds_nothing(object: &Address, live: &Value) -> bool {
             State::Ready | State::Failed
         );
     }
-    if kind.is(POD) {
-        return ["Succeeded", "Failed"].contains(&live.text("/status/phase"));
-    }
-    [STORAGE_CLASS, PRIORITY_CLASS, RUNTIME_CLASS, INGRESS_CLASS]
-        .iter()
-        .any(|class| kind.is(class))
+    kind.is(POD) && ["Succeeded", "Failed"].contains(&live.text("/status/phase"))
 }

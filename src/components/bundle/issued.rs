@@ -4,13 +4,26 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::json::Fields;
+use super::fields::is_ours;
+use crate::json::{self, Fields};
 
 /// So that an apply leaves them as they are.
 pub(super) fn keep_live(manifest: &mut Value, live: &Value, keys: &BTreeSet<String>) {
     for (pointer, value) in fields(manifest, live, keys) {
         if let Some(field) = manifest.pointer_mut(&pointer) {
             *field = value;
+        }
+    }
+    // One that an earlier manifest stated would go with this apply.
+    let ours = live
+        .items("/metadata/managedFields")
+        .iter()
+        .find(|entry| is_ours(entry));
+    for key in keys {
+        let is_owned =
+            ours.is_some_and(|entry| entry.at("/fieldsV1/f:data")[format!("f:{key}")].is_object());
+        if is_owned && live["data"][key].is_string() {
+            json::set(manifest, &["data", key], live["data"][key].clone());
         }
     }
 }

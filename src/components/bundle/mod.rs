@@ -179,7 +179,10 @@ impl Bundle {
             reason,
             message,
             terms: apply::Terms {
-                adopts: self.spec.adopt,
+                adopts: self.spec.adopt
+                    && !address
+                        .as_ref()
+                        .is_some_and(|address| self.claims.is_needed_by_an_issuer(address)),
                 issued_keys: address
                     .map(|address| self.issued_keys(&address))
                     .unwrap_or_default(),

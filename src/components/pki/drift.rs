@@ -9,6 +9,7 @@ use super::state::State;
 use super::step::Step;
 use crate::components::chore::Writes;
 use crate::consumers::Piece;
+use crate::material::owner::RETIRED;
 use crate::x509::Certificate;
 
 /// The record of retired CAs goes with the bundle. And if that held other CAs than the state knows of,
@@ -30,10 +31,7 @@ pub(super) fn note_rewritten_bundles(
             continue;
         }
         let ids = retired::annotation(leaf, authority, state, snapshot);
-        write
-            .edit
-            .annotations
-            .insert(retired::ANNOTATION.to_owned(), ids);
+        write.edit.annotations.insert(RETIRED.to_owned(), ids);
         let stored = Certificate::parse_all(snapshot.bytes(&leaf.secret, key).unwrap_or_default())
             .unwrap_or_default();
         has_drifted |=

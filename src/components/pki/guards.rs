@@ -28,7 +28,11 @@ pub(super) fn check(situation: &Situation<'_, '_>) -> Result<(), PkiError> {
             refuse_retired_ca(situation, authority)?;
             refuse_dropped_server_name(situation)
         }
-        (Step::Abort, Some(authority)) => refuse_restored_backup(situation, authority),
+        (Step::Abort, Some(authority)) => {
+            refuse_restored_backup(situation, authority)?;
+            refuse_dropping_a_needed_ca(situation, authority)?;
+            refuse_retired_ca(situation, authority)
+        }
         _ => Ok(()),
     }
 }

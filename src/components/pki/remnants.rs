@@ -76,8 +76,7 @@ impl Remnants {
             let is_stale = |bundle: &[Certificate]| {
                 state.signer == authority.certificate.key_id
                     && bundle.iter().any(|ca| {
-                        self.retired.is_succeeded_by(ca, authority)
-                            && !authority.bundle.contains(ca)
+                        state.retired.contains(&ca.key_id) && !authority.bundle.contains(ca)
                     })
             };
             return !self

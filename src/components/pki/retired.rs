@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 
 use super::authority::Authority;
 use super::state::State;
+use crate::lifecycle::Phase;
 use crate::material::Snapshot;
+use crate::material::owner::RETIRED;
 use crate::plan::{LeafSpec, PkiSpec};
 use crate::x509::{Attribute, Certificate};
 
-/// On a leaf's Secret: key ids, with commas between them.
-pub(super) const ANNOTATION: &str = "keystrap/retired";
 const REMEMBERED: usize = 16;
 
 pub(super) struct Retired {
@@ -35,13 +35,30 @@ impl Retired {
         self.in_state.contains(&ca.key_id) || self.beside_leaves.contains(&ca.key_id)
     }
 
-    /// Whether `authority` has taken this CA's place. The first release kept no record, but a successor keeps the subject.
+    /// Whether `authority` has taken this CA's place. The first release kept no record, but a successor keeps the subject and adds a serial number.
     pub(super) fn is_succeeded_by(&self, ca: &Certificate, authority: &Authority) -> bool {
         let name = |one: &Certificate| one.subject.clone().with(Attribute::SerialNumber, "");
         let succeeds = |link: &Certificate| {
-            ca.not_before < link.not_before && name(link).difference(&name(ca), &[]).is_none()
+            !link.subject.values(Attribute::SerialNumber).is_empty()
+                && ca.not_before < link.not_before
+                && name(link).difference(&name(ca), &[]).is_none()
         };
         self.contains(ca) || authority.chain().any(succeeds)
+    }
+
+    /// Whether the leaves are past the retire phase already, as when only the authority's Secret was restored.
+    pub(super) fn is_ahead_of(&self, authority: &Authority, state: &State) -> bool {
+        let Some(rotation) = state
+            .rotation
+            .as_ref()
+            .filter(|rotation| rotation.phase == Phase::Switch)
+        else {
+            return false;
+        };
+        let is_as_it_leaves = |ca: &Certificate| {
+            self.beside_leaves.contains(&ca.key_id) == rotation.retiring.contains_key(&ca.key_id)
+        };
+        self.is_brought_back_by(authority) && authority.bundle.iter().all(is_as_it_leaves)
     }
 
     /// Whether the leaves know one of this authority's CAs as retired.
@@ -57,7 +74,7 @@ impl Retired {
 fn beside(leaf: &LeafSpec, snapshot: &Snapshot) -> Vec<String> {
     let record = snapshot.record(&leaf.secret);
     let (Some(text), Some(key)) = (
-        record.and_then(|record| record.annotation(ANNOTATION)),
+        record.and_then(|record| record.annotation(RETIRED)),
         &leaf.bundle_key,
     ) else {
         return Vec::new();

@@ -68,6 +68,13 @@ impl<'a, 'b> Situation<'a, 'b> {
         {
             first_step = Step::RenewUnderSerial;
         }
+        if first_step == Step::Keep
+            && authority
+                .as_ref()
+                .is_some_and(|authority| remnants.retired.is_ahead_of(authority, &state))
+        {
+            first_step = Step::Retire;
+        }
         Ok(Self {
             pki,
             seen,

@@ -53,7 +53,7 @@ pub struct Seen {
 
 impl Seen {
     pub fn is_write(&self) -> bool {
-        self.method != "GET"
+        self.method != "GET" && !self.url.contains("dryRun")
     }
 
     pub fn is_watch(&self) -> bool {
@@ -73,11 +73,25 @@ struct Shared {
 pub struct Proxy {
     shared: Arc<Shared>,
     kubeconfig: std::path::PathBuf,
-    _server: Server,
+    pub server: Server,
 }
 
 impl Proxy {
     pub fn start(
+        namespace: &Namespace,
+        rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static,
+    ) -> Self {
+        let plane = &namespace.plane;
+        Self::serving(
+            (&plane.read("api.crt"), &plane.read("api.key")),
+            namespace,
+            rule,
+        )
+    }
+
+    /// One that shows this certificate in place of the API server's.
+    pub fn serving(
+        pair: tls::Pair<'_>,
         namespace: &Namespace,
         rule: impl FnMut(&Seen) -> Option<Fault> + Send + 'static,
     ) -> Self {
@@ -88,10 +102,7 @@ impl Proxy {
             is_killing: AtomicBool::new(false),
             rewrite: OnceLock::new(),
         });
-        let (config, handler) = (
-            tls::server((&plane.read("api.crt"), &plane.read("api.key")), None),
-            shared.clone(),
-        );
+        let (config, handler) = (tls::server(pair, None), shared.clone());
         let server = Server::start(Box::new(move || Some(config.clone())), move |request| {
             handler.clone().answer(request)
         });
@@ -102,7 +113,7 @@ impl Proxy {
         Self {
             shared,
             kubeconfig,
-            _server: server,
+            server,
         }
     }
 

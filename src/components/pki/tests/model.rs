@@ -19,6 +19,7 @@ use crate::consumers::checkup::{Demand, Verdict};
 use crate::consumers::probe::{Greeting, Origin, Target};
 use crate::consumers::proof::Finding;
 use crate::consumers::{Consumer, Job, Supply, Survey, Task, jobs};
+use crate::error::{Cause, Class};
 use crate::lifecycle::{Options, Rotation};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, Workload};
@@ -38,8 +39,16 @@ const CONSUMERS: [&str; 4] = [
 ];
 const OVERLAP: std::time::Duration = HOUR;
 
+/// What may be changed in the plan, and changed back.
+#[derive(Clone, Copy, Default)]
+struct Edits {
+    has_other_authority: bool,
+    has_spare_leaf: bool,
+    has_trust_target: bool,
+}
+
 /// The root, with a follower that signs with `below` and has the workloads from that place on.
-fn components(below: Option<(&str, usize)>) -> Rc<Definition> {
+fn components(below: Option<(&str, usize)>, edits: Edits) -> Rc<Definition> {
     let leaves =
         WORKLOADS.map(|name| format!("{{secretName: {name}, profile: peer, dnsNames: [{name}]}}"));
     let (authority, split) = below.unwrap_or(("", WORKLOADS.len()));
@@ -60,6 +69,27 @@ fn components(below: Option<(&str, usize)>) -> Rc<Definition> {
             leaves[split..].join(", "),
             theirs.join(", ")
         );
+    }
+    for (is_made, from, to) in [
+        (
+            edits.has_other_authority,
+            "secretName: ca,",
+            "secretName: other,",
+        ),
+        (
+            edits.has_spare_leaf,
+            "certificates: [",
+            "certificates: [{secretName: spare, profile: client, commonName: spare},",
+        ),
+        (
+            edits.has_trust_target,
+            "consumers:",
+            "trust: [{object: configmap/roots}], consumers:",
+        ),
+    ] {
+        if is_made {
+            text = text.replace(from, to);
+        }
     }
     let specs = plan(&text).unwrap().components.into_iter().rev();
     let mut built = Vec::new();
@@ -90,6 +120,8 @@ struct Model {
     /// The component that is running, with what it has seen and wants.
     run: (Rc<Definition>, Observed, Intent),
     random: fastrand::Rng,
+    /// None if the plan never changes.
+    edits: Option<Edits>,
 }
 
 impl Model {
@@ -102,6 +134,7 @@ impl Model {
             now: NOW,
             parties: Vec::new(),
             random: fastrand::Rng::with_seed(seed),
+            edits: None,
         };
         for pki in std::iter::once(&root).chain(&root.followers) {
             model.begin(pki.clone(), &deploy());
@@ -182,6 +215,11 @@ impl Model {
 
     /// A run ends or is killed, and another starts with no memory.
     fn start_run(&mut self) {
+        if let Some(edits) = &mut self.edits {
+            edits.has_spare_leaf ^= self.random.u8(..8) == 0;
+            edits.has_trust_target ^= self.random.u8(..8) == 0;
+            self.root = components(None, *edits);
+        }
         let options = match self.random.u8(..20) {
             0 if self.random.bool() => rotate(Rotation::Abort, false),
             1 => rotate(Rotation::Leaves, false),
@@ -209,6 +247,9 @@ impl Model {
         let (member, action) = match family::next(&pki, &self.run.1, &self.run.2, self.now) {
             Ok(answer) => answer,
             Err(PkiError::NoWayBack(_)) => return Some(Stop::Waiting(String::new())),
+            Err(error) if self.edits.is_some() && error.class() == Class::Refused => {
+                return Some(Stop::Waiting(String::new()));
+            }
             Err(error) => panic!("{error}"),
         };
         match action {
@@ -276,7 +317,7 @@ impl Model {
 
     fn rest(&mut self, stop: &Stop) {
         let is_settled = *stop == Stop::Done && self.state()["rotation"].is_null();
-        let bundle = self.certificates("ca", "tls.crt");
+        let bundle = self.certificates("any", "ca.crt");
         if is_settled {
             let restarted = self
                 .run
@@ -291,13 +332,16 @@ impl Model {
             );
         }
         // Now and then the CA comes due for renewal.
-        let is_young = self.now + 250 * DAY < bundle[0].not_after;
+        let is_young = self.edits.is_none() && self.now + 250 * DAY < bundle[0].not_after;
         self.now = self.now
             + if is_settled && is_young && self.random.u8(..3) == 0 {
                 201 * DAY
             } else {
                 HOUR / 2
             };
+        if let Some(edits) = &mut self.edits {
+            edits.has_other_authority ^= self.random.u8(..6) == 0;
+        }
         self.start_run();
     }
 
@@ -375,6 +419,18 @@ impl Model {
             .filter(|party| party.workload == consumer.object().name)
     }
 
+    fn has_mutual_trust(&self) -> bool {
+        let trusts = |verifier: &Party, other: &Party| {
+            verifier
+                .trusts
+                .iter()
+                .any(|ca| other.chain.last().unwrap().names_issuer(ca))
+        };
+        self.parties
+            .iter()
+            .all(|verifier| self.parties.iter().all(|other| trusts(verifier, other)))
+    }
+
     fn pass_moment(&mut self) {
         self.now = self.now + SECOND;
         let outside = self
@@ -412,26 +468,43 @@ fn also_where_some_have_their_leaves_from_a_component_below() {
     });
 }
 
+#[test]
+fn also_while_the_plan_is_edited_and_reverted_and_no_retired_ca_returns() {
+    let mut retirements = 0;
+    for seed in testbed::sample(0..8, 2) {
+        let mut model = Model::new(seed, components(None, Edits::default()));
+        model.edits = Some(Edits::default());
+        let (mut signers, mut retired) = (BTreeSet::new(), BTreeSet::new());
+        for moment in 0..1000 {
+            model.pass_moment();
+            assert!(model.has_mutual_trust(), "seed {seed}, moment {moment}");
+            let bundles = WORKLOADS
+                .map(|name| model.certificates(name, "ca.crt"))
+                .concat();
+            let trusted: BTreeSet<String> = bundles.iter().map(|ca| ca.key_id.clone()).collect();
+            assert!(
+                trusted.is_disjoint(&retired),
+                "seed {seed}, moment {moment}: a retired CA is back"
+            );
+            signers.insert(bundles[0].key_id.clone());
+            retired.extend(signers.difference(&trusted).cloned());
+        }
+        retirements += retired.len();
+    }
+    assert!(retirements > 0, "only {retirements} CAs were retired");
+}
+
 fn assert_mutual_trust(below: fn(u64) -> Option<(&'static str, usize)>) {
     let mut aborts = 0;
     let seeds = testbed::sample(0..12, 3);
     for &seed in &seeds {
-        let (mut model, mut signers) = (Model::new(seed, components(below(seed))), BTreeSet::new());
+        let (mut model, mut signers) = (
+            Model::new(seed, components(below(seed), Edits::default())),
+            BTreeSet::new(),
+        );
         for moment in 0..1000 * (1 + model.root.followers.len()) {
             model.pass_moment();
-            let trusts = |verifier: &Party, other: &Party| {
-                verifier
-                    .trusts
-                    .iter()
-                    .any(|ca| other.chain.last().unwrap().names_issuer(ca))
-            };
-            let parties = &model.parties;
-            assert!(
-                parties
-                    .iter()
-                    .all(|verifier| parties.iter().all(|other| trusts(verifier, other))),
-                "seed {seed}, moment {moment}"
-            );
+            assert!(model.has_mutual_trust(), "seed {seed}, moment {moment}");
             signers.insert(model.state()["signer"].to_string());
         }
         assert!(

@@ -323,6 +323,9 @@ fn bundle_key<'a>(leaf: &File, authority: Option<&File>, neighbours: &[&'a File]
 
 fn usages(leaf: &Certificate) -> (&'static str, Value) {
     use Usage::{ClientAuth, ServerAuth};
+    if leaf.may_sign() && leaf.usages.has(Usage::CertSign) {
+        return ("isCA", json!(true));
+    }
     let profiles: [(&str, &[Usage]); 3] = [
         ("server", &[ServerAuth]),
         ("client", &[ClientAuth]),

@@ -292,4 +292,6 @@ fn an_external_intermediate_signs_and_is_never_written_to() {
         .exits(3)
         .says("the CA in secret/ca")
         .says("expired on");
+    namespace.put_secret("ca", &[("ca.crt", &namespace.read("root.crt"))]);
+    account.keystrap("rotate").ok();
 }

@@ -122,3 +122,15 @@ fn an_object_in_two_bundles_can_be_removed_from_either() {
         namespace.keystrap("deploy").ok();
     }
 }
+
+#[test]
+fn a_rotation_that_cannot_go_back_can_be_finished() {
+    let namespace = deployed(&pki(""));
+    namespace.keystrap("rotate --authority --until switch").ok();
+    namespace.patch("secrets/ca", json!({"data": {"tls.key.previous": null}}));
+    follow_advice(
+        &namespace,
+        &namespace.keystrap("rotate --abort").run().exits(3),
+    );
+    assert_one_ca(&namespace);
+}

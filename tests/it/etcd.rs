@@ -27,6 +27,27 @@ fn without_auth() -> Etcd {
 }
 
 #[test]
+fn auth_that_would_lock_the_plan_out_waits_until_its_user_is_root() {
+    let etcd = without_auth();
+    etcd.edit_plan(|plan| {
+        let app = json!({"secretName": "app", "profile": "client", "commonName": "app"});
+        plan["components"][0]["pki"]["certificates"]
+            .as_array_mut()
+            .unwrap()
+            .push(app);
+        plan["components"][2]["etcd"]["clientSecret"] = json!("app");
+    });
+    etcd.keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("give that user the role root");
+    etcd.edit_plan(|plan| {
+        plan["components"][2]["etcd"]["auth"]["users"] = json!([{"name": "app", "roles": ["root"]}])
+    });
+    etcd.keystrap("deploy").ok();
+}
+
+#[test]
 fn auth_is_completed_from_wherever_a_run_died() {
     let etcd = without_auth();
     let root = |line: &str| etcd.etcdctl(&etcd.root(), line).ok();

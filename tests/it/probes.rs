@@ -237,6 +237,8 @@ fn a_lone_pod_is_not_given_a_leaf_without_the_name_that_its_probe_asks_for() {
     edit(&namespace, "plan.yaml", "[localhost]", "[locahlost]");
     let run = namespace.keystrap("deploy").run().exits(3);
     assert_eq!(run.says("has the name localhost any more").changes(), NONE);
+    edit(&namespace, "plan.yaml", "[locahlost]", "[localhost]");
+    namespace.keystrap("deploy --no-wait").ok();
 }
 
 #[test]

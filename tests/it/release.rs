@@ -55,6 +55,8 @@ fn each_decision_is_made_and_told() {
         deploy("1.0.0", "allowDowngrade: false")
             .exits(3)
             .says("would be a downgrade");
+        deploy("1.0.0", "allowDowngrade: true").exits(0);
+        deploy("1.9.0", "").exits(0);
 
         for version in ["1.9.0+a", "1.9.0+b", "v1.9.0+b"] {
             let run = deploy(version, "allowDowngrade: false").exits(0);
@@ -100,6 +102,7 @@ fn each_decision_is_made_and_told() {
         assert!(
             namespace.names("secrets").is_empty() && namespace.get("configmaps/values").is_none()
         );
+        with_helm(&namespace, helm, "deploy -f other.yaml").ok();
     });
 }
 

@@ -202,4 +202,6 @@ fn a_record_that_unpacks_past_the_limit_is_refused() {
         .run()
         .exits(3)
         .says("limit of 24 MiB");
+    namespace.delete("secrets/sh.helm.release.v1.app.v1");
+    namespace.keystrap("deploy --dry-run").ok().says("Install");
 }

@@ -13,6 +13,7 @@ mod cfssl;
 mod chains;
 mod chart_rendering;
 mod command_line;
+mod docs;
 mod dry_run;
 mod etcd;
 mod evictions;

@@ -1,6 +1,5 @@
 //! Pods that no consumer covers, pods that can't reload, and consumers that keystrap leaves alone.
 
-use serde_json::json;
 use testbed::node::Node;
 use testbed::{Namespace, eventually, items, text};
 
@@ -85,9 +84,11 @@ fn a_forgotten_consumer_is_named_with_the_line_that_covers_it() {
     namespace.plan(&pki(""));
     let account = namespace.account("blind");
     account.grant("[{apiGroups: [''], resources: [secrets], verbs: [get, patch]}]");
-    assert_eq!(
-        account.keystrap("rotate --authority").ok().json()["components"][0]["warnings"],
-        json!([])
+    let found =
+        account.keystrap("rotate --authority").ok().json()["components"][0]["warnings"].take();
+    assert!(
+        matches!(testbed::items(&found), [only] if testbed::text(only).starts_with("configmap/roots")),
+        "{found}"
     );
 }
 

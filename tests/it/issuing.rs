@@ -407,12 +407,12 @@ fn generation_overlap_and_until_pace_a_rotation() {
     assert_eq!(phase("rotate --authority"), json!(null));
     assert_one_ca(&namespace);
     assert!(x509(&namespace.secret("ca")["tls.crt"], "-subject").contains("serialNumber"));
-    for generation in ["generation: 5", "generation: 2"] {
+    for (generation, warnings) in [("generation: 5", 0), ("generation: 2", 1)] {
         edit(&namespace, "plan.yaml", "generation: 5", generation);
         let settled = namespace.keystrap("deploy").ok();
         assert!(
             settled.changes().is_empty()
-                && items(&settled.json()["components"][0]["warnings"]).is_empty()
+                && items(&settled.json()["components"][0]["warnings"]).len() == warnings
         );
     }
 }

@@ -115,3 +115,19 @@ fn a_renewal_keeps_all_of_an_adopted_subject() {
     assert!(*renewed != adopted);
     assert_eq!(x509(renewed, shown), x509(&adopted, shown));
 }
+
+#[test]
+fn an_own_intermediate_that_has_expired_is_left_by_the_command_that_is_named() {
+    let namespace = Namespace::create();
+    let root = certify(&namespace, "root", "root", IS_CA);
+    certify(
+        &namespace,
+        "middle",
+        "root",
+        &format!("{IS_CA} {}", date_flags([-48, -24])),
+    );
+    store_middle(&namespace, &root);
+    namespace.plan(&pki(""));
+    follow_advice(&namespace, &namespace.keystrap("deploy").run().exits(3));
+    namespace.keystrap("status").ok();
+}

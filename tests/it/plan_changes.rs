@@ -274,3 +274,10 @@ fn an_authority_restored_from_its_switch_phase_goes_on_to_retire() {
     );
     assert_one_ca(&namespace);
 }
+
+#[test]
+fn a_country_that_is_not_two_letters_draws_a_warning() {
+    let subject = "commonName: client, subject: {countries: [Österreich]}";
+    let namespace = with_plan(&pki("").replace("commonName: client", subject));
+    namespace.keystrap("deploy").ok().says("two letters");
+}

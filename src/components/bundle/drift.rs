@@ -51,17 +51,14 @@ pub(super) fn of(desired: &Manifest, live: Option<&Value>) -> Option<Drift> {
     if live.annotation(DIGEST) != stamped.annotation(DIGEST) {
         return Some(Drift::ManifestChanged);
     }
-    let ours = live
-        .items("/metadata/managedFields")
-        .iter()
-        .find(|entry| fields::is_ours(entry));
+
     let mut tracked = stamped.clone();
     for untracked in ["/apiVersion", "/kind", "/status", "/metadata/name"] {
         tracked.pointer_mut(untracked).map(Value::take);
     }
     let is_whole =
         |set: &Value| covers(set, &tracked) && !(is_custom && has_lost_map(set, &tracked, live));
-    if ours.is_some_and(|entry| is_whole(&entry["fieldsV1"])) {
+    if fields::applied(live).is_some_and(is_whole) {
         None
     } else {
         Some(Drift::Edited)

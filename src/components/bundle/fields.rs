@@ -18,7 +18,16 @@ const APPLIERS: [&str; 5] = [
 /// These had no manifest that ours succeeds, so they give up only what ours has stated too.
 const CREATORS: [&str; 2] = ["kubectl-create", "kubectl-replace"];
 
-pub(super) fn is_ours(entry: &Value) -> bool {
+/// The field set of keystrap's own apply.
+pub(super) fn applied(live: &Value) -> Option<&Value> {
+    let ours = live
+        .items("/metadata/managedFields")
+        .iter()
+        .find(|entry| is_ours(entry));
+    ours.map(|entry| &entry["fieldsV1"])
+}
+
+fn is_ours(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
 }
 
@@ -30,16 +39,12 @@ pub(super) fn before_apply(manifest: &Value, live: &Value, adopts: bool) -> Opti
         for entry in entries.extract_if(.., |entry| is_earlier_applier(entry)) {
             unite(&mut taken, &entry["fieldsV1"]);
         }
-        let stated = entries
-            .iter()
-            .find(|entry| is_ours(entry))
-            .map(|ours| ours["fieldsV1"].clone())
-            .unwrap_or_default();
+        let stated = applied(live).unwrap_or(&Value::Null);
         for entry in entries
             .iter_mut()
             .filter(|entry| CREATORS.contains(&entry.text("/manager")))
         {
-            subtract(&mut entry["fieldsV1"], &stated);
+            subtract(&mut entry["fieldsV1"], stated);
         }
         // Client-side apply owns the defaults too, and this one would scale the workload to a single pod.
         if manifest.at("/spec/replicas").is_null() {

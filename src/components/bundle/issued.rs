@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::fields::is_ours;
+use super::fields::applied;
 use crate::json::{self, Fields};
 
 /// So that an apply leaves them as they are.
@@ -15,13 +15,9 @@ pub(super) fn keep_live(manifest: &mut Value, live: &Value, keys: &BTreeSet<Stri
         }
     }
     // One that an earlier manifest stated would go with this apply.
-    let ours = live
-        .items("/metadata/managedFields")
-        .iter()
-        .find(|entry| is_ours(entry));
+    let ours = applied(live);
     for key in keys {
-        let is_owned =
-            ours.is_some_and(|entry| entry.at("/fieldsV1/f:data")[format!("f:{key}")].is_object());
+        let is_owned = ours.is_some_and(|set| set["f:data"][format!("f:{key}")].is_object());
         if is_owned && live["data"][key].is_string() {
             json::set(manifest, &["data", key], live["data"][key].clone());
         }

@@ -84,12 +84,7 @@ impl Bundle {
 
 /// The Helm release that has marked an object as its own, unless the mark came with the bundle's manifest.
 pub(super) fn taken_by_release(live: &Value) -> Option<&str> {
-    let ours = live
-        .items("/metadata/managedFields")
-        .iter()
-        .find(|entry| fields::is_ours(entry));
-    let is_stated = ours.is_some_and(|entry| {
-        entry.at("/fieldsV1/f:metadata/f:annotations")[format!("f:{RELEASE}")].is_object()
-    });
+    let is_stated = fields::applied(live)
+        .is_some_and(|set| set["f:metadata"]["f:annotations"][format!("f:{RELEASE}")].is_object());
     Some(live.annotation(RELEASE)).filter(|release| !release.is_empty() && !is_stated)
 }

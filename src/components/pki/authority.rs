@@ -168,6 +168,13 @@ impl Authority {
         std::iter::once(&self.certificate).chain(&self.issuers)
     }
 
+    /// Whether a CA of its chain or its bundle has this key.
+    pub(super) fn includes(&self, key_id: &str) -> bool {
+        self.chain()
+            .chain(&self.bundle)
+            .any(|ca| ca.key_id == key_id)
+    }
+
     /// What a leaf carries after its own certificate.
     pub(super) fn intermediates(&self) -> impl Iterator<Item = &Certificate> {
         self.chain().filter(|certificate| !certificate.is_root())

@@ -131,15 +131,12 @@ fn refuse_dropping_a_needed_ca(
                 .ok()?;
         let chain = leaf.chain_in(&[stored.chain(), &bundle].concat());
         let top = chain.last().filter(|top| bundle.contains(top))?;
-        let is_kept = |link: &Certificate| {
-            authority
-                .chain()
-                .chain(&authority.bundle)
-                .any(|ca| ca.key_id == link.key_id)
-        };
+        let is_kept = |link: &Certificate| authority.includes(&link.key_id);
         // An external CA's owner has had both in the bundle, and has dropped one since.
         let is_given_up = is_external && authority.is_trusted_by(&bundle)
-            || retired.is_succeeded_by(top, authority);
+            || authority
+                .chain()
+                .any(|link| retired.is_succeeded_by(top, link));
         Some(
             !chain.iter().any(is_kept)
                 && !is_given_up

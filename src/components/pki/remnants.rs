@@ -117,10 +117,9 @@ impl Remnants {
         let is_retired = |ca: &Certificate| {
             let has_outlived_it = |other: &Vec<Certificate>| {
                 other.iter().all(|kept| kept.key_id != ca.key_id)
-                    && other.first().is_some_and(|signer| {
-                        self.retired
-                            .is_succeeded_by(ca, &Authority::new(signer.clone(), Vec::new(), None))
-                    })
+                    && other
+                        .first()
+                        .is_some_and(|signer| self.retired.is_succeeded_by(ca, signer))
             };
             self.retired.contains(ca) || self.bundles.iter().any(has_outlived_it)
         };

@@ -35,15 +35,13 @@ impl Retired {
         self.in_state.contains(&ca.key_id) || self.beside_leaves.contains(&ca.key_id)
     }
 
-    /// Whether `authority` has taken this CA's place. The first release kept no record, but a successor keeps the subject and adds a serial number.
-    pub(super) fn is_succeeded_by(&self, ca: &Certificate, authority: &Authority) -> bool {
+    /// Whether `successor` has taken this CA's place. The first release kept no record, but a successor keeps the subject and adds a serial number.
+    pub(super) fn is_succeeded_by(&self, ca: &Certificate, successor: &Certificate) -> bool {
         let name = |one: &Certificate| one.subject.clone().with(Attribute::SerialNumber, "");
-        let succeeds = |link: &Certificate| {
-            !link.subject.values(Attribute::SerialNumber).is_empty()
-                && ca.not_before < link.not_before
-                && name(link).difference(&name(ca), &[]).is_none()
-        };
-        self.contains(ca) || authority.chain().any(succeeds)
+        let looks_like_successor = !successor.subject.values(Attribute::SerialNumber).is_empty()
+            && ca.not_before < successor.not_before
+            && name(successor).difference(&name(ca), &[]).is_none();
+        self.contains(ca) || looks_like_successor
     }
 
     /// Whether the leaves are past the retire phase already, as when only the authority's Secret was restored.
@@ -94,12 +92,7 @@ pub(super) fn note(before: Option<&Authority>, after: &Authority, state: &mut St
             state.retired.push(ca.key_id.clone());
         }
     }
-    state.retired.retain(|id| {
-        !after
-            .chain()
-            .chain(&after.bundle)
-            .any(|ca| ca.key_id == *id)
-    });
+    state.retired.retain(|id| !after.includes(id));
     state
         .retired
         .drain(..state.retired.len().saturating_sub(REMEMBERED));

@@ -23,8 +23,9 @@ pub(crate) use failure::Failure;
 pub(crate) use request::{FIELD_MANAGER, Filter};
 pub(crate) use watch::Watch;
 
-/// How many independent requests run at once.
-pub(crate) const CONCURRENCY: usize = 16;
+/// How many independent requests run at once. A throttled one keeps its place while it waits, so
+/// the API server can slow a run down.
+pub(crate) const CONCURRENCY: usize = 50;
 
 pub(crate) fn is_in_pod() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())

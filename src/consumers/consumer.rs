@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::layout::Piece;
 use super::probe::{Prober, Target};
+use super::steadiness::Steadiness;
 use crate::cluster::lease;
 use crate::error::Result;
 use crate::lifecycle::{Context, Gate, Needs, Permissions};
@@ -32,6 +33,7 @@ pub(crate) struct Consumer {
     pub(super) gate: Option<Rc<dyn Gate>>,
     pub(super) members: Option<Rc<dyn Members>>,
     pub(super) prober: Prober,
+    pub(super) steadiness: Steadiness,
 }
 
 impl Consumer {
@@ -45,6 +47,7 @@ impl Consumer {
             gate,
             members,
             prober: Prober::default(),
+            steadiness: Steadiness::default(),
         }
     }
 
@@ -83,6 +86,7 @@ impl Consumer {
     pub(super) fn record_eviction(&self, pod: &str, reason: &'static str, context: &Context) {
         let object = self.object();
         let pod = Address::new(POD, &object.namespace, pod);
+        self.steadiness.forget();
         context.changed("restarted", &pod, reason, format!("evicted, for {object}"));
     }
 

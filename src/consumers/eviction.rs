@@ -269,6 +269,7 @@ mod tests {
             .collect();
         Scene {
             replaces_outdated: false,
+            steady_since: tokio::time::Instant::now(),
             workload: stateful_set(json!({"replicas": pods.len()}), json!({})),
             survey: Survey {
                 pods: named.filter(|(_, state)| *state != '-').map(pod).collect(),

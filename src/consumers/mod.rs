@@ -24,6 +24,7 @@ mod reads;
 pub(crate) mod report;
 mod roll;
 mod scene;
+mod steadiness;
 mod supply;
 mod survey;
 mod template;

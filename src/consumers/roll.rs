@@ -15,7 +15,7 @@ use super::survey::Survey;
 use crate::clock::SECOND;
 use crate::cluster::lease::{Lease, LeaseError, Tenure};
 use crate::error::Result;
-use crate::lifecycle::{Fault, GateStatus};
+use crate::lifecycle::Fault;
 use crate::objects::kind::{DAEMON_SET, POD};
 use crate::objects::{Address, PodFacts};
 
@@ -45,15 +45,20 @@ pub(super) async fn roll(
         owed,
         excused,
         proof: ProofWatch::default(),
-        steady: None,
         candidate: None,
         evicted: None,
         longest_restart: Duration::ZERO,
         handed_over: None,
     };
+    let mut is_first_look = true;
     let work = pace.run(
         || pace.limit(),
         async || {
+            if std::mem::take(&mut is_first_look) {
+                pace.consumer
+                    .steadiness
+                    .forget_if_unseen_for(STEADY, Instant::now());
+            }
             let scene = Scene::observe(pace.consumer, pace.probing(), pace.context).await?;
             let turn = roll.advance(&scene).await;
             *survey = scene.survey;
@@ -128,8 +133,6 @@ struct Roll<'a> {
     owed: &'a BTreeSet<String>,
     excused: &'a BTreeSet<String>,
     proof: ProofWatch,
-    /// Since when the gate has given the answer that it gives now. That counts also while a pod is still getting ready.
-    steady: Option<(GateStatus, Instant)>,
     /// The UID of the pod that is to go next, and since when that has been so.
     candidate: Option<(String, Instant)>,
     /// When the last pod went, and the UIDs of those that stayed.
@@ -148,12 +151,7 @@ impl Roll<'_> {
         })?;
         self.proof
             .check_material(consumer, &scene.survey, self.excused)?;
-        self.steady
-            .take_if(|(answer, _)| !answer.agrees_with(&scene.gate));
-        let steady_since = self
-            .steady
-            .get_or_insert_with(|| (scene.gate.clone(), Instant::now()))
-            .1;
+
         let (name, uid, is_leader) = match eviction::next_step(scene, self.owed, self.excused) {
             Step::Done => return Ok(Turn::Ended(Ending::Finished)),
             Step::Evict {
@@ -202,10 +200,10 @@ impl Roll<'_> {
                 if let Err(error) = gate.hand_over(context, name).await {
                     context.warn(format!("{name} restarts as the leader: {error}"));
                 }
-                self.steady = None;
+                consumer.steadiness.forget();
                 return Ok(Turn::Advanced);
             }
-            let left = STEADY.saturating_sub(steady_since.elapsed());
+            let left = STEADY.saturating_sub(scene.steady_since.elapsed());
             if !left.is_zero() && left <= NEARLY_STEADY {
                 tokio::time::sleep(left).await;
                 return Ok(Turn::Advanced);
@@ -284,7 +282,7 @@ impl Roll<'_> {
             .iter()
             .map(|pod| pod.uid().to_owned())
             .filter(|other| other != uid);
-        (self.evicted, self.steady) = (Some((Instant::now(), stayed.collect())), None);
+        self.evicted = Some((Instant::now(), stayed.collect()));
         Ok(Turn::Advanced)
     }
 

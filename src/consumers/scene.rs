@@ -14,6 +14,8 @@ pub(super) struct Scene {
     pub(super) workload: Workload,
     pub(super) survey: Survey,
     pub(super) gate: GateStatus,
+    /// Since when the gate has given that answer.
+    pub(super) steady_since: Instant,
     pub(super) replaces_outdated: bool,
     /// The workload and its pods were read after this.
     pub(super) read_at: Instant,
@@ -40,6 +42,7 @@ impl Scene {
         gate.faults
             .retain(|fault| fault.of.as_ref() != Some(&object.id()));
         let read_at = Instant::now();
+        let steady_since = consumer.steadiness.note(&gate, read_at);
         let workload = pods::workload(context.cluster()?, object).await?;
         let workload = workload.ok_or_else(|| ConsumerError::Deleted(object.clone()))?;
         let survey = Survey::take(consumer, Some(&workload), probing, context).await?;
@@ -47,6 +50,7 @@ impl Scene {
             workload,
             survey,
             gate,
+            steady_since,
             replaces_outdated: consumer.spec.replace_outdated,
             read_at,
         })

@@ -52,6 +52,8 @@ pub(crate) trait Component {
 pub(crate) enum Deployed {
     /// Its health is still to be awaited.
     Applied,
+    /// The same, by a `wait` that needn't read again what `deploy` has seen.
+    AppliedAndSeen(Rc<dyn Component>),
     /// Its health is in the report already.
     Reported,
     /// It is held up, and lets later components go first. Deploying this does the rest.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use tokio::time::Instant;
 
 use super::component::{Component, Deployed};
@@ -17,6 +18,8 @@ use crate::store::Store;
 
 /// One look should not hang for minutes on an API server that is away.
 const PATIENCE_OF_A_LOOK: Duration = Duration::from_secs(30);
+/// How many components are looked at side by side, each with requests of its own.
+const LOOKS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verb {
@@ -117,29 +120,33 @@ impl Runner {
     }
 
     pub(crate) async fn run(&self) -> Result<()> {
-        let outcome = self.run_all().await;
+        if self.verb == Verb::Status {
+            let outcome = self.look_at_all().await;
+            return outcome.and(self.check_fit().await);
+        }
+        self.run_all().await?;
         let is_deployed = self.verb == Verb::Deploy
             && self.options.hook != Some(Hook::Pre)
             && !self.options.dry_run;
-        if self.verb == Verb::Status || is_deployed && outcome.is_ok() {
-            return outcome.and(self.check_fit().await);
+        if is_deployed {
+            self.check_fit().await?;
         }
-        outcome
+        Ok(())
     }
 
     async fn check_fit(&self) -> Result<()> {
         let is_strict = self.options.strict
             && (self.verb == Verb::Status || self.options.hook == Some(Hook::Post));
         let mut outcome = Ok(());
-        for (entry, context) in self.steps.iter().filter(|(entry, _)| entry.skip.is_none()) {
-            let misfits = entry
-                .component
-                .misfits(context)
-                .await
-                .unwrap_or_else(|error| {
-                    tracing::debug!("{}: cannot tell whether the plan fits: {error}", entry.name);
-                    Vec::new()
-                });
+        let covered = self.steps.iter().filter(|(entry, _)| entry.skip.is_none());
+        let mut looks = futures::stream::iter(covered)
+            .map(async |(entry, context)| (entry, context, entry.component.misfits(context).await))
+            .buffered(LOOKS_AT_ONCE);
+        while let Some((entry, context, misfits)) = looks.next().await {
+            let misfits = misfits.unwrap_or_else(|error| {
+                tracing::debug!("{}: cannot tell whether the plan fits: {error}", entry.name);
+                Vec::new()
+            });
             for misfit in &misfits {
                 context.warn(misfit.clone());
             }
@@ -154,7 +161,20 @@ impl Runner {
         outcome
     }
 
-    /// Stops at the first failure, except that a look goes on to the end, and issuers go on after a confined one.
+    /// No look depends on another, so they go side by side, and all to their end.
+    async fn look_at_all(&self) -> Result<()> {
+        let outcomes: Vec<Result<Deployed>> = futures::stream::iter(self.steps.iter().enumerate())
+            .map(|(place, (entry, _))| self.run_one(place, entry.component.as_ref()))
+            .buffered(LOOKS_AT_ONCE)
+            .collect()
+            .await;
+        match outcomes.into_iter().find_map(Result::err) {
+            Some(error) => Err(error.with_class(Class::Failed)),
+            None => Ok(()),
+        }
+    }
+
+    /// Stops at the first failure, except that issuers go on after a confined one.
     async fn run_all(&self) -> Result<()> {
         let mut order: Vec<usize> = (0..self.steps.len()).collect();
         if matches!(self.verb, Verb::Destroy | Verb::WaitDeleted) {
@@ -164,15 +184,12 @@ impl Runner {
         let mut yielded: Vec<(usize, Rc<dyn Component>)> = Vec::new();
         for place in order {
             let (entry, _) = &self.steps[place];
-            if first_failure.is_some() && self.verb != Verb::Status && !entry.is_issuer {
+            if first_failure.is_some() && !entry.is_issuer {
                 continue;
             }
             match self.run_one(place, entry.component.as_ref()).await {
                 Ok(Deployed::Yielded(rest)) => yielded.push((place, rest)),
-                Ok(Deployed::Applied | Deployed::Reported) => {}
-                Err(error) if self.verb == Verb::Status => {
-                    first_failure.get_or_insert(error.with_class(Class::Failed));
-                }
+                Ok(_) => {}
                 Err(error) if error.is_confined() => {
                     // Their pods would start with a new password, and a store that it doesn't open.
                     yielded.clear();
@@ -234,10 +251,11 @@ impl Runner {
                 let deployed = component.deploy(context).await;
                 self.note_applied(context, deployed.as_ref().err());
                 match deployed? {
-                    Deployed::Applied if only_looks => {
+                    Deployed::Applied | Deployed::AppliedAndSeen(_) if only_looks => {
                         context.report().unknown("NotAwaited", "not waited for")
                     }
                     Deployed::Applied => component.wait(context).await?,
+                    Deployed::AppliedAndSeen(rest) => rest.wait(context).await?,
                     reported => return Ok(reported),
                 }
             }

@@ -171,9 +171,11 @@ impl<'a, G> Batch<'a, G> {
         {
             self.sources.remove(first);
         }
-        let fresh = Snapshot::read(context, None, self.sources.clone()).await?;
-        if self
-            .sources
+        let unconfirmed = std::mem::take(&mut snapshot.unconfirmed);
+        let sources: BTreeSet<&Address> =
+            self.sources.iter().copied().chain(&unconfirmed).collect();
+        let fresh = Snapshot::read(context, sources.clone()).await?;
+        if sources
             .iter()
             .any(|source| fresh.version(source) != snapshot.version(source))
         {

@@ -14,15 +14,13 @@ use crate::store::Record;
 pub(crate) struct Snapshot {
     /// The objects that exist.
     pub(crate) records: BTreeMap<Address, Record>,
+    /// What must be read again before the first write, since it may be older than the ledger.
+    pub(super) unconfirmed: BTreeSet<Address>,
 }
 
 impl Snapshot {
-    /// What is read `first` is no newer than the rest, which is read side by side.
-    pub(crate) async fn read(
-        context: &Context,
-        first: Option<&Address>,
-        mut addresses: BTreeSet<&Address>,
-    ) -> Result<Self> {
+    /// Reads side by side, so another run may write in between.
+    pub(crate) async fn read(context: &Context, mut addresses: BTreeSet<&Address>) -> Result<Self> {
         let (mut snapshot, store) = (Self::default(), &context.store);
         let read = async |address: &Address| -> Result<Option<(Address, Record)>> {
             if let Some(record) = context.rehearsed.borrow().get(address) {
@@ -33,15 +31,27 @@ impl Snapshot {
                 .await?
                 .map(|record| (address.clone(), record)))
         };
-        if let Some(first) = first {
-            snapshot.records.extend(read(first).await?);
-        }
-        addresses.retain(|address| store.can_hold(address) && Some(*address) != first);
+        addresses.retain(|address| store.can_hold(address));
         let mut found = futures::stream::iter(addresses)
             .map(read)
             .buffer_unordered(CONCURRENCY);
         while let Some(entry) = found.try_next().await? {
             snapshot.records.extend(entry);
+        }
+        Ok(snapshot)
+    }
+
+    /// The same, where `holder` keeps a ledger of restarts. Material that is older than its ledger
+    /// would pass for a change, so nothing is written before that has been ruled out.
+    pub(crate) async fn read_with_ledger(
+        context: &Context,
+        mut addresses: BTreeSet<&Address>,
+        holder: &Address,
+    ) -> Result<Self> {
+        let mut snapshot = Self::read(context, addresses.clone()).await?;
+        if snapshot.record(holder).is_some() {
+            addresses.remove(holder);
+            snapshot.unconfirmed = addresses.into_iter().cloned().collect();
         }
         Ok(snapshot)
     }

@@ -39,6 +39,7 @@ mod release_repair;
 mod released;
 mod restarts;
 mod rotation;
+mod round_trips;
 mod servers;
 mod structure;
 mod surroundings;

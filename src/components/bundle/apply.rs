@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::error::BundleError;
 use super::inventory::Entry;
+use super::outstanding::{Seen, has_lasting_health};
 use super::{fields, issued};
 use crate::cluster::{CONCURRENCY, Cluster, Failure};
 use crate::components::rollout::waiting::{self, Target};
@@ -17,7 +18,7 @@ use crate::json::{self, Fields};
 use crate::lifecycle::{Attempt, Change, Context};
 use crate::material::LostRaces;
 use crate::objects::kind::{self, API_SERVICE, CRD, KindRef, SECRET};
-use crate::objects::{Address, PatchType};
+use crate::objects::{Address, ObjectRef, PatchType};
 use crate::plan::manifest::Manifest;
 
 pub(crate) struct Order {
@@ -132,7 +133,8 @@ pub(crate) fn prepared(manifest: &Manifest) -> Manifest {
     manifest
 }
 
-pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Result<()> {
+/// Gives the objects whose health the API server's answers have settled.
+pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Result<Seen> {
     for Manifest { object, body } in orders.iter().map(|order| &order.manifest) {
         if !object.kind.may_be_custom() && context.cluster()?.resolve(&object.kind).await?.is_none()
         {
@@ -159,12 +161,14 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
         .collect();
     let stage = |order: &Order| stage_among(&order.manifest, &api_services);
     orders.sort_by_key(stage);
+    let mut seen = Seen::new();
     for group in orders.chunk_by(|left, right| stage(left) == stage(right)) {
-        futures::stream::iter(group)
+        let mut applying = futures::stream::iter(group)
             .map(|order| one(order, context))
-            .buffer_unordered(CONCURRENCY)
-            .try_collect::<()>()
-            .await?;
+            .buffer_unordered(CONCURRENCY);
+        while let Some(settled) = applying.try_next().await? {
+            seen.extend(settled);
+        }
         let definitions = group
             .iter()
             .map(|order| &order.manifest.object)
@@ -174,10 +178,10 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
             waiting::until_ready(&definitions, &context.aside()).await?;
         }
     }
-    Ok(())
+    Ok(seen)
 }
 
-async fn one(order: &Order, context: &Context) -> Result<()> {
+async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Target)>> {
     let (cluster, object) = (context.cluster()?, &order.manifest.object);
     let action = if order.live.is_some() {
         "updated"
@@ -195,7 +199,7 @@ async fn one(order: &Order, context: &Context) -> Result<()> {
                 message: order.message.to_owned(),
             }),
         }
-        return Ok(());
+        return Ok(None);
     }
     // Discovery lags an established CRD by a moment.
     let address = context
@@ -225,7 +229,13 @@ async fn one(order: &Order, context: &Context) -> Result<()> {
     {
         context.changed(action, &address, order.reason, order.message);
     }
-    Ok(())
+    if !has_lasting_health(&order.manifest, &applied) {
+        return Ok(None);
+    }
+    Ok(Some((
+        object.clone(),
+        Target::seen_as(&order.manifest, &address, &applied),
+    )))
 }
 
 /// Both writes may rest on what was read, so after a lost race that is read again.

@@ -9,11 +9,13 @@ mod handover;
 mod immutable;
 mod inventory;
 mod issued;
+mod outstanding;
 mod owner;
 mod permissions;
 mod remove;
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
@@ -22,16 +24,17 @@ use serde_json::Value;
 
 use super::rollout::waiting::{self, Target};
 use crate::cluster::CONCURRENCY;
-use crate::error::Result;
+use crate::error::{Class, Result};
 use crate::json::{self, Fields};
 use crate::lifecycle::{Attempt, Component, Context, Deployed, Needs, Permissions};
 use crate::objects::kind::NAMESPACE;
-use crate::objects::{Address, readiness};
+use crate::objects::{Address, ObjectRef, readiness};
 use crate::plan::manifest::Manifest;
 use crate::prose::first_few;
 use drift::Drift;
 use error::{BundleError, OtherOwner};
 use inventory::{Entry, Inventory};
+use outstanding::{Outstanding, Seen, has_lasting_health};
 use owner::OWNER;
 
 pub(crate) use claims::PlanClaims;
@@ -45,6 +48,22 @@ struct Pair {
     live: Option<(Address, Value)>,
     drift: Option<Drift>,
     rival: Option<OtherOwner>,
+}
+
+impl Pair {
+    fn as_seen(&self) -> Option<(ObjectRef, Target)> {
+        let (address, live) = self.live.as_ref()?;
+        Some((
+            self.desired.object.clone(),
+            Target::seen_as(&self.desired, address, live),
+        ))
+    }
+
+    fn is_settled(&self) -> bool {
+        let live = self.live.as_ref();
+        self.drift.is_none()
+            && live.is_some_and(|(_, live)| has_lasting_health(&self.desired, live))
+    }
 }
 
 impl Bundle {
@@ -123,14 +142,26 @@ impl Bundle {
         taken
     }
 
-    /// False if another run changed the inventory in between.
-    async fn converge(&self, context: &Context) -> Result<bool> {
-        let mut inventory = Inventory::read(&self.inventory, context).await?;
-        let mut pairs = self.compare(context).await?;
-        pairs.retain(|pair| pair.drift.is_some());
+    async fn read(&self, context: &Context) -> Result<(Inventory<'_>, Vec<Pair>)> {
+        let (inventory, pairs) = tokio::join!(
+            Inventory::read(&self.inventory, context),
+            self.compare(context)
+        );
+        Ok((inventory?, pairs?))
+    }
+
+    /// None if another run changed the inventory in between.
+    async fn converge(&self, context: &Context) -> Result<Option<Seen>> {
+        let (mut inventory, mut pairs) = self.read(context).await?;
         let wanted: BTreeSet<Entry> = self.spec.manifests.iter().map(Entry::of).collect();
         let departed: Vec<Entry> = inventory.entries.difference(&wanted).cloned().collect();
 
+        let is_up_to_date = departed.is_empty() && pairs.iter().all(|pair| pair.drift.is_none());
+        let settled = pairs
+            .iter()
+            .filter(|pair| is_up_to_date || pair.is_settled());
+        let mut seen: Seen = settled.filter_map(Pair::as_seen).collect();
+        pairs.retain(|pair| pair.drift.is_some());
         let taken = self.taken_over(&pairs);
 
         let mut orders: Vec<apply::Order> =
@@ -154,20 +185,16 @@ impl Bundle {
             )
             .await?
         {
-            return Ok(false);
+            return Ok(None);
         }
-        apply::in_stages(rest, context).await?;
+        seen.extend(apply::in_stages(rest, context).await?);
         if !context.options.dry_run {
             handover::strike(taken, &self.claims, context).await?;
         }
         let left = remove::prune(self, &departed, &inventory, context).await?;
-        inventory
-            .write(
-                wanted.into_iter().chain(left.moving).collect(),
-                left.spared,
-                context,
-            )
-            .await
+        let entries = wanted.into_iter().chain(left.moving).collect();
+        let is_stored = inventory.write(entries, left.spared, context).await?;
+        Ok(is_stored.then_some(seen))
     }
 
     fn order(&self, pair: Pair) -> apply::Order {
@@ -216,13 +243,16 @@ impl Component for Bundle {
 
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
         let attempt = async || {
-            Ok(Attempt::done_if(
-                self.converge(context).await?,
-                "another run is changing the inventory",
-            ))
+            Ok(match self.converge(context).await? {
+                Some(seen) => Attempt::Done(seen),
+                None => Attempt::NotYet("another run is changing the inventory".to_owned()),
+            })
         };
-        context.poll(&self.inventory.to_string(), attempt).await?;
-        Ok(Deployed::Applied)
+        let seen = context.poll(&self.inventory.to_string(), attempt).await?;
+        Ok(Deployed::AppliedAndSeen(Rc::new(Outstanding::of(
+            &self.spec.manifests,
+            seen,
+        ))))
     }
 
     async fn wait(&self, context: &Context) -> Result<()> {
@@ -230,10 +260,17 @@ impl Component for Bundle {
     }
 
     async fn status(&self, context: &Context) -> Result<()> {
-        waiting::look(&self.targets(), context).await?;
+        let (inventory, mut pairs) = match self.read(context).await {
+            // The objects' health is worth a report also if one is someone else's.
+            Err(error) if error.class == Class::Refused => {
+                waiting::look(&self.targets(), context).await?;
+                return Err(error);
+            }
+            read => read?,
+        };
+        let seen = pairs.iter().filter_map(Pair::as_seen).collect();
+        waiting::look(&Outstanding::of(&self.spec.manifests, seen).0, context).await?;
         let wanted: BTreeSet<Entry> = self.spec.manifests.iter().map(Entry::of).collect();
-        let inventory = Inventory::read(&self.inventory, context).await?;
-        let mut pairs = self.compare(context).await?;
         pairs.retain(|pair| {
             let has_run = inventory.entries.contains(&Entry::of(&pair.desired));
             !(pair.drift == Some(Drift::Missing)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::basis::Basis;
 use super::error::Why;
 use super::notes::Notes;
+use super::readers::Readers;
 use crate::material::MaterialError;
 use crate::objects::{Address, PodFacts};
 use crate::plan::{DataEntry, DataSpec, Input, Presence};
@@ -46,6 +47,7 @@ struct Walk<'a> {
     object: &'a Address,
     basis: Basis<'a>,
     unsettled: &'a Unsettled<'a>,
+    readers: &'a Readers<'a>,
     /// As they are stored.
     notes: Notes,
     /// The keys that this write gives values which aren't known yet.
@@ -61,6 +63,7 @@ pub(super) fn of<'a>(
     spec: &'a DataSpec,
     changing: BTreeSet<String>,
     unsettled: &Unsettled<'_>,
+    readers: &Readers<'_>,
     basis: Basis<'_>,
 ) -> Result<Assessment<'a>, MaterialError> {
     let (object, notes) = (&spec.object, Notes::load(&spec.object, basis.snapshot)?);
@@ -68,6 +71,7 @@ pub(super) fn of<'a>(
         object,
         basis,
         unsettled,
+        readers,
         notes: notes.clone(),
         changing,
         texts: BTreeMap::new(),
@@ -108,13 +112,11 @@ impl Walk<'_> {
             Verdict::Stands(Standing::default())
         } else if met.is_some() {
             Verdict::Stuck(Why::Lost)
-        } else if let Some(witness) =
-            Notes::witness_of(self.object, &entry.key, self.basis.snapshot)
-        {
+        } else if let Some(witness) = self.readers.object(self.object, &entry.key) {
             Verdict::Stuck(Why::LostBeside(witness.to_string()))
         } else if let Some(pod) =
-            self.basis
-                .reader_of(self.object, &entry.key, self.notes != Notes::default())
+            self.readers
+                .pod(self.object, &entry.key, self.notes != Notes::default())
         {
             Verdict::Stuck(Why::LostUnder(pod.name().to_owned()))
         } else {

@@ -11,7 +11,7 @@ use crate::clock::Time;
 use crate::consumers::Layout;
 use crate::lifecycle::Options;
 use crate::material::Snapshot;
-use crate::objects::{Address, PodFacts};
+use crate::objects::Address;
 use crate::plan::{DataEntry, Input, Presence};
 use crate::values::{Inputs, Recipe, Standing, ValueError};
 
@@ -40,27 +40,6 @@ impl Basis<'_> {
             Presence::MayBeEmpty => raw,
             Presence::MayBeAbsent => Some(raw.unwrap_or_default()),
         }
-    }
-
-    /// A running pod that can't have started without this key, which is absent now.
-    pub(super) fn reader_of(&self, object: &Address, key: &str, has_notes: bool) -> Option<&Pod> {
-        let record = self.snapshot.record(object);
-        // A key that is there and empty may be a chart's placeholder.
-        let lacks_key = record.is_none_or(|record| !record.data.contains_key(key));
-        let is_older_than_object = |pod: &Pod| match record {
-            None => true,
-            Some(record) => {
-                !has_notes
-                    && pod
-                        .started_at()
-                        .zip(record.created_at)
-                        .is_some_and(|(start, creation)| start < creation)
-            }
-        };
-        self.running.iter().find(|pod| {
-            lacks_key && self.layout.is_key_required_by(pod, object, key)
-                || is_older_than_object(pod) && self.layout.required_by(pod).contains(object)
-        })
     }
 }
 

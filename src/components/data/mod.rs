@@ -5,6 +5,7 @@ mod basis;
 mod error;
 mod fill;
 mod notes;
+mod readers;
 pub(super) mod report;
 mod writes;
 

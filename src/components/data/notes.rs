@@ -23,7 +23,7 @@ pub(crate) struct Notes {
     pub(super) derived: BTreeSet<String>,
     /// The keys of other Secrets, as `SECRET/KEY`, that each of those was made from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    reads: BTreeMap<String, BTreeSet<String>>,
+    pub(super) reads: BTreeMap<String, BTreeSet<String>>,
     /// Random, and drawn anew when a value that a pod may have read changes.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) revisions: BTreeMap<Writer, String>,
@@ -77,19 +77,6 @@ impl Notes {
         }
         notes.store(edit);
         Ok(keys)
-    }
-
-    /// An object whose record shows that this key of another one was there.
-    pub(super) fn witness_of<'a>(
-        object: &Address,
-        key: &str,
-        snapshot: &'a Snapshot,
-    ) -> Option<&'a Address> {
-        let name = format!("{}/{key}", object.name);
-        let has_read = |notes: Self| notes.reads.values().any(|read| read.contains(&name));
-        snapshot.records.keys().find(|other| {
-            other.namespace == object.namespace && Self::load(other, snapshot).is_ok_and(has_read)
-        })
     }
 
     pub(super) fn note_derived(&mut self, object: &Address, entry: &DataEntry) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::assess::{self, Reason, Unsettled, Verdict};
 use super::basis::Basis;
 use super::error::Why;
+use super::readers::Readers;
 use crate::clock::brief;
 use crate::lifecycle::{Context, ValueRow};
 use crate::material::MaterialError;
@@ -20,9 +21,9 @@ pub(crate) fn add(
     basis: Basis<'_>,
     context: &Context,
 ) -> Result<(), MaterialError> {
-    let mut rows = Vec::new();
+    let (mut rows, readers) = (Vec::new(), Readers::new(basis));
     for spec in all {
-        let assessment = assess::of(spec, BTreeSet::new(), &Unsettled::new(), basis)?;
+        let assessment = assess::of(spec, BTreeSet::new(), &Unsettled::new(), &readers, basis)?;
         let mut is_ahead_of_replacement = false;
         for (entry, verdict) in spec.entries.iter().zip(&assessment.verdicts) {
             is_ahead_of_replacement |= matches!(

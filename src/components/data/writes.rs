@@ -6,6 +6,7 @@ use super::assess::{self, Assessment, Reason, Unsettled, Verdict};
 use super::basis::Basis;
 use super::error::Obstacle;
 use super::fill::Fill;
+use super::readers::Readers;
 use crate::components::chore::{Write, Writes};
 use crate::material::MaterialError;
 use crate::objects::Address;
@@ -29,13 +30,14 @@ pub(crate) fn add_to<'a>(
     basis: Basis<'_>,
 ) -> Result<Hindrance<'a>, MaterialError> {
     let (mut unsettled, mut hindrance) = (changing, Hindrance::default());
+    let readers = Readers::new(basis);
     for spec in all {
         let object = &spec.object;
         let of_object = unsettled
             .range((object, String::new())..)
             .take_while(|(other, _)| *other == object);
         let own: BTreeSet<String> = of_object.map(|(_, key)| key.clone()).collect();
-        let assessment = assess::of(spec, own.clone(), &unsettled, basis)?;
+        let assessment = assess::of(spec, own.clone(), &unsettled, &readers, basis)?;
         for (entry, verdict) in spec.entries.iter().zip(&assessment.verdicts) {
             if !matches!(verdict, Verdict::Stands(_)) {
                 unsettled.extend(entry.keys().map(|key| (object, key.clone())));

@@ -116,11 +116,10 @@ impl Observed {
 }
 
 pub(super) async fn read_snapshot(spec: &PkiSpec, context: &Context) -> Result<Snapshot> {
-    // The record of restarts must be no newer than the material that it is compared with.
-    let first = if spec.consumers.is_empty() {
-        None
-    } else {
-        places::state_holder(spec)
-    };
-    Snapshot::read(context, first, places::read(spec)).await
+    match places::state_holder(spec) {
+        Some(holder) if !spec.consumers.is_empty() => {
+            Snapshot::read_with_ledger(context, places::read(spec), holder).await
+        }
+        _ => Snapshot::read(context, places::read(spec)).await,
+    }
 }

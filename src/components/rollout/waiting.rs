@@ -44,6 +44,8 @@ pub(crate) enum Target {
     Applied(ObjectRef),
     /// A Job that Kubernetes deletes once it has finished.
     Expiring(ObjectRef),
+    /// One that this run has just seen ready.
+    Ready(ObjectRow),
     /// The workloads with these labels, of which there must be at least one.
     Labelled {
         namespace: String,
@@ -58,6 +60,17 @@ impl Target {
             Self::Expiring(manifest.object.clone())
         } else {
             Self::Applied(manifest.object.clone())
+        }
+    }
+
+    /// The same, where the object has just been read or written.
+    pub(crate) fn seen_as(manifest: &Manifest, address: &Address, object: &Value) -> Self {
+        let target = Self::of(manifest);
+        let Finding { row, .. } = Finding::new(&target, address.clone(), Some(object));
+        if row.health <= State::Staged {
+            Self::Ready(row)
+        } else {
+            target
         }
     }
 
@@ -84,6 +97,7 @@ impl Target {
                 namespace,
                 selector,
             } => (format!("selector {selector}"), namespace),
+            Self::Ready(row) => (row.object.clone(), &row.namespace),
         };
         Finding {
             row: ObjectRow::new(object, namespace, State::Missing.because(why)),
@@ -191,6 +205,12 @@ impl Board {
         let cluster = context.cluster()?;
         let post = |findings: Vec<Finding>| self.post(index, findings, once);
         match target {
+            Target::Ready(row) => {
+                post(vec![Finding {
+                    row: row.clone(),
+                    unready: None,
+                }])?;
+            }
             Target::Named(object)
             | Target::WithCondition(object, _)
             | Target::Applied(object)

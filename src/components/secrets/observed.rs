@@ -85,11 +85,9 @@ pub(super) async fn read_snapshot(secrets: &Definition, context: &Context) -> Re
             .flat_map(DataSpec::inputs)
             .map(|input| &input.object),
     );
-    // The record of restarts must be no newer than the values that it is compared with.
-    let first = if secrets.consumers.is_empty() {
-        None
+    if secrets.consumers.is_empty() {
+        Snapshot::read(context, addresses).await
     } else {
-        Some(secrets.holder())
-    };
-    Snapshot::read(context, first, addresses).await
+        Snapshot::read_with_ledger(context, addresses, secrets.holder()).await
+    }
 }

@@ -12,6 +12,7 @@ mod namespace;
 pub mod node;
 mod process;
 pub mod proxy;
+pub mod relay;
 pub mod released;
 pub mod server;
 pub mod service;

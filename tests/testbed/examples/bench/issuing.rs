@@ -6,6 +6,8 @@ use testbed::{Api, Cmd, Namespace, keystrap};
 use crate::measure::{medians, memory, row, run, time};
 
 const SECRETS: [&str; 4] = ["ca", "peer", "server", "root"];
+/// As many requests as keystrap sends side by side.
+const AT_ONCE: usize = 50;
 
 /// As the Kamaji charts do it: four runs of cfssl, and two Secrets.
 const SCRIPT: &str = "set -euo pipefail
@@ -78,18 +80,23 @@ fn requests_by(api: &Api, namespace: &Namespace, secrets: &[Value]) -> f64 {
             Value::Null,
         )
     };
-    let reads: Vec<_> = secrets.iter().map(read).collect();
+    let mut reads: Vec<_> = secrets.iter().map(read).collect();
     let writes: Vec<_> = secrets
         .iter()
         .map(|secret| ("POST", namespace.url("secrets"), secret.clone()))
         .collect();
+    let pods = namespace.url("pods?fieldSelector=status.phase%3DRunning&limit=100");
+    reads.insert(0, ("GET", pods, Value::Null));
     time(|| {
-        assert!(api.call_all(&reads, 16).iter().all(|status| *status == 404));
-        api.list(&namespace.url("pods?fieldSelector=status.phase%3DRunning&limit=100"));
+        let statuses = api.call_all(&reads, AT_ONCE);
+        assert_eq!(
+            statuses.iter().filter(|status| **status == 404).count(),
+            secrets.len()
+        );
         assert!(
             [&writes[..1], &writes[1..]]
                 .iter()
-                .flat_map(|batch| api.call_all(batch, 16))
+                .flat_map(|batch| api.call_all(batch, AT_ONCE))
                 .all(|status| status == 201)
         );
     })
@@ -145,13 +152,14 @@ pub(crate) fn main_job() {
         41,
         [
             &|| afresh(&namespace, || bare_requests(&namespace, &secrets)),
+            &|| afresh(&namespace, || run(&namespace, &keystrap().arg("version"))),
             &|| afresh(&namespace, || run(&namespace, &deploy)),
         ],
     );
     row(
         "CA and three leaves, default keys",
-        "its bare requests",
-        [times[1], times[0]],
+        "its bare requests, and the start of a process",
+        [times[2], times[0] + times[1]],
         "ms",
     );
     row(

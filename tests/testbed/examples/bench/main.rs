@@ -1,14 +1,16 @@
 //! keystrap beside the tools that it replaces, against one API server. Prints Markdown tables.
 
 mod consumers;
+mod growth;
 mod issuing;
 mod lifecycle;
 mod measure;
+mod network;
 mod rotation;
 mod values;
 
 fn main() {
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 12] = [
         ("issue", issuing::main_job),
         ("scale", issuing::at_scale),
         ("values", values::gitlab),
@@ -16,6 +18,8 @@ fn main() {
         ("release", lifecycle::release),
         ("size", lifecycle::size),
         ("breakdown", issuing::breakdown),
+        ("network", network::round_trips),
+        ("growth", growth::tenfold),
         ("rotation", rotation::beside_replace_and_restart),
         ("reload", consumers::reload),
         ("probes", consumers::hundred_probes),

@@ -5,7 +5,7 @@ use testbed::{Cmd, Namespace};
 use crate::issuing::afresh;
 use crate::measure::{medians, row, run};
 
-const PLAN: &str = include_str!("../../../../examples/gitlab.yaml");
+pub(crate) const PLAN: &str = include_str!("../../../../examples/gitlab.yaml");
 const SCRIPT: &str = include_str!("gitlab.sh");
 
 fn keys(namespace: &Namespace) -> Vec<(String, Vec<String>)> {

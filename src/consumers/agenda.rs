@@ -111,8 +111,11 @@ impl<'a, 'b> Agenda<'a, 'b> {
                 .map(|object| object.id())
                 .filter(|id| planned.contains(id))
                 .collect();
-            // For a server that rereads its leaf, the first digest is not worth a write of its own.
-            let is_urgent = is_writing || consumer.spec.restart_on == RestartOn::Any;
+            // The first digest is not worth a write of its own for a server that rereads its leaf,
+            // or for a workload that is yet to be made: the post hook, or the next run, notes it.
+            let is_yet_to_be_made = !self.may_restart && self.fleet.workload(consumer).is_none();
+            let is_urgent =
+                is_writing || consumer.spec.restart_on == RestartOn::Any && !is_yet_to_be_made;
             for secret in &secrets {
                 ledger.track(secret, today.get(secret), is_urgent);
             }

@@ -34,11 +34,20 @@ fn methods_for(name: &str, proxy: &Proxy) -> Vec<String> {
 
 #[test]
 fn the_handshake_takes_one_round_trip() {
-    let namespace = bundle_of(1);
-    namespace.keystrap("deploy").ok();
+    let namespace = Namespace::create();
+    namespace.plan("- {name: one, rollout: {objects: [configmap/absent]}}");
     let relay = Relay::start(&namespace, Duration::ZERO);
-    relay.front(namespace.keystrap("status")).ok();
+    relay.front(namespace.keystrap("status")).run().exits(1);
     assert_eq!(relay.round_trips(), 2);
+}
+
+#[test]
+fn a_first_pre_hook_writes_each_secret_once() {
+    let namespace = Namespace::create();
+    namespace.plan(CERTIFICATES);
+    let proxy = Proxy::start(&namespace, |_| None);
+    proxy.run(namespace.keystrap("deploy --hook pre")).exits(0);
+    assert_eq!(proxy.seen().into_iter().filter(Seen::is_write).count(), 2);
 }
 
 #[test]

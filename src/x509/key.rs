@@ -61,7 +61,10 @@ impl Key {
             return Err(Error::EncryptedKey);
         }
         let key = PrivateKeyDer::try_from(block.contents()).map_err(|_| Error::UnsupportedKey)?;
-        let pair = KeyPair::try_from(&key).map_err(|_| Error::UnsupportedKey)?;
+        // rcgen tries each algorithm in turn, and each try checks an RSA key anew, which takes milliseconds.
+        let pair = KeyPair::from_der_and_sign_algo(&key, &rcgen::PKCS_RSA_SHA256)
+            .or_else(|_| KeyPair::try_from(&key))
+            .map_err(|_| Error::UnsupportedKey)?;
         let kind = KeyType::of(&pair).ok_or(Error::UnsupportedKey)?;
         let encoding = if matches!(key, PrivateKeyDer::Pkcs8(_)) {
             Encoding::Pkcs8

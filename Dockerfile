@@ -3,6 +3,7 @@
 ARG RUST_IMAGE=rust:1.95-bookworm
 
 FROM ${RUST_IMAGE} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends musl-tools
 WORKDIR /src
 COPY . .
 RUN cp "$(scripts/build-static)" /keystrap

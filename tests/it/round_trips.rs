@@ -38,7 +38,16 @@ fn the_handshake_takes_one_round_trip() {
     namespace.plan("- {name: one, rollout: {objects: [configmap/absent]}}");
     let relay = Relay::start(&namespace, Duration::ZERO);
     relay.front(namespace.keystrap("status")).run().exits(1);
-    assert_eq!(relay.round_trips(), 2);
+    assert!(relay.round_trips() > 0);
+    assert_eq!(relay.hello_retries(), 0);
+
+    // This client knows the post-quantum exchange too, but sends a share only for its first choice.
+    let line = format!(
+        "s_client -connect 127.0.0.1:{} -groups X25519:X25519MLKEM768",
+        relay.port
+    );
+    namespace.tool("openssl", &line).run();
+    assert_eq!(relay.hello_retries(), 1);
 }
 
 #[test]

@@ -13,9 +13,21 @@ use tokio::task::JoinHandle;
 
 use crate::{Cmd, Namespace, RUNTIME};
 
-pub struct Relay {
+/// How the random bytes of a ServerHello begin if it is a HelloRetryRequest (RFC 8446, 4.1.3).
+const HELLO_RETRY: [u8; 8] = [0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11];
+/// Where they lie: after the headers of the record and the message, and the version.
+const HELLO_RANDOM: std::ops::Range<usize> = 11..19;
+
+#[derive(Default)]
+struct Counts {
     /// The number of the latest round trip whose answer has reached the client.
-    completed: Arc<AtomicUsize>,
+    completed: AtomicUsize,
+    hello_retries: AtomicUsize,
+}
+
+pub struct Relay {
+    pub port: u16,
+    counts: Arc<Counts>,
     kubeconfig: PathBuf,
     accepting: JoinHandle<()>,
 }
@@ -31,8 +43,8 @@ impl Relay {
             &format!("relay-{port}.kubeconfig"),
             plane.kubeconfig(port, json!({"token": plane.token}), &namespace.name),
         );
-        let (completed, server_port) = (Arc::new(AtomicUsize::new(0)), plane.port);
-        let counter = completed.clone();
+        let (counts, server_port) = (Arc::new(Counts::default()), plane.port);
+        let counter = counts.clone();
         let accepting = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let client = client.into_std().unwrap();
@@ -42,7 +54,8 @@ impl Relay {
             }
         });
         Self {
-            completed,
+            port,
+            counts,
             kubeconfig,
             accepting,
         }
@@ -54,9 +67,14 @@ impl Relay {
     }
 
     /// The longest chain so far of packets that were each sent after the answer to the one before.
-    /// With several connections, that is exact only if the delay outlasts the work between two steps.
+    /// That is exact only if the delay outlasts the work between two steps.
     pub fn round_trips(&self) -> usize {
-        self.completed.load(Ordering::SeqCst)
+        self.counts.completed.load(Ordering::SeqCst)
+    }
+
+    /// How often the server has asked for another key share, at the cost of a round trip.
+    pub fn hello_retries(&self) -> usize {
+        self.counts.hello_retries.load(Ordering::SeqCst)
     }
 }
 
@@ -67,23 +85,26 @@ impl Drop for Relay {
 }
 
 /// A request's number is one more than that of any answer that the client had. An answer has its request's number.
-fn join(client: TcpStream, server: TcpStream, delay: Duration, completed: Arc<AtomicUsize>) {
+fn join(client: TcpStream, server: TcpStream, delay: Duration, counts: Arc<Counts>) {
     let asked = Arc::new(AtomicUsize::new(0));
-    let (had, arrived) = (completed.clone(), asked.clone());
+    let (had, arrived) = (counts.clone(), asked.clone());
     forward(
         &client,
         &server,
         delay,
-        move || had.load(Ordering::SeqCst) + 1,
-        move |number| arrived.store(number, Ordering::SeqCst),
+        move || had.completed.load(Ordering::SeqCst) + 1,
+        move |number, _| arrived.store(number, Ordering::SeqCst),
     );
     forward(
         &server,
         &client,
         delay,
         move || asked.load(Ordering::SeqCst),
-        move |number| {
-            completed.fetch_max(number, Ordering::SeqCst);
+        move |number, bytes| {
+            counts.completed.fetch_max(number, Ordering::SeqCst);
+            if bytes.get(HELLO_RANDOM) == Some(&HELLO_RETRY) {
+                counts.hello_retries.fetch_add(1, Ordering::SeqCst);
+            }
         },
     );
 }
@@ -94,7 +115,7 @@ fn forward(
     to: &TcpStream,
     delay: Duration,
     number_packet: impl Fn() -> usize + Send + 'static,
-    note_delivery: impl Fn(usize) + Send + 'static,
+    note_delivery: impl Fn(usize, &[u8]) + Send + 'static,
 ) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     to.set_nodelay(true).unwrap();
@@ -112,7 +133,7 @@ fn forward(
     std::thread::spawn(move || {
         for (due, number, bytes) in packets {
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            note_delivery(number);
+            note_delivery(number, &bytes);
             if to.write_all(&bytes).is_err() {
                 break;
             }

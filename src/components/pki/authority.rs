@@ -1,5 +1,7 @@
 //! The CA as it is stored: whether it can sign, and what its bundles must hold.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::error::Damage;
@@ -9,7 +11,7 @@ use crate::lifecycle::Phase;
 use crate::material::Snapshot;
 use crate::plan::AuthoritySpec;
 use crate::store::Edit;
-use crate::x509::{Certificate, Key, Signer, best_path};
+use crate::x509::{self, Certificate, Key, Signer, best_path};
 
 #[derive(Clone)]
 pub(super) struct Authority {
@@ -33,10 +35,26 @@ pub(super) enum Stored {
     Usable(Authority),
 }
 
+/// The CAs' keys by their text. Parsing an RSA key takes milliseconds, and the planner is asked often.
+#[derive(Default)]
+pub(super) struct ParsedKeys(RefCell<BTreeMap<Vec<u8>, Rc<Key>>>);
+
+impl ParsedKeys {
+    fn parse(&self, text: &[u8]) -> Result<Rc<Key>, x509::Error> {
+        if let Some(key) = self.0.borrow().get(text) {
+            return Ok(key.clone());
+        }
+        let key = Rc::new(Key::parse(text)?);
+        self.0.borrow_mut().insert(text.to_vec(), key.clone());
+        Ok(key)
+    }
+}
+
 impl Stored {
     pub(super) fn load(
         spec: &AuthoritySpec,
         snapshot: &Snapshot,
+        keys: &ParsedKeys,
         state: &State,
         now: Time,
     ) -> Self {
@@ -59,8 +77,9 @@ impl Stored {
             }
             (Some(Ok(certificates)), _) => certificates,
         };
-        let (certificate, key) = match signing_pair(spec, &certificates, bytes(&spec.key_key)) {
-            Ok((certificate, key)) => (certificate, Some(Rc::new(key))),
+        let key = bytes(&spec.key_key).map(|text| keys.parse(text));
+        let (certificate, key) = match signing_pair(spec, &certificates, key) {
+            Ok((certificate, key)) => (certificate, Some(key)),
             Err(_) if state.phase() == Some(Phase::Trust) => (certificates[0].clone(), None),
             Err(damage) => return Self::Damaged(damage),
         };
@@ -87,7 +106,7 @@ impl Stored {
                 .bundle
                 .retain(|certificate| !intermediates.contains(certificate));
         } else if let Some(rotation) = &state.rotation {
-            let key_in = |name: String| Key::parse(bytes(&name)?).ok().map(Rc::new);
+            let key_in = |name: String| keys.parse(bytes(&name)?).ok();
             authority.next_key =
                 key_in(spec.next_key_key()).filter(|key| rotation.next == key.id());
             authority.previous_key = key_in(spec.previous_key_key())
@@ -109,10 +128,10 @@ impl Stored {
 fn signing_pair(
     spec: &AuthoritySpec,
     certificates: &[Certificate],
-    key: Option<&[u8]>,
-) -> Result<(Certificate, Key), Damage> {
+    key: Option<Result<Rc<Key>, x509::Error>>,
+) -> Result<(Certificate, Rc<Key>), Damage> {
     let (cert_key, key_key) = (spec.cert_key.clone(), spec.key_key.clone());
-    let key = match key.map(Key::parse) {
+    let key = match key {
         None => return Err(Damage::Lacks { key: key_key }),
         Some(Err(error)) => {
             return Err(Damage::Unreadable {

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::authority::Stored;
 use super::definition::Definition;
 use super::error::RotationStopped;
 use super::intent::{Goal, Intent};
@@ -146,7 +145,7 @@ fn with_rotation(
         }
         .into();
     }
-    let stored = Stored::load(&pki.spec.authority, &seen.snapshot, &state, Time::now());
+    let stored = seen.authority(&pki.spec, &state, Time::now());
     if !intent.remaining(&pki.spec, &stored, &state).rotation || cause.class == Class::Refused {
         return cause;
     }

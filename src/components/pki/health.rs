@@ -76,8 +76,7 @@ pub(super) async fn look_at_consumers(
     context: &Context,
 ) -> Result<()> {
     let (now, mut state) = (Time::now(), State::load(&pki.spec, &seen.snapshot)?);
-    let Stored::Usable(authority) = Stored::load(&pki.spec.authority, &seen.snapshot, &state, now)
-    else {
+    let Stored::Usable(authority) = seen.authority(&pki.spec, &state, now) else {
         return Ok(());
     };
     let supply = supply::of(pki, seen, &authority, &state, now);

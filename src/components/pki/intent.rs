@@ -111,7 +111,7 @@ impl Intent {
             Rotation::Abort => Goal::Abort,
             Rotation::Authority => {
                 let state = State::load(spec, &seen.snapshot)?;
-                let stored = Stored::load(&spec.authority, &seen.snapshot, &state, now);
+                let stored = seen.authority(spec, &state, now);
                 let is_met = !rotate.force
                     && stored.usable().is_some()
                     && state

@@ -2,9 +2,12 @@
 
 use std::rc::Rc;
 
+use super::authority::{ParsedKeys, Stored};
 use super::definition::Definition;
 use super::leaf::StoredLeaf;
 use super::places;
+use super::state::State;
+use crate::clock::Time;
 use crate::components::data::Checks;
 use crate::components::footprint::Leftover;
 use crate::consumers::checkup::Verdict;
@@ -22,6 +25,7 @@ pub(super) struct Observed {
     pub(super) snapshot: Snapshot,
     /// What the snapshot has of each leaf of the spec, parsed.
     pub(super) leaves: Vec<StoredLeaf>,
+    pub(super) ca_keys: ParsedKeys,
     pub(super) leftovers: Vec<Leftover>,
     /// Webhooks and consumers are left aside under `--dir`.
     pub(super) has_cluster: bool,
@@ -77,6 +81,10 @@ impl Observed {
         self.parse_leaves(spec);
         self.fleet.forget_progress();
         self.checkup = None;
+    }
+
+    pub(super) fn authority(&self, spec: &PkiSpec, state: &State, now: Time) -> Stored {
+        Stored::load(&spec.authority, &self.snapshot, &self.ca_keys, state, now)
     }
 
     pub(super) fn consumers<'a>(&self, pki: &'a Definition) -> &'a [Consumer] {

@@ -1,6 +1,6 @@
 //! What the planner's rules all start from. Pure.
 
-use super::authority::{Authority, Stored};
+use super::authority::Authority;
 use super::definition::Definition;
 use super::error::PkiError;
 use super::intent::{Intent, Request};
@@ -45,7 +45,7 @@ impl<'a, 'b> Situation<'a, 'b> {
         let (spec, snapshot) = (&pki.spec, &seen.snapshot);
         let state = State::load(spec, snapshot)?;
         ownership::check(pki, snapshot, &state, intent.force || state.replacing)?;
-        let stored = Stored::load(&spec.authority, snapshot, &state, now);
+        let stored = seen.authority(spec, &state, now);
         let request = Request {
             takeover: takeover::is_due(pki, seen, &state),
             ..intent.remaining(spec, &stored, &state)

@@ -15,8 +15,7 @@ use crate::x509::{Attribute, Subject};
 /// What a new CA doesn't keep, and what it does: a key that has leaked would be certified again.
 pub(super) fn before_rotation(pki: &Definition, seen: &Observed, context: &Context) {
     let spec = &pki.spec.authority;
-    if let Stored::Usable(authority) =
-        Stored::load(spec, &seen.snapshot, &State::default(), Time::now())
+    if let Stored::Usable(authority) = seen.authority(&pki.spec, &State::default(), Time::now())
         && authority.chain().any(|link| link.has_name_constraints)
     {
         context.warn(format!(

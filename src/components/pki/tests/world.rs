@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::clock::Time;
 use crate::components::chore::{Batch, Chore, Stop};
-use crate::components::pki::authority::{Authority, Stored};
+use crate::components::pki::authority::Authority;
 use crate::components::pki::definition::Definition;
 use crate::components::pki::error::PkiError;
 use crate::components::pki::intent::Intent;
@@ -121,15 +121,11 @@ impl World {
     }
 
     pub(super) fn authority(&self) -> Authority {
-        Stored::load(
-            &self.pki.spec.authority,
-            &self.seen.snapshot,
-            &self.state(),
-            self.now,
-        )
-        .usable()
-        .unwrap()
-        .clone()
+        self.seen
+            .authority(&self.pki.spec, &self.state(), self.now)
+            .usable()
+            .unwrap()
+            .clone()
     }
 
     pub(super) fn intent(&self, options: &Options) -> Intent {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 
 use super::pods;
@@ -99,10 +100,13 @@ async fn absence(address: &Address, cluster: &Cluster) -> Result<String> {
 /// Where workloads may not be listed, their pods name them.
 async fn workloads_in(namespace: &str, cluster: &Cluster) -> Result<Vec<Address>> {
     let all = Filter::Labels(String::new());
-    let running = pods::if_allowed(cluster, namespace, &all, |_| true).await?;
-    let mut found: BTreeSet<Address> = running.iter().flatten().filter_map(pods::owner).collect();
-    for kind in WORKLOADS {
-        match cluster.list(kind, namespace, &all).await {
+    let (running, lists) = tokio::join!(
+        pods::if_allowed(cluster, namespace, &all, |_| true),
+        join_all(WORKLOADS.map(|kind| cluster.list(kind, namespace, &all)))
+    );
+    let mut found: BTreeSet<Address> = running?.iter().flatten().filter_map(pods::owner).collect();
+    for (kind, list) in WORKLOADS.into_iter().zip(lists) {
+        match list {
             Ok(listed) => found.extend(
                 listed
                     .iter()

@@ -8,6 +8,8 @@ use crate::measure::{medians, memory, row, run, time};
 const SECRETS: [&str; 4] = ["ca", "peer", "server", "root"];
 /// As many requests as keystrap sends side by side.
 const AT_ONCE: usize = 50;
+/// The Job that the script stands for runs before the chart's workloads exist.
+const PRE_HOOK: &str = "deploy --hook pre";
 
 /// As the Kamaji charts do it: four runs of cfssl, and two Secrets.
 const SCRIPT: &str = "set -euo pipefail
@@ -129,7 +131,7 @@ pub(crate) fn main_job() {
     ] {
         let namespace = prepared(our_key, their_key.clone());
         let commands = [
-            namespace.keystrap("deploy"),
+            namespace.keystrap(PRE_HOOK),
             namespace.admin(Cmd::new("/bin/bash").arg("-c").arg(SCRIPT)),
         ];
         let fresh = |index: usize| afresh(&namespace, || run(&namespace, &commands[index]));
@@ -143,22 +145,30 @@ pub(crate) fn main_job() {
 
     let namespace = prepared("", rsa);
     let (deploy, get) = (
-        namespace.keystrap("deploy"),
+        namespace.keystrap(PRE_HOOK),
         namespace.kubectl(&format!("get secret {}", SECRETS.join(" "))),
     );
     run(&namespace, &deploy);
     let secrets = bodies(&namespace);
+    let outside_a_hook = namespace.keystrap("deploy");
     let times = medians(
         41,
         [
             &|| afresh(&namespace, || bare_requests(&namespace, &secrets)),
             &|| afresh(&namespace, || run(&namespace, &keystrap().arg("version"))),
+            &|| afresh(&namespace, || run(&namespace, &outside_a_hook)),
             &|| afresh(&namespace, || run(&namespace, &deploy)),
         ],
     );
     row(
         "CA and three leaves, default keys",
         "its bare requests, and the start of a process",
+        [times[3], times[0] + times[1]],
+        "ms",
+    );
+    row(
+        "The same outside a hook, with the warning that the StatefulSet is missing",
+        "the same",
         [times[2], times[0] + times[1]],
         "ms",
     );
@@ -194,7 +204,7 @@ pub(crate) fn breakdown() {
     println!("| --- | --- | --- | --- | --- | --- |");
     for algorithm in ["ECDSA", "RSA"] {
         let namespace = prepared(&format!("algorithm: {algorithm}"), Value::Null);
-        let (deploy, open) = (namespace.keystrap("deploy"), namespace.plane.new_client());
+        let (deploy, open) = (namespace.keystrap(PRE_HOOK), namespace.plane.new_client());
         run(&namespace, &deploy);
         let secrets = bodies(&namespace);
         let in_memory = || {

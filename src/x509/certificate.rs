@@ -1,5 +1,6 @@
 //! Reading a certificate, and telling who signed it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::ops::Deref;
@@ -15,6 +16,12 @@ use super::subject::Subject;
 use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::{fingerprint, hex};
+
+thread_local! {
+    /// Each certificate and public key, both whole, whose signature has proved right.
+    /// The planner parses anew at every step, and would check one signature many times.
+    static VERIFIED: RefCell<BTreeSet<[Vec<u8>; 2]>> = const { RefCell::new(BTreeSet::new()) };
+}
 
 /// A parsed certificate, cheap to clone. Two are equal if their bytes are.
 #[derive(Clone, Debug)]
@@ -129,18 +136,32 @@ impl Certificate {
 
     /// Whether `issuer`'s name and key signed this, whatever the dates.
     pub(crate) fn is_issued_by(&self, issuer: &Self) -> bool {
+        if self.raw_issuer != issuer.raw_subject {
+            return false;
+        }
+        let pair = [self.der.to_vec(), issuer.public_key.clone()];
+        if VERIFIED.with_borrow(|verified| verified.contains(&pair)) {
+            return true;
+        }
+        let is_signed = self.is_signed_with(&issuer.public_key);
+        if is_signed {
+            VERIFIED.with_borrow_mut(|verified| verified.insert(pair));
+        }
+        is_signed
+    }
+
+    fn is_signed_with(&self, public_key: &[u8]) -> bool {
         let Some([signed, algorithm, _]) =
             der::split(&self.der).and_then(|parts| <[Vec<u8>; 3]>::try_from(parts).ok())
         else {
             return false;
         };
-        self.raw_issuer == issuer.raw_subject
-            && verification_algorithms().iter().any(|candidate| {
-                algorithm.get(2..) == Some(candidate.signature_alg_id().as_ref())
-                    && candidate
-                        .verify_signature(&issuer.public_key, &signed, &self.signature)
-                        .is_ok()
-            })
+        verification_algorithms().iter().any(|candidate| {
+            algorithm.get(2..) == Some(candidate.signature_alg_id().as_ref())
+                && candidate
+                    .verify_signature(public_key, &signed, &self.signature)
+                    .is_ok()
+        })
     }
 
     /// This certificate and its issuers among `pool`, upwards.

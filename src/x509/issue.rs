@@ -441,6 +441,19 @@ mod tests {
     }
 
     #[test]
+    fn a_signature_that_proved_right_vouches_for_no_other_bytes() {
+        let ca = TestCa::new("ca", DAY);
+        let leaf = ca.signer().issue(&server("a"), &key(), DAY, NOW).unwrap();
+        let mut bytes = leaf.der.to_vec();
+        *bytes.last_mut().unwrap() ^= 1;
+        let altered = Certificate::from_der(bytes).unwrap();
+        for _ in 0..2 {
+            assert!(leaf.is_issued_by(&ca.certificate));
+            assert!(!altered.is_issued_by(&ca.certificate));
+        }
+    }
+
+    #[test]
     fn a_renewed_ca_vouches_for_its_old_leaves() {
         let ca = TestCa::new("ca", DAY);
         let leaf = ca.signer().issue(&server("a"), &key(), DAY, NOW).unwrap();

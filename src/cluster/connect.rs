@@ -12,6 +12,8 @@ use hyper_util::rt::TokioExecutor;
 use kube::client::{Body, ConfigExt};
 use kube::config::AuthInfo;
 use rustls::ClientConfig;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
 use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
 use serde::{Deserialize, Serialize};
@@ -57,7 +59,7 @@ impl Access {
 /// which costs 40 ms on each new connection.
 pub(super) fn client(config: &kube::Config) -> Result<kube::Client> {
     // Fails only if it is installed already.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let _ = provider().install_default();
     let credentials = Credentials::of(&config.auth_info)?;
     let tls = tls_config(config, &credentials)?;
     let mut config = config.clone();
@@ -86,6 +88,20 @@ pub(super) fn client(config: &kube::Config) -> Result<kube::Client> {
             over(socks, tls, &config)
         }
         _ => Err(ClusterError::ProxyScheme.into()),
+    }
+}
+
+/// Each connection makes a key for the first two exchanges. rustls would put P-384 second,
+/// whose key costs more than all the rest of the first message.
+fn provider() -> CryptoProvider {
+    CryptoProvider {
+        kx_groups: vec![
+            kx_group::X25519MLKEM768,
+            kx_group::SECP256R1,
+            kx_group::X25519,
+            kx_group::SECP384R1,
+        ],
+        ..default_provider()
     }
 }
 

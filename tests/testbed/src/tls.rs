@@ -6,7 +6,9 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
+use rustls::{
+    ClientConfig, ClientConnection, NamedGroup, RootCertStore, ServerConfig, ServerConnection,
+};
 
 /// A certificate chain and its key.
 pub type Pair<'a> = (&'a str, &'a str);
@@ -88,6 +90,13 @@ fn roots(bundle: &str) -> RootCertStore {
     roots
 }
 
+/// With keystrap's first two key exchanges, so that a bare request's handshake costs the same.
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    provider.kx_groups.sort_by_key(|group| match group.name() {
+        NamedGroup::X25519MLKEM768 => 0,
+        NamedGroup::secp256r1 => 1,
+        _ => 2,
+    });
+    Arc::new(provider)
 }

@@ -4,9 +4,11 @@ use std::fs;
 
 use serde_json::json;
 use testbed::node::Node;
+use testbed::server::Server;
 use testbed::{Namespace, documents, eventually, repo, text, tls};
 
 use crate::fixtures::*;
+use crate::release::publish;
 
 /// `helm create app` with the example's template, and pods that the stand-in node can run.
 fn fresh_chart(namespace: &Namespace, helm: &str, dependency: &str) {
@@ -26,6 +28,28 @@ fn fresh_chart(namespace: &Namespace, helm: &str, dependency: &str) {
         "values.yaml",
         "{image: {repository: busybox}, livenessProbe: null, readinessProbe: null}",
     );
+}
+
+#[test]
+fn a_chart_installs_with_the_packaged_chart_from_a_repository() {
+    side_by_side(some_helms(), |helm| {
+        let namespace = Namespace::create();
+        let _node = Node::start(&namespace);
+        publish(&namespace, repo("charts/keystrap").to_str().unwrap());
+        let repository = Server::files(namespace.path("repository"));
+        let url = format!("http://127.0.0.1:{}", repository.port);
+        fresh_chart(&namespace, helm, &format!("repository: '{url}'"));
+        fs::remove_file(namespace.path("app/charts/keystrap")).unwrap();
+        namespace.tool(helm, "dependency update app").ok();
+        namespace.tool(helm, "package app").ok();
+        namespace
+            .tool(helm, "install one app-0.1.0.tgz -f values.yaml")
+            .ok();
+        let secret = namespace.secret("one-app-tls");
+        let host = format!("-verify_hostname one-app.{}.svc", namespace.name);
+        verify(&namespace, &secret["ca.crt"], &secret["tls.crt"], &host).ok();
+        by_release(&namespace, "status --release one").ok();
+    });
 }
 
 #[test]

@@ -146,6 +146,11 @@ pub(crate) fn note_done(task: &Task<'_>, fleet: &mut Fleet) {
     }
 }
 
+#[cfg(test)]
+pub(crate) fn note_paused(task: &Task<'_>, fleet: &mut Fleet) {
+    fleet.view_mut(task.consumer).setback = Some(Setback::Paused(String::new()));
+}
+
 fn unrefreshed<'a>(survey: &'a Survey, uids: &BTreeSet<String>, mark: &str) -> Vec<&'a Pod> {
     let is_due = |pod: &&Pod| {
         uids.contains(pod.uid())

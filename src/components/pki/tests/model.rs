@@ -1,4 +1,4 @@
-//! The real planner against a model of pods, under random commands, kills, restarts and late volumes.
+//! The real planner against a model of pods, under random commands, kills, pauses, restarts and late volumes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -345,9 +345,12 @@ impl Model {
         self.start_run();
     }
 
-    /// One pod restarts at a time, so that a kill can fall between any two.
+    /// One pod restarts at a time, so that a kill or a hook's pause can fall between any two.
     fn tend(&mut self, member: Member, task: &Task<'_>, supply: &Supply) {
         match &task.job {
+            Job::Restart { .. } if self.random.u8(..12) == 0 => {
+                jobs::note_paused(task, &mut self.seen(member).fleet);
+            }
             Job::Restart { pods, .. } => match self
                 .parties
                 .iter()
@@ -502,7 +505,7 @@ fn assert_mutual_trust(below: fn(u64) -> Option<(&'static str, usize)>) {
             Model::new(seed, components(below(seed), Edits::default())),
             BTreeSet::new(),
         );
-        for moment in 0..1000 * (1 + model.root.followers.len()) {
+        for moment in 0..1300 + 1000 * model.root.followers.len() {
             model.pass_moment();
             assert!(model.has_mutual_trust(), "seed {seed}, moment {moment}");
             signers.insert(model.state()["signer"].to_string());

@@ -1,9 +1,10 @@
 //! Whether the workloads that a plan names exist, and have the pods that it expects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::OnceCell;
 
 use super::pods;
 use crate::cluster::{CONCURRENCY, Cluster, Filter};
@@ -15,6 +16,9 @@ use crate::objects::{Address, Workload};
 use crate::plan::{ConsumerSpec, MemberSets};
 use crate::prose::nearest;
 use crate::store::Store;
+
+/// A namespace's workloads, listed when the first is found missing.
+type Listing = OnceCell<Vec<Address>>;
 
 pub(crate) fn permissions(members: &MemberSets, permissions: &mut Permissions) {
     for set in members.keys() {
@@ -53,8 +57,14 @@ pub(crate) async fn of(
     };
     let cluster = cluster.optional();
     let all: BTreeSet<&Address> = workloads.iter().copied().chain(members.keys()).collect();
-    let looks =
-        futures::stream::iter(all).map(|address| look(address, members.get(address), &cluster));
+    let listings: BTreeMap<&str, Listing> = all
+        .iter()
+        .map(|address| (address.namespace.as_str(), Listing::new()))
+        .collect();
+    let looks = futures::stream::iter(all).map(|address| {
+        let listing = &listings[address.namespace.as_str()];
+        look(address, members.get(address), listing, &cluster)
+    });
     let misfits: Vec<Option<String>> = looks.buffered(CONCURRENCY).try_collect().await?;
     Ok(misfits.into_iter().flatten().collect())
 }
@@ -62,11 +72,12 @@ pub(crate) async fn of(
 async fn look(
     address: &Address,
     members: Option<&BTreeSet<String>>,
+    listing: &Listing,
     cluster: &Cluster,
 ) -> Result<Option<String>> {
     let object = match cluster.get(address).await {
         Ok(Some(object)) => object,
-        Ok(None) => return Ok(Some(absence(address, cluster).await?)),
+        Ok(None) => return Ok(Some(absence(address, listing, cluster).await?)),
         Err(failure) if failure.is_forbidden() => return Ok(None),
         Err(failure) => return Err(failure.into()),
     };
@@ -84,10 +95,12 @@ async fn look(
     }))
 }
 
-async fn absence(address: &Address, cluster: &Cluster) -> Result<String> {
-    let existing = workloads_in(&address.namespace, cluster).await?;
+async fn absence(address: &Address, listing: &Listing, cluster: &Cluster) -> Result<String> {
+    let existing = listing
+        .get_or_try_init(|| workloads_in(&address.namespace, cluster))
+        .await?;
     let namesake = existing.iter().find(|other| other.name == address.name);
-    let closest = namesake.or_else(|| nearest(&address.name, &existing, |other| &other.name));
+    let closest = namesake.or_else(|| nearest(&address.name, existing, |other| &other.name));
     Ok(match closest {
         Some(other) => format!(
             "{} does not exist; the nearest that does is {other}",

@@ -190,6 +190,24 @@ fn a_plan_that_does_not_fit_fails_the_install_and_helm_says_why() {
 }
 
 #[test]
+fn a_namespace_is_listed_once_however_many_workloads_are_missing() {
+    let namespace = with_plan(&pki(
+        "consumers: [{object: deploy/a}, {object: deploy/b}, {object: deploy/c}]",
+    ));
+    let account = namespace.least_account("job", "");
+    let mut run = account.keystrap("deploy").ok();
+    for name in ["a", "b", "c"] {
+        run = run.says(&format!(
+            "deployment/{name} in namespace {} does not exist",
+            namespace.name
+        ));
+    }
+    let mut lists = account.requests();
+    lists.retain(|request| request == "list daemonsets");
+    assert_eq!(lists, ["list daemonsets"]);
+}
+
+#[test]
 fn more_replicas_than_members_and_short_lifetimes_are_noticed() {
     let namespace = with_plan(&pki("").replace(
         "dnsNames: [localhost]",

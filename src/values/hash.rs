@@ -1,6 +1,6 @@
 //! bcrypt hashes, alone or as lines of an htpasswd file.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use bcrypt::{HashParts, Version};
 
@@ -20,7 +20,7 @@ pub(crate) struct Bcrypt {
 }
 
 impl Bcrypt {
-    /// Other users' lines in what is `stored` stay.
+    /// Other users' lines in what is `stored` stay, byte for byte.
     pub(super) fn make(
         &self,
         stored: Option<&[u8]>,
@@ -33,34 +33,41 @@ impl Bcrypt {
         let Some(start) = self.line_start(inputs)? else {
             return Ok(hash.into());
         };
-        let own = format!("{start}{hash}");
-        let mut lines: Vec<&str> = lines(stored.unwrap_or_default()).collect();
-        match lines.iter().position(|line| line.starts_with(&start)) {
-            Some(place) => lines[place] = &own,
-            // It is ours, from before `user` changed.
-            None if self.is_lone_line_of_password(&lines, inputs) => lines = vec![&own],
-            None => lines.push(&own),
-        }
-        Ok(lines.join("\n").into())
+        let stored = stored.unwrap_or_default();
+        let line = format!("{start}{hash}").into_bytes();
+        let own = lines(stored).find(|line| stored[line.clone()].starts_with(start.as_bytes()));
+        Ok(
+            match own.or_else(|| self.line_of_former_user(stored, inputs)) {
+                Some(own) => [&stored[..own.start], &line, &stored[own.end..]].concat(),
+                None if stored.trim_ascii().is_empty() => line,
+                None if stored.ends_with(b"\n") => [stored, &line].concat(),
+                None => [stored, b"\n", &line].concat(),
+            },
+        )
     }
 
     pub(super) fn verifies(&self, stored: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
         let start = self.line_start(inputs)?.unwrap_or_default();
-        match lines(stored).find_map(|line| line.strip_prefix(&start)) {
+        match lines(stored).find_map(|line| stored[line].strip_prefix(start.as_bytes())) {
             Some(hash) => self.is_of_password(hash, inputs),
             None => self.password(inputs).map(|_| false),
         }
     }
 
-    fn is_lone_line_of_password(&self, lines: &[&str], inputs: &Inputs) -> bool {
-        let [line] = lines else {
-            return false;
+    /// The file's only line, if it has this password: it is ours, from before `user` changed.
+    fn line_of_former_user(&self, stored: &[u8], inputs: &Inputs) -> Option<Range<usize>> {
+        let [line] = &Vec::from_iter(lines(stored))[..] else {
+            return None;
         };
-        let hash = line.split_once(':').map_or(*line, |(_, hash)| hash);
-        self.is_of_password(hash, inputs).unwrap_or(false)
+        let hash = stored[line.clone()]
+            .splitn(2, |byte| *byte == b':')
+            .last()?;
+        let is_ours = self.is_of_password(hash, inputs).unwrap_or(false);
+        is_ours.then(|| line.clone())
     }
 
-    fn is_of_password(&self, hash: &str, inputs: &Inputs) -> Result<bool, ValueError> {
+    fn is_of_password(&self, hash: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
+        let hash = str::from_utf8(hash).unwrap_or_default();
         match hash.parse().map(|parts: HashParts| parts.get_cost()) {
             Ok(cost) if cost > *COSTS.end() => Err(ValueError::CostTooHigh(cost)),
             Ok(_) => Ok(bcrypt::verify(self.of.fill(inputs)?, hash).unwrap_or(false)),
@@ -91,7 +98,13 @@ impl Bcrypt {
     }
 }
 
-fn lines(stored: &[u8]) -> impl Iterator<Item = &str> {
-    let lines = str::from_utf8(stored).unwrap_or_default().lines();
-    lines.map(str::trim_end).filter(|line| !line.is_empty())
+/// Where each line that isn't blank lies, without its ending. A file may be in any encoding.
+fn lines(stored: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut next = 0;
+    let all = stored.split(|byte| *byte == b'\n').map(move |line| {
+        let start = next;
+        next += line.len() + 1;
+        start..start + line.trim_ascii_end().len()
+    });
+    all.filter(|line| !line.is_empty())
 }

@@ -15,8 +15,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect;
-use super::failure::{ACCESS_DELAY, Failure, Outlook};
+use super::failure::{ACCESS_DELAY, Failure, Outlook, is_from_admission};
 use super::request::Request;
+use super::secret_values::SecretValues;
 use crate::clock::brief;
 use crate::digest::{hex, random};
 use crate::error::{Result, with_causes};
@@ -46,6 +47,7 @@ pub(super) struct Shared {
     /// This process as a Lease's holder, and the Leases that it may hold.
     pub(super) holder: String,
     pub(super) leases: RefCell<BTreeSet<Address>>,
+    secret_values: RefCell<SecretValues>,
 }
 
 impl Cluster {
@@ -57,6 +59,7 @@ impl Cluster {
             discovered: RefCell::default(),
             holder: format!("{host}_{}", hex(&random::<6>())),
             leases: RefCell::default(),
+            secret_values: RefCell::default(),
         };
         Ok(Self {
             shared: Rc::new(shared),
@@ -87,13 +90,27 @@ impl Cluster {
     pub(crate) fn briefly(&self) -> Self {
         self.within(Duration::from_secs(2), None).optional()
     }
+
+    /// For what another program passes on from the API server.
+    pub(crate) fn hide_quoted_secrets(&self, message: &str) -> String {
+        if is_from_admission(message) {
+            self.shared.secret_values.borrow().hide_in(message)
+        } else {
+            message.to_owned()
+        }
+    }
+
     pub(super) async fn call(&self, request: &Request) -> Result<Value, Failure> {
-        self.retry(request, async || {
+        let attempt = async || {
             let bytes = read(self.send(request).await?, request).await?;
             serde_json::from_slice(&bytes)
                 .map_err(|_| Failure::unanswered(request, "the answer is not JSON".to_owned()))
-        })
-        .await
+        };
+        let answer: Value = self.retry(request, attempt).await?;
+        if request.is_for_secret {
+            self.shared.secret_values.borrow_mut().note(&answer);
+        }
+        Ok(answer)
     }
 
     /// Opens a response that goes on for long.
@@ -176,14 +193,14 @@ impl Cluster {
         };
         let (head, body) = client.send(built).await.map_err(unreachable)?.into_parts();
         if head.status.is_success() {
-            Ok(body)
-        } else {
-            Err(Failure::answered(
-                request,
-                &head,
-                &read(body, request).await?,
-            ))
+            return Ok(body);
         }
+        let body = read(body, request).await?;
+        let mut values = self.shared.secret_values.borrow_mut();
+        if request.is_for_secret {
+            values.note(&request.body());
+        }
+        Err(Failure::answered(request, &head, &body, &values))
     }
 
     /// kube keeps a token file's content for a minute, also once the token has been revoked.

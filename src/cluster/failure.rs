@@ -6,19 +6,21 @@ use std::time::Duration;
 use kube::core::Status;
 
 use super::request::Request;
+use super::secret_values::SecretValues;
 use crate::error::Cause;
-use crate::redact::redact;
 
 /// How long a 401 or 403 is retried.
 pub(super) const ACCESS_DELAY: Duration = Duration::from_secs(15);
 
-#[derive(Debug)]
 pub(crate) struct Failure {
     action: String,
     /// The HTTP status, or 0 if no answer came.
     code: u16,
     reason: String,
+    /// As it may be shown.
     pub(crate) message: String,
+    /// As it came. It may quote a Secret, so it only tells failures apart.
+    raw_message: String,
     causes: Vec<String>,
     /// The fields that can't be changed, if nothing else is wrong with an object.
     pub(crate) immutable_fields: Vec<String>,
@@ -39,6 +41,7 @@ impl Failure {
             action: request.action.clone(),
             code: 0,
             reason: String::new(),
+            raw_message: message.clone(),
             message,
             causes: Vec::new(),
             immutable_fields: Vec::new(),
@@ -54,7 +57,12 @@ impl Failure {
     }
 
     /// The body is a Status object, or plain text from the throttle or a proxy.
-    pub(super) fn answered(request: &Request, head: &http::response::Parts, body: &[u8]) -> Self {
+    pub(super) fn answered(
+        request: &Request,
+        head: &http::response::Parts,
+        body: &[u8],
+        values: &SecretValues,
+    ) -> Self {
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let causes = status
             .details
@@ -75,23 +83,31 @@ impl Failure {
             immutable_fields.extend(causes.iter().map(|cause| cause.field.clone()));
             immutable_fields.dedup();
         }
-        Self {
+        let mut failure = Self {
             immutable_fields,
             action: request.action.clone(),
             code: head.status.as_u16(),
             reason: status.reason,
-            message: redact(&message, &request.secret_values())
-                .trim()
-                .chars()
-                .take(1000)
-                .collect(),
+            message: message.trim().chars().take(1000).collect(),
+            raw_message: message,
             causes: causes.into_iter().map(|cause| cause.reason).collect(),
             retry_after: head
                 .headers
                 .get("retry-after")
                 .and_then(|value| value.to_str().ok()?.parse().ok())
                 .map(Duration::from_secs),
+        };
+        if failure.may_quote_a_secret(request) {
+            failure.message = values.hide_in(&failure.message);
         }
+        failure
+    }
+
+    /// A policy or a webhook can quote any Secret, whichever object it judges. RBAC, a missing
+    /// object and a budget have the API server's own words.
+    fn may_quote_a_secret(&self, request: &Request) -> bool {
+        let is_plain = self.is_forbidden() || self.is_not_found() || self.is_over_budget();
+        is_from_admission(&self.raw_message) || request.is_for_secret && !is_plain
     }
 
     pub(crate) fn is_not_found(&self) -> bool {
@@ -105,10 +121,10 @@ impl Failure {
 
     /// RBAC said no. A quota, an admission policy or a terminating namespace also answer 403.
     pub(crate) fn is_forbidden(&self) -> bool {
-        let is_rbac = self.message.contains(" cannot ") && self.message.contains("User \"")
-            || self.message.contains("attempting to grant RBAC");
+        let is_rbac = self.raw_message.contains(" cannot ") && self.raw_message.contains("User \"")
+            || self.raw_message.contains("attempting to grant RBAC");
         self.code == 403
-            && (is_rbac && !self.message.contains("denied the request") || self.reason.is_empty())
+            && (is_rbac && !self.raw_message.contains("denied") || self.reason.is_empty())
     }
 
     pub(crate) fn is_over_budget(&self) -> bool {
@@ -137,7 +153,11 @@ impl Failure {
     }
 
     pub(super) fn outlook(&self) -> Outlook {
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| self.message.contains(phrase));
+        let says = |phrases: &[&str]| {
+            phrases
+                .iter()
+                .any(|phrase| self.raw_message.contains(phrase))
+        };
         match self.code {
             0 if says(&[
                 "invalid peer certificate",
@@ -171,6 +191,11 @@ impl Failure {
             _ => Outlook::Final,
         }
     }
+}
+
+pub(super) fn is_from_admission(message: &str) -> bool {
+    let phrases = ["denied request", "denied the request", "admission webhook"];
+    phrases.iter().any(|phrase| message.contains(phrase))
 }
 
 /// The API server has no reason of its own for this, and each kind words it differently.
@@ -225,6 +250,12 @@ impl fmt::Display for Failure {
         } else {
             write!(out, "cannot {action}: {message}")
         }
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
     }
 }
 

@@ -13,6 +13,7 @@ mod kubeconfig;
 pub(crate) mod lease;
 mod proxy;
 mod request;
+mod secret_values;
 mod verbs;
 mod verifier;
 mod watch;

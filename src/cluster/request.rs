@@ -45,7 +45,7 @@ type Built = Result<http::Request<Vec<u8>>, request::Error>;
 
 pub(super) struct Request {
     built: Built,
-    carries_secret: bool,
+    pub(super) is_for_secret: bool,
     /// The RBAC verb and its object, as in "get secret/a in namespace b".
     pub(super) action: String,
 }
@@ -152,7 +152,7 @@ impl Request {
             .map_err(request::Error::BuildRequest);
         Self {
             built,
-            carries_secret: false,
+            is_for_secret: false,
             action: format!("get {path}"),
         }
     }
@@ -160,7 +160,7 @@ impl Request {
     fn on(verb: &str, address: &Address, build: impl FnOnce(request::Request) -> Built) -> Self {
         Self {
             built: build(collection(address.kind, &address.namespace)),
-            carries_secret: address.kind.is(SECRET),
+            is_for_secret: address.kind.is(SECRET),
             action: format!("{verb} {}", address.located()),
         }
     }
@@ -179,7 +179,7 @@ impl Request {
         let action = format!("{verb} {}{place}", kind.plural);
         Self {
             built: build(collection(kind, namespace)),
-            carries_secret: false,
+            is_for_secret: false,
             action,
         }
     }
@@ -196,18 +196,10 @@ impl Request {
         Ok(request)
     }
 
-    /// What of this request must not show if the server or a webhook quotes it back.
-    pub(super) fn secret_values(&self) -> Vec<Value> {
-        let (Ok(built), true) = (&self.built, self.carries_secret) else {
-            return Vec::new();
-        };
-        match serde_json::from_slice(built.body()).unwrap_or_default() {
-            Value::Array(operations) => operations
-                .iter()
-                .map(|operation| operation["value"].clone())
-                .collect(),
-            object => vec![object["data"].clone(), object["stringData"].clone()],
-        }
+    /// The body, which has values if the request is for a Secret.
+    pub(super) fn body(&self) -> Value {
+        let body = self.built.as_ref().map_or(&[][..], |built| built.body());
+        serde_json::from_slice(body).unwrap_or_default()
     }
 }
 

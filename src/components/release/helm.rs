@@ -295,6 +295,7 @@ impl<'a> Helm<'a> {
                     if cause.is_empty() { &ending } else { cause },
                     values.cloned().as_slice(),
                 );
+                let cause = self.context.cluster()?.hide_quoted_secrets(&cause);
                 Err(HelmError::Failed {
                     verb,
                     cause: cause.chars().take(2000).collect(),

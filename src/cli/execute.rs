@@ -45,6 +45,7 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
         namespace,
         entries,
     } = components(cli, &mut options, ambient.as_deref())?;
+    options.namespace = namespace.clone();
     let pushgateway = shared
         .pushgateway
         .as_deref()

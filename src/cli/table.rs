@@ -161,7 +161,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
     // A real run has logged each change as it was made.
     let planned = |change: &Change| {
         row(
-            &change.object,
+            &change.subject(),
             &format!("would be {}", change.action),
             blank,
             &format!("{}: {}", change.reason, change.message),

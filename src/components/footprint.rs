@@ -109,11 +109,18 @@ impl Footprint {
             let record = match snapshot.record(&object) {
                 Some(record) => record.clone(),
                 None if is_hidden(&object, context).await? => {
-                    leftovers.push(Leftover {
-                        object,
-                        keys,
-                        record: None,
-                    });
+                    if self
+                        .of_plan
+                        .keys
+                        .keys()
+                        .any(|planned| planned.namespace == object.namespace)
+                    {
+                        leftovers.push(Leftover {
+                            object,
+                            keys,
+                            record: None,
+                        });
+                    }
                     continue;
                 }
                 None => context.store.read(&object).await?.unwrap_or_default(),
@@ -139,7 +146,10 @@ impl Footprint {
                     Claim::Taken(_)
                 )
             };
-            if !keys.is_empty() && !keys.iter().any(is_taken) {
+            let is_ours = keys
+                .iter()
+                .any(|key| owner::home_of(&object, &record, key) == self.home);
+            if is_ours && !keys.iter().any(is_taken) {
                 leftovers.push(Leftover {
                     object,
                     keys,
@@ -151,13 +161,25 @@ impl Footprint {
     }
 
     fn departed(&self, snapshot: &Snapshot) -> WrittenKeys {
-        let records = self.own.keys().filter_map(|object| snapshot.record(object));
-        let ours = records.filter(|record| record.annotation(OWNER) == Some(&self.of_plan.name));
-        let recorded = ours
-            .flat_map(entries)
-            .filter(|(entry, objects)| self.inherits(entry, objects));
+        let mut recorded = Vec::new();
+        for holder in self.own.keys() {
+            let Some(record) = snapshot.record(holder) else {
+                continue;
+            };
+            if record.annotation(OWNER) == Some(&self.of_plan.name) {
+                // One that doesn't list the Secret that it stands on came with a copy.
+                let is_at_home = |objects: &Objects| {
+                    objects
+                        .keys()
+                        .any(|id| address(id).as_ref() == Some(holder))
+                };
+                recorded.extend(entries(record).into_iter().filter(|(entry, objects)| {
+                    is_at_home(objects) && self.inherits(entry, objects)
+                }));
+            }
+        }
         let mut departed = WrittenKeys::new();
-        for (id, keys) in recorded.flat_map(|(_, objects)| objects) {
+        for (id, keys) in recorded.into_iter().flat_map(|(_, objects)| objects) {
             let Some(object) = address(&id) else { continue };
             let planned = self.of_plan.keys.get(&object);
             for key in keys

@@ -178,16 +178,26 @@ impl Context {
         reason: &'static str,
         message: impl Into<String>,
     ) {
-        self.record(Change {
-            action,
-            object: address.to_string(),
-            namespace: address.namespace.clone(),
-            reason,
-            message: message.into(),
-        });
+        self.record(action, address, &address.namespace, reason, message);
     }
 
-    pub(crate) fn record(&self, change: Change) {
+    /// The same for something that has no address.
+    pub(crate) fn record(
+        &self,
+        action: &'static str,
+        object: impl ToString,
+        namespace: &str,
+        reason: &'static str,
+        message: impl Into<String>,
+    ) {
+        let change = Change {
+            action,
+            object: object.to_string(),
+            namespace: namespace.to_owned(),
+            reason,
+            message: message.into(),
+            is_elsewhere: !namespace.is_empty() && namespace != self.options.namespace,
+        };
         if !self.options.dry_run {
             tracing::info!("{change}");
         }

@@ -7,6 +7,8 @@ use crate::plan::Hook;
 
 #[derive(Default)]
 pub(crate) struct Options {
+    /// The run's own namespace.
+    pub(crate) namespace: String,
     pub(crate) dry_run: bool,
     pub(crate) no_wait: bool,
     /// The plan's `strict`.

@@ -56,6 +56,20 @@ pub(crate) struct Change {
     pub(crate) namespace: String,
     pub(crate) reason: &'static str,
     pub(crate) message: String,
+    /// Whether the object lies outside the run's own namespace.
+    #[serde(skip)]
+    pub(super) is_elsewhere: bool,
+}
+
+impl Change {
+    /// The object, with its namespace if that is not the run's.
+    pub(crate) fn subject(&self) -> String {
+        if self.is_elsewhere {
+            format!("{} in namespace {}", self.object, self.namespace)
+        } else {
+            self.object.clone()
+        }
+    }
 }
 
 #[derive(Clone, Serialize)]
@@ -314,7 +328,10 @@ impl fmt::Display for Change {
         write!(
             out,
             "{} {} ({}): {}",
-            self.action, self.object, self.reason, self.message
+            self.action,
+            self.subject(),
+            self.reason,
+            self.message
         )
     }
 }

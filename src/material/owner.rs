@@ -205,3 +205,9 @@ fn entries(annotation: Option<&str>) -> BTreeMap<String, String> {
         .and_then(|text| serde_json::from_str(text).ok())
         .unwrap_or_default()
 }
+
+/// The home of the plan that has marked this key.
+pub(crate) fn home_of(object: &Address, record: &Record, key: &str) -> String {
+    let stated = entries(record.annotation(NAMESPACES)).remove(key);
+    stated.unwrap_or_else(|| object.namespace.clone())
+}

@@ -69,6 +69,14 @@ impl Recipe {
         )
     }
 
+    /// Whether a new value owes nothing to the old one, though the inputs are the same.
+    pub(crate) fn draws_randomness(&self) -> bool {
+        match self {
+            Self::Once { parts, .. } => parts.iter().any(|(_, part)| part.draws_randomness()),
+            other => other.is_original(),
+        }
+    }
+
     /// Empty text only makes room for someone else's value.
     pub(crate) fn is_placeholder(&self) -> bool {
         matches!(self, Self::Text(text) if text.is_empty())

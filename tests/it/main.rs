@@ -20,6 +20,7 @@ mod evictions;
 mod fault_matrix;
 mod fixtures;
 mod folder;
+mod guards;
 mod hooks;
 mod includes;
 mod intermediates;

@@ -15,7 +15,7 @@ use crate::cluster::{CONCURRENCY, Cluster, Failure};
 use crate::components::rollout::waiting::{self, Target};
 use crate::error::Result;
 use crate::json::{self, Fields};
-use crate::lifecycle::{Attempt, Change, Context};
+use crate::lifecycle::{Attempt, Context};
 use crate::material::LostRaces;
 use crate::objects::kind::{self, API_SERVICE, CRD, KindRef, SECRET};
 use crate::objects::{Address, ObjectRef, PatchType};
@@ -191,13 +191,13 @@ async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Targ
     if context.options.dry_run {
         match cluster.locate(object).await? {
             Some(address) => context.changed(action, &address, order.reason, order.message),
-            None => context.record(Change {
+            None => context.record(
                 action,
-                object: object.to_string(),
-                namespace: object.namespace.clone(),
-                reason: order.reason,
-                message: order.message.to_owned(),
-            }),
+                object,
+                &object.namespace,
+                order.reason,
+                order.message,
+            ),
         }
         return Ok(None);
     }

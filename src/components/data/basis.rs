@@ -45,7 +45,10 @@ impl Basis<'_> {
 
 /// The keys that `rotate --key` names, with what each held at the start. Whoever replaces that has met the request.
 #[derive(Clone, Default)]
-pub(crate) struct Requests(BTreeMap<(Address, String), Option<Vec<u8>>>);
+pub(crate) struct Requests(
+    BTreeMap<(Address, String), Option<Vec<u8>>>,
+    Rc<RefCell<std::collections::BTreeSet<(Address, String)>>>,
+);
 
 impl Requests {
     pub(crate) fn new(options: &Options, snapshot: &Snapshot) -> Self {
@@ -57,6 +60,7 @@ impl Requests {
                 .iter()
                 .map(|key| (key.clone(), held(key)))
                 .collect(),
+            Rc::default(),
         )
     }
 
@@ -67,6 +71,12 @@ impl Requests {
     pub(crate) fn stands(&self, object: &Address, key: &str, snapshot: &Snapshot) -> bool {
         let held = self.0.get(&(object.clone(), key.to_owned()));
         held.is_some_and(|held| held.as_deref() == snapshot.bytes(object, key))
+            && !self.1.borrow().contains(&(object.clone(), key.to_owned()))
+    }
+
+    /// A value may come out the same, so its bytes don't always tell that the request is met.
+    pub(super) fn note_made(&self, object: &Address, key: &str) {
+        self.1.borrow_mut().insert((object.clone(), key.to_owned()));
     }
 }
 

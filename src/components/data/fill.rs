@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::basis::Checks;
+use super::basis::{Checks, Requests};
 use super::error::{DataError, Obstacle, Why};
 use super::notes::{Notes, Writer};
 use crate::clock::Time;
@@ -30,6 +30,7 @@ pub(super) struct Fill<'a> {
     /// Whether a pod may have had values that aren't in `before`.
     pub(super) is_refill: bool,
     pub(super) checks: Checks,
+    pub(super) requests: Requests,
 }
 
 impl Deferred for Fill<'_> {
@@ -54,6 +55,9 @@ impl Deferred for Fill<'_> {
                     why: Why::Failed(error),
                 }])
             })?;
+            if old == Some(&value) {
+                self.requests.note_made(self.object, &entry.key);
+            }
             has_changed |= self
                 .before
                 .get(&entry.key)

@@ -73,7 +73,7 @@ fn warn_of_idle_request(spec: &DataSpec, entry: &DataEntry, verdict: &Verdict, c
         .keys
         .iter()
         .any(|(object, key)| *object == spec.object && *key == entry.key);
-    if !is_named || entry.recipe.is_original() || !matches!(verdict, Verdict::Stands(_)) {
+    if !is_named || entry.recipe.draws_randomness() || !matches!(verdict, Verdict::Stands(_)) {
         return;
     }
     let read = entry

@@ -133,5 +133,6 @@ fn add_values<'a>(assessment: Assessment<'a>, write: &mut Write<'a>, basis: Basi
         writer: basis.writer,
         is_refill,
         checks: basis.checks.clone(),
+        requests: basis.requests.clone(),
     }));
 }

@@ -11,7 +11,7 @@ use super::connection::{
 };
 use super::error::EtcdError;
 use super::tls::Credentials;
-use crate::lifecycle::{Change, Context};
+use crate::lifecycle::Context;
 use crate::plan::{Access, AuthSpec, EtcdSpec};
 
 const ROOT: &str = "root";
@@ -247,13 +247,8 @@ impl Session<'_> {
                 done => done?,
             };
         }
-        self.context.record(Change {
-            action,
-            object: format!("etcd-{object}"),
-            namespace: String::new(),
-            reason: "Missing",
-            message: finding,
-        });
+        self.context
+            .record(action, format!("etcd-{object}"), "", "Missing", finding);
         Ok(())
     }
 }

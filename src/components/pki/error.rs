@@ -89,6 +89,11 @@ pub(super) enum PkiError {
     )]
     DropsServerName { workload: Address, name: AltName },
 
+    #[error(
+        "{leaf} can't be reissued before the switch phase, since the key of the CA in use is not stored. Run this again after `keystrap rotate --authority --until switch --overlap 0s`"
+    )]
+    NoSignerYet { leaf: String },
+
     #[error("the external CA is not there yet: {} has no {cert_key} and {key_key}", secret.located())]
     ExternalCaMissing {
         secret: Address,
@@ -160,6 +165,7 @@ impl Cause for PkiError {
             | Self::WentBack { .. }
             | Self::NoWayBack(_)
             | Self::WouldCutOff { .. }
+            | Self::NoSignerYet { .. }
             | Self::DropsServerName { .. } => Class::Refused,
             Self::ExternalCaMissing { .. }
             | Self::StateMismatch { .. }

@@ -21,6 +21,8 @@ pub(super) struct Reissue<'a, 'b> {
     pub(super) authority: Rc<Authority>,
     /// `rotate --key` names its key.
     pub(super) needs_new_key: bool,
+    /// The command line asks for it, by that or by a plain `rotate`.
+    pub(super) is_requested: bool,
     pub(super) now: Time,
 }
 
@@ -77,6 +79,10 @@ impl<'a> Reissue<'a, '_> {
                 authority,
             }));
             changed
+        } else if self.is_requested {
+            return Err(PkiError::NoSignerYet {
+                leaf: leaf.name.clone(),
+            });
         } else {
             // With the old CA's key lost, it must wait for the switch.
             return Ok(Vec::new());

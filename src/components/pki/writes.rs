@@ -374,6 +374,10 @@ fn add_leaves<'a>(
             reason,
             authority,
             needs_new_key,
+            is_requested: needs_new_key
+                || stored
+                    .certificate()
+                    .is_some_and(|leaf| standard.requested.contains(&leaf.serial)),
             now,
         };
         let keys = reissue.add_to(writes.entry(&leaf.secret).or_default(), &seen.snapshot)?;

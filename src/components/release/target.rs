@@ -10,7 +10,7 @@ use super::history::{History, Revision, Status};
 use super::owner::Owner;
 use crate::cluster::lease;
 use crate::error::Result;
-use crate::lifecycle::{Change, Context};
+use crate::lifecycle::Context;
 use crate::objects::{Address, ObjectRef};
 use crate::plan::{ChartRef, ReleaseSpec, Version, values};
 
@@ -73,13 +73,8 @@ impl Release {
         message: String,
         context: &Context,
     ) {
-        context.record(Change {
-            action,
-            object: format!("release/{}", self.spec.name),
-            namespace: self.spec.namespace.clone(),
-            reason,
-            message,
-        });
+        let object = format!("release/{}", self.spec.name);
+        context.record(action, object, &self.spec.namespace, reason, message);
     }
 
     /// Another chart's release of this name is left alone.

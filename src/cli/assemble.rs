@@ -102,7 +102,8 @@ pub(super) fn entries(
 
     let mut followers: BTreeMap<String, Vec<Pki>> = BTreeMap::new();
     let mut built: BTreeMap<String, Named> = BTreeMap::new();
-    let (mut entries, mut consulted) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut consulted = Vec::new();
     let mut specs: Vec<(usize, ComponentSpec)> = plan.components.into_iter().enumerate().collect();
     // A gate must exist before the consumers that name it, and the followers before their root.
     specs.sort_by_key(|(_, spec)| {
@@ -114,8 +115,10 @@ pub(super) fn entries(
         )
     });
     for (place, spec) in specs {
-        let (root, is_issuer) = (selection::root_of(&spec).cloned(), spec.body.is_issuer());
-        let (kind, skip) = (kind(&spec.body), skip(&spec, shared, options));
+        let root = selection::root_of(&spec).cloned();
+        let is_issuer = spec.body.is_issuer();
+        let kind = kind(&spec.body);
+        let skip = skip(&spec, shared, options);
         let usual_timeout = if matches!(spec.body, Body::Bundle(_)) {
             BUNDLE_TIMEOUT
         } else {

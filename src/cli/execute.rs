@@ -25,10 +25,8 @@ use crate::store::Store;
 const OVERRUN: Duration = Duration::from_secs(5);
 
 pub(super) async fn execute(cli: &Cli) -> Result<Product> {
-    let (shared, deadline) = (
-        &cli.shared,
-        cli.shared.timeout.map(|timeout| Instant::now() + timeout),
-    );
+    let shared = &cli.shared;
+    let deadline = cli.shared.timeout.map(|timeout| Instant::now() + timeout);
     let (verb, mut options) = intent(cli);
     let config = if shared.dir.is_some() {
         None

@@ -243,7 +243,8 @@ fn is_issuer(ca: &Certificate, files: &[File]) -> bool {
 }
 
 fn describe_leaf(file: &File, authority: Option<&File>, files: &[File]) -> Value {
-    let (leaf, mut entry) = (&file.certificates[0], Map::new());
+    let leaf = &file.certificates[0];
+    let mut entry = Map::new();
     let neighbours: Vec<&File> = files
         .iter()
         .filter(|other| other.secret == file.secret && other.key != file.key)

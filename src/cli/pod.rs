@@ -87,7 +87,8 @@ pub(super) async fn send_events(cluster: &Cluster, ambient_namespace: &str, repo
             ),
         )
     });
-    let (cluster, now) = (cluster.briefly(), Time::now());
+    let cluster = cluster.briefly();
+    let now = Time::now();
     let send = async |(kind, reason, message): (&str, &str, String)| {
         let address = Address::new(
             EVENT,

@@ -27,13 +27,11 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
     let name = format!("keystrap:{}:{}", plan.name, account.service_account);
 
     let with = |command: &str| account.with.iter().any(|other| other == command);
-    let (needs, mut permissions) = (
-        Needs {
-            rotate: with("rotate"),
-            destroy: with("destroy"),
-        },
-        Permissions::default(),
-    );
+    let needs = Needs {
+        rotate: with("rotate"),
+        destroy: with("destroy"),
+    };
+    let mut permissions = Permissions::default();
     let options = Options {
         with_dependents: true,
         ..Options::default()

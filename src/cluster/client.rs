@@ -127,8 +127,10 @@ impl Cluster {
         let end = self.deadline.map_or(start + self.patience, |deadline| {
             deadline.min(start + self.patience)
         });
-        let (mut delays, mut stall, mut denied_since, mut warned) =
-            (delays(), FIRST_STALL, None, false);
+        let mut delays = delays();
+        let mut stall = FIRST_STALL;
+        let mut denied_since = None;
+        let mut warned = false;
         loop {
             let allowed = stall.min(
                 end.saturating_duration_since(Instant::now())

@@ -68,7 +68,8 @@ impl Credentials {
 
 /// rustls would check the pair with a parser that refuses version 1, which MicroK8s issues.
 fn certified(chain: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>, x509::Error> {
-    let (chain, key) = (Certificate::parse_all(chain)?, Key::parse(key)?);
+    let chain = Certificate::parse_all(chain)?;
+    let key = Key::parse(key)?;
     if chain[0].key_id != key.id() {
         return Err(x509::Error::OtherKey);
     }

@@ -140,12 +140,14 @@ impl<'a> Lease<'a> {
 
     /// Gives the moment just before the write that took it.
     async fn acquire(&self, limit: Instant) -> Result<Tenure<Instant>> {
-        let (mut version, mut unchanged_since) = (String::new(), Instant::now());
+        let mut version = String::new();
+        let mut unchanged_since = Instant::now();
         loop {
             let current = self.cluster.get(self.address).await?;
             let seen = current.as_ref().unwrap_or(&Value::Null);
             if version != seen.resource_version() {
-                (version, unchanged_since) = (seen.resource_version().to_owned(), Instant::now());
+                version = seen.resource_version().to_owned();
+                unchanged_since = Instant::now();
             }
             let spec: LeaseSpec = typed(&seen["spec"])?;
             let holder = spec.holder_identity.unwrap_or_default();
@@ -188,11 +190,13 @@ impl<'a> Lease<'a> {
 
     /// Ends once someone else has the Lease, or soon could. A rival may well reach an API server that we can't.
     async fn keep(&self, mut renewed_at: Instant) -> LeaseError {
-        let (lease, cluster) = (self.address.clone(), self.cluster.briefly());
+        let lease = self.address.clone();
+        let cluster = self.cluster.briefly();
         let mut next_try = renewed_at + RENEW_EVERY;
         loop {
             sleep_until(next_try).await;
-            let (started, end) = (Instant::now(), renewed_at + GIVE_UP_AFTER);
+            let started = Instant::now();
+            let end = renewed_at + GIVE_UP_AFTER;
             if started >= end {
                 return LeaseError::Lapsed { lease };
             }

@@ -80,10 +80,8 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         moment: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let (parsed, now) = (
-            ParsedCertificate::try_from(end_entity)?,
-            Time(moment.as_secs().cast_signed()),
-        );
+        let parsed = ParsedCertificate::try_from(end_entity)?;
+        let now = Time(moment.as_secs().cast_signed());
         let leaf = Certificate::from_der(end_entity.to_vec())
             .map_err(|_| CertificateError::BadEncoding)?;
         check(&leaf, now)?;

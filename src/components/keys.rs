@@ -38,10 +38,8 @@ impl KeyPool {
             .into_iter()
             .filter(|(kind, _)| matches!(kind, KeyType::Rsa(_)))
         {
-            let (count, queue) = (
-                counts.entry(shape).or_default(),
-                pool.entry(shape).or_default(),
-            );
+            let count = counts.entry(shape).or_default();
+            let queue = pool.entry(shape).or_default();
             *count += 1;
             if queue.len() < *count {
                 queue.push_back(spawn_blocking(move || Key::generate(kind, encoding)));

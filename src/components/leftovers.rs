@@ -16,10 +16,8 @@ pub(super) fn warn(leftovers: &[Leftover], context: &Context) {
         record,
     } in leftovers
     {
-        let (object, keys) = (
-            object.located(),
-            Vec::from_iter(keys.iter().cloned()).join(", "),
-        );
+        let object = object.located();
+        let keys = Vec::from_iter(keys.iter().cloned()).join(", ");
         context.warn(match record {
             Some(_) => format!("{object} still holds what has left the plan: {keys}. Nothing renews it, so delete it once nothing reads it"),
             None => format!("{object} has left the plan, and this role may not read it. Delete it once nothing reads it, and then remove the annotation keystrap/wrote from this component's Secrets"),

@@ -141,7 +141,8 @@ impl<'a, 'b> Agenda<'a, 'b> {
 
     /// The ledger when every consumer is in debt and every Secret is issued.
     pub(crate) fn largest(&self, ledger: &Ledger) -> Ledger {
-        let (mut largest, digest) = (ledger.clone(), "0".repeat(16));
+        let mut largest = ledger.clone();
+        let digest = "0".repeat(16);
         let mut read = BTreeSet::new();
         for (consumer, material) in &self.entries {
             let workload = self.fleet.workload(consumer);
@@ -308,7 +309,8 @@ impl<'a, 'b> Agenda<'a, 'b> {
             restarting,
             reloading,
         } = self.debtors(consumer, material, account);
-        let (restarting, reloading) = (uids(restarting), uids(reloading));
+        let restarting = uids(restarting);
+        let reloading = uids(reloading);
         if consumer.spec.refresh && !view.is_refreshed {
             let pods = &uids(account.debtors(&view.survey.pods)) - &restarting;
             if !pods.is_empty() {
@@ -408,13 +410,11 @@ impl<'a, 'b> Agenda<'a, 'b> {
     pub(crate) fn unpaid(&self, ledger: &Ledger) -> Vec<String> {
         let mut unpaid = Vec::new();
         for (consumer, material, account) in self.accounts(ledger) {
-            let (
-                object,
-                Debtors {
-                    restarting,
-                    reloading,
-                },
-            ) = (consumer.object(), self.debtors(consumer, material, account));
+            let object = consumer.object();
+            let Debtors {
+                restarting,
+                reloading,
+            } = self.debtors(consumer, material, account);
             if let Some(Setback::Paused(why)) = self.setback(consumer) {
                 unpaid.push(why.clone());
             } else if !restarting.is_empty() {

@@ -51,7 +51,8 @@ pub(crate) async fn wait(
             context,
             waiting: u32::from(may_yield),
         };
-        let (mut proof, survey) = (ProofWatch::default(), &mut fleet.view_mut(consumer).survey);
+        let mut proof = ProofWatch::default();
+        let survey = &mut fleet.view_mut(consumer).survey;
         let turn = async || {
             let scene = observe(consumer, demand, supply, context).await?;
             let faults = faults(consumer, &scene, demand);

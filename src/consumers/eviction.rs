@@ -84,7 +84,8 @@ pub(super) fn next_step<'a>(
 
 /// All that speaks against taking a pod down.
 pub(super) fn faults(scene: &Scene, excused: &BTreeSet<String>) -> Vec<Fault> {
-    let (workload, pods) = (&scene.workload, &scene.survey.pods);
+    let workload = &scene.workload;
+    let pods = &scene.survey.pods;
     let mut faults = Vec::new();
     if is_rolling_out(workload, pods) {
         faults.push(of_whole(format!(
@@ -331,10 +332,8 @@ mod tests {
 
     #[test]
     fn a_pod_goes_only_if_it_comes_back_with_the_revision_that_it_runs() {
-        let (on_delete, partition) = (
-            json!({"type": "OnDelete"}),
-            json!({"rollingUpdate": {"partition": 3}}),
-        );
+        let on_delete = json!({"type": "OnDelete"});
+        let partition = json!({"rollingUpdate": {"partition": 3}});
         for (strategy, running, update, expected) in [
             (json!({}), "aaa", "a", "db-2"),
             (json!({}), "aab", "a", "wait"),

@@ -33,7 +33,8 @@ pub(crate) async fn of_consumers(
     context: &Context,
 ) -> Result<Vec<String>> {
     let is_unseen = |workload: &&Address| {
-        let (name, report) = (workload.to_string(), context.report());
+        let name = workload.to_string();
+        let report = context.report();
         let mut rows = report.objects.iter().filter(|row| row.evidence.is_some());
         !rows.any(|row| row.object == name && row.namespace == workload.namespace)
     };

@@ -91,7 +91,8 @@ pub(crate) async fn perform(
 
 /// Reports the changes that `perform` would make, and takes every pod that may reload to do so.
 pub(crate) async fn simulate(task: &Task<'_>, fleet: &mut Fleet, context: &Context) -> Result<()> {
-    let (consumer, object) = (task.consumer, task.consumer.object());
+    let consumer = task.consumer;
+    let object = task.consumer.object();
     let is_evicted = fleet
         .workload(consumer)
         .is_some_and(|workload| consumer.is_evicted(workload));
@@ -196,7 +197,8 @@ async fn await_reload(
     until: Time,
     survey: &mut Survey,
 ) -> Result<Ending> {
-    let (consumer, context) = (pace.consumer, pace.context);
+    let consumer = pace.consumer;
+    let context = pace.context;
     let changed: Vec<&str> = changed.iter().map(String::as_str).collect();
     let what = if changed.contains(&Piece::Trust.name()) {
         "load the new CA bundle"
@@ -232,7 +234,8 @@ async fn await_reload(
 }
 
 async fn delete_pods(consumer: &Consumer, supply: &Supply, context: &Context) -> Result<Ending> {
-    let (cluster, object) = (context.cluster()?, consumer.object());
+    let cluster = context.cluster()?;
+    let object = consumer.object();
     let workload = pods::workload(cluster, object).await?;
     for pod in pods::live(cluster, object, workload.as_ref()).await? {
         if cluster

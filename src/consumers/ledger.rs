@@ -214,7 +214,8 @@ impl Account {
     }
 
     pub(super) fn settle(&mut self, material: &Material) {
-        (self.has, self.owed) = (material.clone(), None);
+        self.has = material.clone();
+        self.owed = None;
     }
 
     /// For material that needs no debt.
@@ -342,7 +343,8 @@ mod tests {
             )
             .unwrap()
         };
-        let (pods, mut account) = (Vec::from_iter((1..=101).map(pod)), Account::default());
+        let pods = Vec::from_iter((1..=101).map(pod));
+        let mut account = Account::default();
         account.owe(&material(&[]), &Vec::from_iter(&pods[..100]), Time(0));
         assert_eq!(
             (

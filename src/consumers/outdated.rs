@@ -25,7 +25,8 @@ pub(crate) fn permissions(consumer: &Consumer, permissions: &mut Permissions) {
 /// A StatefulSet can't become OnDelete while it has a `rollingUpdate`, and a server-side apply
 /// can't remove the one that the API server has filled in. That one says nothing, so it goes first.
 pub(crate) async fn clear_default_strategy(consumer: &Consumer, context: &Context) -> Result<()> {
-    let (cluster, object) = (context.cluster()?, consumer.object());
+    let cluster = context.cluster()?;
+    let object = consumer.object();
     let Some(workload) = pods::workload(cluster, object).await? else {
         return Ok(());
     };

@@ -72,7 +72,8 @@ impl Pace<'_> {
         limit: impl Fn() -> Instant,
         mut turn: impl AsyncFnMut() -> Result<Turn>,
     ) -> Result<Ending> {
-        let (context, subject) = (self.context, self.consumer.object().to_string());
+        let context = self.context;
+        let subject = self.consumer.object().to_string();
         loop {
             let mut trouble = Streak::default();
             let look = async || {
@@ -152,7 +153,8 @@ impl ProofWatch {
             .unreachable
             .has_lasted(example.is_some(), PROOF_PATIENCE)
         {
-            let (workload, example) = (consumer.object().clone(), example.unwrap_or_default());
+            let workload = consumer.object().clone();
+            let example = example.unwrap_or_default();
             return Err(ConsumerError::Unreachable { workload, example }.into());
         }
         Ok(())
@@ -180,8 +182,8 @@ impl ProofWatch {
         let wrong = findings.filter(|finding| finding.is_broken() || finding.is_outdated());
         let findings: Vec<String> = wrong.map(Finding::to_string).collect();
         if self.wrong.has_lasted(!findings.is_empty(), PROOF_PATIENCE) {
-            let (workload, is_ours_to_restart) =
-                (consumer.object().clone(), !consumer.is_left_alone());
+            let workload = consumer.object().clone();
+            let is_ours_to_restart = !consumer.is_left_alone();
             return Err(ConsumerError::ProofFailed {
                 workload,
                 findings,

@@ -28,7 +28,8 @@ pub(crate) fn add(
         if fleet.workload(consumer).is_none() {
             continue;
         }
-        let (object, view) = (consumer.object(), fleet.view(consumer));
+        let object = consumer.object();
+        let view = fleet.view(consumer);
         let unreachable = view.and_then(|view| view.survey.out_of_reach());
         if let Some(example) = &unreachable {
             context.warn(format!(

@@ -37,7 +37,8 @@ pub(super) async fn roll(
     excused: &BTreeSet<String>,
     survey: &mut Survey,
 ) -> Result<Ending> {
-    let (cluster, address) = (pace.context.cluster()?, pace.consumer.lease());
+    let cluster = pace.context.cluster()?;
+    let address = pace.consumer.lease();
     let lease = Lease::new(cluster, &address).annotated(pace.witness());
     let mut roll = Roll {
         pace,
@@ -102,7 +103,8 @@ pub(super) async fn roll(
 
 /// Such a pod serves nobody, and waits on a template that has been given up. So it needs no gate, which may well be down.
 async fn evict_never_started(pace: &Pace<'_>) -> Result<()> {
-    let (cluster, object) = (pace.context.cluster()?, pace.consumer.object());
+    let cluster = pace.context.cluster()?;
+    let object = pace.consumer.object();
     let workload = pods::workload(cluster, object).await?;
     let Some(workload) =
         workload.filter(|workload| workload.is_on_delete() && workload.is_observed())
@@ -145,7 +147,8 @@ struct Roll<'a> {
 impl Roll<'_> {
     /// Takes a step, or says why not.
     async fn advance(&mut self, scene: &Scene) -> Result<Turn> {
-        let (consumer, context) = (self.pace.consumer, self.pace.context);
+        let consumer = self.pace.consumer;
+        let context = self.pace.context;
         self.proof.check_reach(consumer, &scene.survey, |pod| {
             self.owed.contains(pod.uid()) && self.evicted.is_none()
         })?;
@@ -244,7 +247,8 @@ impl Roll<'_> {
         uid: &str,
         since: Instant,
     ) -> Result<Turn> {
-        let (object, context) = (self.pace.consumer.object(), self.pace.context);
+        let object = self.pace.consumer.object();
+        let context = self.pace.context;
         let pod = Address::new(POD, &object.namespace, name);
         match context
             .cluster()?
@@ -316,7 +320,8 @@ fn may_have_older_role(pace: &Pace<'_>) -> bool {
 }
 
 fn lacks_rules(pace: &Pace<'_>) -> Ending {
-    let (object, lease) = (pace.consumer.object(), pace.consumer.lease());
+    let object = pace.consumer.object();
+    let lease = pace.consumer.lease();
     pace.context.warn(format!(
         "{object} has the strategy OnDelete, so only evictions restart it. Grant `create` on pods/eviction and on leases, and `get` and `update` on {}, as `keystrap rbac` prints; or delete its pods yourself",
         lease.located()

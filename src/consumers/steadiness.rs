@@ -52,7 +52,8 @@ mod tests {
 
     #[test]
     fn another_answer_a_disturbance_or_a_gap_starts_the_count_again() {
-        let (steadiness, start) = (Steadiness::default(), Instant::now());
+        let steadiness = Steadiness::default();
+        let start = Instant::now();
         let at = |seconds: u32| start + SECOND * seconds;
         let led_by = |leader: &str| GateStatus {
             leader: Some(leader.to_owned()),

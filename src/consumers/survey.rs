@@ -158,7 +158,8 @@ impl Survey {
 
 /// The targets, and a finding for each port that a pod doesn't have.
 fn stated_targets(consumer: &Consumer, pods: &[Pod]) -> (Vec<Target>, Vec<Finding>) {
-    let (mut targets, mut findings) = (Vec::new(), Vec::new());
+    let mut targets = Vec::new();
+    let mut findings = Vec::new();
     for pod in pods.iter().filter(|pod| !pod.is_terminating()) {
         let Some(ip) = pod.ip() else {
             continue;

@@ -54,7 +54,8 @@ pub(super) async fn restart(
 }
 
 async fn start(pace: &Pace<'_>, scene: &Scene, mark: &str) -> Result<Turn> {
-    let (object, context) = (pace.consumer.object(), pace.context);
+    let object = pace.consumer.object();
+    let context = pace.context;
     if let Some(example) = scene.survey.unreachable(|_| true) {
         return Ok(Turn::Waiting {
             why: example,

@@ -150,7 +150,8 @@ impl Context {
         subject: &str,
         mut look: impl AsyncFnMut() -> Result<Attempt<T>>,
     ) -> Result<Attempt<T>> {
-        let (started, mut pause) = (Instant::now(), SHORTEST_PAUSE);
+        let started = Instant::now();
+        let mut pause = SHORTEST_PAUSE;
         loop {
             match look().await? {
                 Attempt::NotYet(why) if Instant::now() < limit => {

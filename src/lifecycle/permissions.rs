@@ -85,7 +85,8 @@ impl Permissions {
                 verbs,
             ),
             KindRef::Other { word, group, .. } => {
-                let (resource, group) = (plural(word), group.as_deref().unwrap_or_default());
+                let resource = plural(word);
+                let group = group.as_deref().unwrap_or_default();
                 self.notes.insert(format!("`{kind}` is not built in, so it is taken for the namespaced resource `{resource}` of the group `{group}`. Check that with `kubectl api-resources`."));
                 self.allow(namespace, group, &resource, name, verbs);
             }

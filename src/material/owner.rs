@@ -119,7 +119,8 @@ impl Owner<'_> {
             return Claim::Free;
         }
         if name != self.plan {
-            let (object, ours) = (slot.object.clone(), self.plan.to_owned());
+            let object = slot.object.clone();
+            let ours = self.plan.to_owned();
             return Claim::Taken(Conflict::OtherPlan {
                 object,
                 theirs: name,

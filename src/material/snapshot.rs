@@ -21,7 +21,8 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// Reads side by side, so another run may write in between.
     pub(crate) async fn read(context: &Context, mut addresses: BTreeSet<&Address>) -> Result<Self> {
-        let (mut snapshot, store) = (Self::default(), &context.store);
+        let mut snapshot = Self::default();
+        let store = &context.store;
         let read = async |address: &Address| -> Result<Option<(Address, Record)>> {
             if let Some(record) = context.rehearsed.borrow().get(address) {
                 return Ok(Some((address.clone(), record.clone())));

@@ -156,7 +156,8 @@ fn names(entry: &Value, at: &At, subject: &mut Subject) -> Checked<()> {
 }
 
 fn key(entry: &Value, at: &At) -> Checked<KeySpec> {
-    let (mut algorithm, mut size) = (None, None);
+    let mut algorithm = None;
+    let mut size = None;
     for (name, at, value) in fields(entry, at)? {
         let word = text(value, &at).unwrap_or_else(|_| value.to_string());
         match (name.as_str(), word.to_lowercase().as_str()) {
@@ -206,7 +207,8 @@ pub(super) fn profile(config: &Value, wanted: Option<&str>) -> Checked<(Usages, 
     if chosen.is_null() && wanted.is_none() {
         return Ok((default_usages(), 8760 * HOUR - BACKDATE));
     }
-    let (mut usages, mut lifetime) = (Usages::default(), None);
+    let mut usages = Usages::default();
+    let mut lifetime = None;
     for (name, at, value) in fields(chosen, &at)? {
         match name.as_str() {
             "expiry" => lifetime = Some(expiry(value, &at)?),

@@ -35,7 +35,8 @@ pub(super) fn check(
     scope: &mut Scope<'_>,
     all: &mut Vec<DataSpec>,
 ) -> Checked<()> {
-    let (mut entries, at) = (Vec::new(), at.field("data"));
+    let mut entries = Vec::new();
+    let at = at.field("data");
     for (key, value) in data.iter().flatten() {
         let at = at.field(key);
         for entry in check_one(key, value, place, &at, scope)? {
@@ -177,7 +178,8 @@ fn connect(
     place: &Place<'_>,
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<DataEntry>> {
-    let (mut connected, mut total) = (Vec::new(), 0_usize);
+    let mut connected = Vec::new();
+    let mut total = 0_usize;
     let keys: Vec<String> = entries.iter().map(|(_, entry)| entry.key.clone()).collect();
     for (at, mut entry) in entries {
         if !place.object.kind.is(SECRET) && !entry.recipe.key_shapes().is_empty() {

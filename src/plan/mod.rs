@@ -216,7 +216,8 @@ impl Draft {
     }
 
     fn check(&self, namespace: &str) -> Checked<Plan> {
-        let (file, at) = (&self.file, At::root());
+        let file = &self.file;
+        let at = At::root();
         if file.api_version.get() != Some(API_VERSION) {
             return Err(at
                 .field("apiVersion")
@@ -284,7 +285,8 @@ impl Draft {
 
 /// A workload that is a consumer, and whose outdated pods are replaced too, rolls by the rules of both.
 fn share_restart_rules(components: &mut [ComponentSpec]) {
-    let (mut consumers, mut replaced) = (Vec::new(), Vec::new());
+    let mut consumers = Vec::new();
+    let mut replaced = Vec::new();
     for component in components {
         match &mut component.body {
             Body::Pki(pki) => consumers.extend(&mut pki.consumers),

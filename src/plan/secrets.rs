@@ -35,7 +35,8 @@ pub(super) fn check(
     scope: &mut Scope<'_>,
 ) -> Checked<SecretsSpec> {
     let domain = members::cluster_domain(&secrets.cluster_domain, at)?;
-    let (mut all, mut items) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut items = Vec::new();
     for (item_at, item) in at.field("items").each(&secrets.items) {
         let name = item_at
             .field("secretName")

@@ -178,10 +178,8 @@ fn what_would_do_harm_is_refused() {
 fn members_and_services_give_every_dns_form() {
     let members = "certificates: [{secretName: a, profile: peer, services: [web.other], members: {statefulSet: db, service: h, replicas: 1, start: 5}}]";
     let expected = |domain: &str| {
-        let (pod, service) = (
-            format!("db-5.h.ns.svc.{domain}"),
-            format!("web.other.svc.{domain}"),
-        );
+        let pod = format!("db-5.h.ns.svc.{domain}");
+        let service = format!("web.other.svc.{domain}");
         [
             "db-5",
             "db-5.h",
@@ -351,10 +349,8 @@ fn what_only_looks_like_something_else_is_read_as_it_is() {
 
 #[test]
 fn no_damage_to_a_plan_makes_the_parser_panic() {
-    let (mut random, example) = (
-        fastrand::Rng::with_seed(6),
-        include_bytes!("../../examples/etcd.yaml"),
-    );
+    let mut random = fastrand::Rng::with_seed(6);
+    let example = include_bytes!("../../examples/etcd.yaml");
     let mut accepted = 0;
     for _ in 0..300 {
         let mut bytes = example.to_vec();

@@ -62,7 +62,9 @@ impl Override {
     pub(crate) fn parse(key: &str, value: &str) -> Result<Self, String> {
         let wrong =
             |cause: &str| format!("`{key}` is not a key in the syntax of --set-string: {cause}");
-        let (mut path, mut name, mut letters) = (Vec::new(), String::new(), key.chars());
+        let mut path = Vec::new();
+        let mut name = String::new();
+        let mut letters = key.chars();
         loop {
             let letter = letters.next();
             let follows_index =

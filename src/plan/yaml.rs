@@ -60,7 +60,8 @@ impl Source {
     /// The one document, and the text that its locations refer to.
     pub(super) fn into_one<T: DeserializeOwned>(self) -> Result<(T, Self), String> {
         let (documents, text) = self.parse()?;
-        let (document, text) = (self.only(documents)?, text.into_owned());
+        let document = self.only(documents)?;
+        let text = text.into_owned();
         Ok((document, Self { text, ..self }))
     }
 
@@ -72,7 +73,8 @@ impl Source {
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Cow<'_, str>), String> {
-        let (mut text, mut quoted) = (Cow::Borrowed(self.text.as_str()), 0);
+        let mut text = Cow::Borrowed(self.text.as_str());
+        let mut quoted = 0;
         loop {
             match serde_saphyr::from_multiple_with_options::<Option<T>>(&text, self.options()) {
                 Ok(documents) => return Ok((documents.into_iter().flatten().collect(), text)),

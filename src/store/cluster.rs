@@ -186,7 +186,8 @@ mod tests {
             context: None,
         };
         let cluster = Cluster::new(access.config().unwrap()).unwrap();
-        let (address, mut current) = (Address::new(CONFIG_MAP, &namespace.name, "a"), None);
+        let address = Address::new(CONFIG_MAP, &namespace.name, "a");
+        let mut current = None;
         for bytes in [&b"\x30\x82\xff"[..], "tëxt".as_bytes(), b"\xfe"] {
             let mut edit = Edit::default();
             edit.put("key", bytes);

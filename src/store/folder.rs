@@ -231,7 +231,9 @@ fn link_tree(from: &Path, to: &Path, wanted: &dyn Fn(&str) -> bool) -> io::Resul
     fs::create_dir(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (source, target, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+        let kind = entry.file_type()?;
         if !wanted(&entry.file_name().to_string_lossy()) {
             continue;
         } else if kind.is_dir() {
@@ -272,7 +274,8 @@ mod tests {
 
     #[test]
     fn a_secrets_key_is_private_whatever_it_looks_like_unless_it_is_put_as_public() {
-        let (root, mut edit) = (tempfile::tempdir().unwrap(), Edit::default());
+        let root = tempfile::tempdir().unwrap();
+        let mut edit = Edit::default();
         edit.put("password", "sesame");
         edit.put("key.der", [0x30, 0x82]);
         edit.put_public("notice", "this is no PRIVATE KEY");

@@ -84,7 +84,8 @@ impl Jwt {
     }
 
     pub(super) fn make(&self, inputs: &Inputs, now: Time) -> Result<Vec<u8>, ValueError> {
-        let (signer, mut claims) = (self.signer(inputs)?, fill_all(&self.claims, inputs)?);
+        let signer = self.signer(inputs)?;
+        let mut claims = fill_all(&self.claims, inputs)?;
         claims.entry("iat").or_insert(now.0.into());
         if let Some(duration) = self.duration {
             claims.insert("exp".to_owned(), (now + duration).0.into());
@@ -107,7 +108,8 @@ impl Jwt {
         inputs: &Inputs,
         now: Time,
     ) -> Result<Option<Validity>, ValueError> {
-        let (signer, stated) = (self.signer(inputs)?, fill_all(&self.claims, inputs)?);
+        let signer = self.signer(inputs)?;
+        let stated = fill_all(&self.claims, inputs)?;
         let Some(mut claims) = verified_claims(stored, &signer) else {
             return Ok(None);
         };

@@ -19,11 +19,9 @@ impl Kubeconfig {
     /// Written out here, since a change of layout in a library would restart every consumer.
     pub(super) fn make(&self, inputs: &Inputs) -> Result<Vec<u8>, ValueError> {
         let encoded = |text: &Text| text.fill(inputs).map(|pem| BASE64_STANDARD.encode(pem));
-        let (bundle, chain, key) = (
-            encoded(&self.bundle)?,
-            encoded(&self.chain)?,
-            encoded(&self.key)?,
-        );
+        let bundle = encoded(&self.bundle)?;
+        let chain = encoded(&self.chain)?;
+        let key = encoded(&self.key)?;
         let server = json_string(&self.server.fill_field("server", inputs)?);
         let text = format!(
             "apiVersion: v1

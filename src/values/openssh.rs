@@ -46,7 +46,8 @@ pub(super) fn public_line(text: &[u8]) -> Result<String, Error> {
 
 pub(super) fn private_pem(key: &Key) -> Result<Vec<u8>, Error> {
     let numbers = KeyNumbers::of(key)?;
-    let (public, check) = (public_blob(&numbers), random::<4>());
+    let public = public_blob(&numbers);
+    let check = random::<4>();
     let fields: Vec<u8> = match &numbers {
         KeyNumbers::Rsa {
             n,
@@ -70,7 +71,9 @@ pub(super) fn private_pem(key: &Key) -> Result<Vec<u8>, Error> {
     let mut private = [&check[..], &check, &fields, &comment].concat();
     let missing = private.len().next_multiple_of(BLOCK_SIZE) - private.len();
     private.extend((1..=u8::MAX).take(missing));
-    let (none, no_options, one_key) = (string(b"none"), string(b""), 1_u32.to_be_bytes());
+    let none = string(b"none");
+    let no_options = string(b"");
+    let one_key = 1_u32.to_be_bytes();
     let file = [
         MAGIC,
         &none,
@@ -134,7 +137,9 @@ struct File<'a> {
 impl<'a> File<'a> {
     fn read(contents: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(contents.strip_prefix(MAGIC)?);
-        let (cipher, _kdf, _options) = (reader.string()?, reader.string()?, reader.string()?);
+        let cipher = reader.string()?;
+        let _kdf = reader.string()?;
+        let _options = reader.string()?;
         let _count = reader.bytes(4)?;
         Some(Self {
             cipher,

@@ -134,7 +134,8 @@ fn characters(length: usize, alphabet: &[char]) -> String {
 
 /// None for the bytes past the last whole multiple of the alphabet, which would favour its start.
 pub(super) fn pick(byte: u8, alphabet: &[char]) -> Option<char> {
-    let (byte, count) = (usize::from(byte), alphabet.len());
+    let byte = usize::from(byte);
+    let count = alphabet.len();
     if byte >= 256 - 256 % count {
         return None;
     }

@@ -120,10 +120,12 @@ impl Recipe {
             Some(part) => part.size(length_of).0,
             None => length_of(reference),
         };
-        let (mut read, mut work) = (0_usize, 0_usize);
+        let mut read = 0_usize;
+        let mut work = 0_usize;
         for text in self.texts() {
             let (length, own_work) = text.size(&with_parts);
-            (read, work) = (read.saturating_add(length), work.saturating_add(own_work));
+            read = read.saturating_add(length);
+            work = work.saturating_add(own_work);
         }
         for (_, part) in self.parts() {
             work = work.saturating_add(part.size(length_of).1);

@@ -44,7 +44,8 @@ impl Text {
         constants: &[(&str, &str)],
         own_secret: Option<&str>,
     ) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), text);
+        let mut parts = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("$(") {
             if let Some(before) = before.strip_suffix('$') {
                 parts.push(Part::Plain(format!("{before}$(")));
@@ -81,7 +82,8 @@ impl Text {
 
     /// About how long it comes out, and how many bytes are handled on the way, if its inputs have these lengths.
     pub(crate) fn size(&self, length_of: &dyn Fn(&Reference) -> usize) -> (usize, usize) {
-        let (mut length, mut work) = (0_usize, 0_usize);
+        let mut length = 0_usize;
+        let mut work = 0_usize;
         for part in &self.0 {
             let (mut own, filters) = match part {
                 Part::Plain(text) => (text.len(), &[][..]),

@@ -64,7 +64,8 @@ impl KeyNumbers {
 
     /// RSA's private exponent modulo one less than a prime. Empty for what is no prime.
     pub(crate) fn crt_exponent(d: &[u8], prime: &[u8]) -> Vec<u8> {
-        let (prime, one) = (BigUint::from_bytes_be(prime), BigUint::from(1_u8));
+        let prime = BigUint::from_bytes_be(prime);
+        let one = BigUint::from(1_u8);
         if prime <= one {
             return Vec::new();
         }
@@ -93,7 +94,8 @@ impl KeyNumbers {
                 q,
                 q_inv,
             } => {
-                let (d_p, d_q) = (Self::crt_exponent(&d, &p), Self::crt_exponent(&d, &q));
+                let d_p = Self::crt_exponent(&d, &p);
+                let d_q = Self::crt_exponent(&d, &q);
                 let numbers = [vec![0], n, e, d, p, q, d_p, d_q, q_inv];
                 numbers.iter().map(|number| integer(number)).collect()
             }

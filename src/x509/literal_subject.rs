@@ -28,7 +28,9 @@ pub(crate) fn parse(text: &str) -> Result<Subject, String> {
 
 /// At each separator that no backslash escapes.
 fn split(text: &str, separator: char) -> Vec<&str> {
-    let (mut pieces, mut start, mut is_escaped) = (Vec::new(), 0, false);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut is_escaped = false;
     for (place, letter) in text.char_indices() {
         if letter == separator && !is_escaped {
             pieces.push(&text[start..place]);
@@ -46,7 +48,8 @@ fn entry(text: &str) -> Result<Entry, String> {
             "`{text}` is not NAME=value; write a comma or plus within a value as \\, or \\+"
         ));
     };
-    let (name, value) = (name.trim(), value.trim_start());
+    let name = name.trim();
+    let value = value.trim_start();
     let oid = oid_of(name)?;
     let (value, encoded) = match value.strip_prefix('#') {
         Some(digits) => encoded_value(digits.trim_end())?,
@@ -124,7 +127,8 @@ fn encoded_value(digits: &str) -> Result<(String, Option<Vec<u8>>), String> {
 }
 
 fn unescape(value: &str) -> Result<String, String> {
-    let (mut bytes, mut rest) = (Vec::new(), value.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = value.as_bytes();
     while !rest.trim_ascii().is_empty() {
         let (byte, length) = match rest {
             [b'\\', special, ..] if b" \"#+,;<=>\\".contains(special) => (*special, 2),

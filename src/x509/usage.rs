@@ -146,7 +146,8 @@ impl Usages {
         &self,
         key: KeyType,
     ) -> (Vec<KeyUsagePurpose>, Vec<ExtendedKeyUsagePurpose>) {
-        let (mut basic, mut extended) = (Vec::new(), Vec::new());
+        let mut basic = Vec::new();
+        let mut extended = Vec::new();
         for usage in &self.0 {
             match usage {
                 Usage::DigitalSignature => basic.push(KeyUsagePurpose::DigitalSignature),

@@ -9,10 +9,8 @@ use crate::fixtures::*;
 
 fn restore(namespace: &Namespace, backup: &[Value]) {
     for secret in backup {
-        let (name, annotations) = (
-            text(&secret["metadata"]["name"]),
-            &secret["metadata"]["annotations"],
-        );
+        let name = text(&secret["metadata"]["name"]);
+        let annotations = &secret["metadata"]["annotations"];
         namespace.delete(&format!("secrets/{name}"));
         namespace.post("secrets", json!({"metadata": {"name": name, "annotations": annotations}, "type": secret["type"], "data": secret["data"]}));
     }
@@ -25,10 +23,8 @@ fn an_old_backup_is_refused_until_a_newer_one_is_restored_or_all_pods_restart() 
         let _node = Node::start(&namespace);
         namespace.apply(&workload(kind, "db", "server", ""));
         namespace.keystrap(&format!("wait {kind}/db")).ok();
-        let (account, old) = (
-            namespace.least_account("job", "--with rotate"),
-            namespace.list("secrets"),
-        );
+        let account = namespace.least_account("job", "--with rotate");
+        let old = namespace.list("secrets");
         account.keystrap("rotate --authority").ok();
         let new = namespace.list("secrets");
 
@@ -97,7 +93,8 @@ fn pods_that_all_started_after_the_restore_are_no_reason_to_refuse() {
 #[test]
 fn a_probe_tells_where_no_restart_has_left_a_trace() {
     let service = Service::start(Kind::Redis);
-    let (namespace, old) = (&service.namespace, service.namespace.list("secrets"));
+    let namespace = &service.namespace;
+    let old = service.namespace.list("secrets");
     namespace.keystrap("rotate --authority --overlap 0s").ok();
     namespace.delete("leases/keystrap-statefulset-redis");
     restore(namespace, &old);

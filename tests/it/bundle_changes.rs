@@ -233,12 +233,10 @@ fn a_default_does_not_block_a_new_strategy() {
             &format!("replicas: 0\n  {of_deployment}"),
         ) + &workload("StatefulSet", "db", "", &format!("replicas: 0\n  {of_set}"))
     };
-    let (usual, other) = (
-        manifests("", ""),
-        manifests(
-            "strategy: {type: Recreate}",
-            "updateStrategy: {type: OnDelete}",
-        ),
+    let usual = manifests("", "");
+    let other = manifests(
+        "strategy: {type: Recreate}",
+        "updateStrategy: {type: OnDelete}",
     );
     for (manifests, strategy) in [
         (&usual, "RollingUpdate"),

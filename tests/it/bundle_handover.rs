@@ -117,7 +117,8 @@ fn a_pruned_namespace_stays_for_what_another_component_has_in_it() {
 
 #[test]
 fn a_plan_of_the_same_name_in_another_namespace_takes_nothing_over() {
-    let (first, second) = (Namespace::create(), Namespace::create());
+    let first = Namespace::create();
+    let second = Namespace::create();
     let shared = format!(
         "{{apiVersion: v1, kind: Secret, metadata: {{name: shared, namespace: {}}}}}",
         first.name
@@ -137,7 +138,8 @@ fn no_sequence_of_plans_and_kills_deletes_what_the_current_plan_lists() {
     let objects = ["x", "y", "z"]
         .map(|name| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}}}"));
     side_by_side(testbed::sample(0..6, 2), |seed| {
-        let (namespace, mut random) = (Namespace::create(), fastrand::Rng::with_seed(seed));
+        let namespace = Namespace::create();
+        let mut random = fastrand::Rng::with_seed(seed);
         for round in 0..12 {
             // Each object is in one of the two bundles, or in none.
             let homes = objects.each_ref().map(|_| random.usize(..3));
@@ -163,7 +165,8 @@ fn no_sequence_of_plans_and_kills_deletes_what_the_current_plan_lists() {
                     .map(|url| (namespace.uid(&url), url)),
             );
 
-            let (last, mut writes) = (random.usize(1..10), 0);
+            let last = random.usize(1..10);
+            let mut writes = 0;
             let is_fatal = move |seen: &testbed::proxy::Seen| {
                 writes += usize::from(seen.is_write());
                 writes == last

@@ -33,8 +33,10 @@ fn the_jobs_of_ingress_nginx_and_kube_prometheus_stack_succeed() {
         "--patch-mutating=false --patch-failure-policy=Fail",
         "--patch-failure-policy=",
     ] {
-        let (namespace, webhook) = (Namespace::create(), Webhook::start());
-        let (_node, account) = (Node::start(&namespace), stock_account(&namespace));
+        let namespace = Namespace::create();
+        let webhook = Webhook::start();
+        let _node = Node::start(&namespace);
+        let account = stock_account(&namespace);
         namespace.apply(&configuration("Validating", webhook.server.port, ""));
         if !patch_flags.contains("mutating") {
             namespace.apply(&configuration("Mutating", webhook.server.port, ""));

@@ -172,7 +172,8 @@ fn start_in_kamaji_layout(etcd: &Etcd) {
 fn kamajis_secrets_are_adopted_and_then_rotated_under_load() {
     let mut etcd = Etcd::prepare();
     etcd.client_secrets = ["root-client-certs", "etcd-certs"];
-    let (namespace, rsa) = (&etcd.namespace, json!({"algo": "rsa", "size": 2048}));
+    let namespace = &etcd.namespace;
+    let rsa = json!({"algo": "rsa", "size": 2048});
     let ns = &namespace.name;
     let peers = PODS.iter().flat_map(|pod| {
         [
@@ -235,7 +236,8 @@ fn kamajis_secrets_are_adopted_and_then_rotated_under_load() {
     start_in_kamaji_layout(&etcd);
 
     use_example(namespace, "kamaji");
-    let (before, theirs) = (namespace.secrets(), namespace.account("kamaji"));
+    let before = namespace.secrets();
+    let theirs = namespace.account("kamaji");
     theirs.grant(KAMAJI_ROLE);
     theirs.runs(etcd.keystrap("deploy")).ok().says("Adopted");
     assert!(namespace.secrets() == before && etcd.restarts() == [0; 3]);

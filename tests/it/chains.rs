@@ -108,10 +108,8 @@ fn a_renewal_keeps_all_of_an_adopted_subject() {
         ],
     );
     namespace.keystrap("rotate").ok();
-    let (renewed, shown) = (
-        &namespace.secret("client")["tls.crt"],
-        "-subject -nameopt RFC2253,show_type",
-    );
+    let renewed = &namespace.secret("client")["tls.crt"];
+    let shown = "-subject -nameopt RFC2253,show_type";
     assert!(*renewed != adopted);
     assert_eq!(x509(renewed, shown), x509(&adopted, shown));
 }

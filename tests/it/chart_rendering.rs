@@ -247,10 +247,8 @@ fn of_kind<'a>(rendered: &'a [Value], kind: &str) -> &'a Value {
 
 #[test]
 fn the_usual_values_reach_every_object_and_pod() {
-    let (volume, mount) = (
-        json!({"name": "more", "emptyDir": {}}),
-        json!({"name": "more", "mountPath": "/more"}),
-    );
+    let volume = json!({"name": "more", "emptyDir": {}});
+    let mount = json!({"name": "more", "mountPath": "/more"});
     let mut values = json!({"extraVolumes": [volume], "extraVolumeMounts": [mount], "imagePullSecrets": [{"name": "own"}], "image": {"registry": "unused.example"}});
     values["keystrap"] = values.clone();
     values["keystrap"]["cleanup"] = json!({"enabled": true});
@@ -270,10 +268,8 @@ fn the_usual_values_reach_every_object_and_pod() {
         ]
         .map(|(kind, path, image)| (of_kind(&rendered, kind).pointer(path).unwrap(), image));
         for object in rendered.iter().chain(pods.map(|(pod, _)| pod)) {
-            let (labels, annotations) = (
-                &object["metadata"]["labels"],
-                &object["metadata"]["annotations"],
-            );
+            let labels = &object["metadata"]["labels"];
+            let annotations = &object["metadata"]["annotations"];
             assert!(
                 labels["team"] == "010"
                     && labels["app.kubernetes.io/name"] != "theirs"
@@ -282,7 +278,8 @@ fn the_usual_values_reach_every_object_and_pod() {
             );
         }
         for (pod, image) in pods {
-            let (spec, container) = (&pod["spec"], &pod["spec"]["containers"][0]);
+            let container = &pod["spec"]["containers"][0];
+            let spec = &pod["spec"];
             assert_eq!(container["image"], format!("mirror.example:5000/{image}"));
             assert_eq!(
                 spec["imagePullSecrets"],

@@ -14,10 +14,8 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 #[test]
 fn every_call_of_the_tutorial_is_served() {
-    let (folder, page) = (
-        tempfile::tempdir().unwrap(),
-        fs::read_to_string(repo("docs/tutorial.md")).unwrap(),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let page = fs::read_to_string(repo("docs/tutorial.md")).unwrap();
     for program in [keystrap_path(), tool_path("openssl")] {
         std::os::unix::fs::symlink(&program, folder.path().join(program.file_name().unwrap()))
             .unwrap();
@@ -53,7 +51,8 @@ fn every_plan_in_the_manual_is_valid() {
     let pages = fs::read_dir(repo("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    let (folder, mut checked) = (tempfile::tempdir().unwrap(), 0);
+    let folder = tempfile::tempdir().unwrap();
+    let mut checked = 0;
     let profile = r#"{"signing": {"profiles": {"peer-authentication": {"expiry": "8760h", "usages": ["server auth"]}}}}"#;
     for (name, text) in [
         ("ca-csr.json", r#"{"CN": "ca"}"#),

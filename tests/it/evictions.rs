@@ -119,7 +119,8 @@ fn a_staged_template_holds_the_restarts_until_it_is_taken_back() {
 #[test]
 fn an_on_delete_daemon_set_is_evicted_unless_its_template_is_staged() {
     let (namespace, _node) = with_agent();
-    let (account, before) = (namespace.least_account("job", ""), namespace.names("pods"));
+    let account = namespace.least_account("job", "");
+    let before = namespace.names("pods");
     account
         .keystrap("rotate --timeout 20s")
         .ok()

@@ -341,7 +341,8 @@ pub(crate) fn passwords(more: &str) -> String {
 /// Asserts that all in `passwords` follows from the stored password, and gives that.
 #[track_caller]
 pub(crate) fn agreed_password(namespace: &Namespace) -> String {
-    let (db, app) = (namespace.secret("db"), namespace.secret("app"));
+    let db = namespace.secret("db");
+    let app = namespace.secret("app");
     let password = &db["password"];
     assert_eq!(db["uri"], format!("postgresql://app:{password}@db/app"));
     assert_eq!(app["login"], format!("app={password}"));

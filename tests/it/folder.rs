@@ -86,7 +86,8 @@ fn eight_runs_at_once_agree_on_one_ca() {
 
 #[test]
 fn a_kill_at_any_moment_leaves_every_secret_whole() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(2));
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(2);
     run(folder.path(), "deploy").ok();
     for _ in 0..40 {
         let mut running = run(folder.path(), "rotate --authority --overlap 0s").spawn();

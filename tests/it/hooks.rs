@@ -10,7 +10,8 @@ fn installs_upgrades_and_reinstalls(helm: &str) {
     let etcd = Etcd::prepare();
     let namespace = &etcd.namespace;
     etcd.helm(helm, "install", "").ok();
-    let (ca, root) = (namespace.secret("etcd-ca"), etcd.root());
+    let ca = namespace.secret("etcd-ca");
+    let root = etcd.root();
     etcd.etcdctl(&root, "put precious data").ok();
     namespace.kubectl("get events").ok().says("Changed");
 
@@ -81,7 +82,8 @@ fn the_etcd_chart_lives_its_life() {
 #[test]
 fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
     let etcd = Etcd::install("");
-    let (writer, old) = (etcd.writer(), etcd.root());
+    let writer = etcd.writer();
+    let old = etcd.root();
     etcd.helm(
         "helm",
         "upgrade",

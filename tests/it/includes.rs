@@ -132,7 +132,8 @@ fn the_include_works_under_an_alias_and_in_a_nested_dependency() {
 
 #[test]
 fn a_stored_plan_brings_its_files_and_its_namespace() {
-    let (namespace, other) = (Namespace::create(), Namespace::create());
+    let namespace = Namespace::create();
+    let other = Namespace::create();
     let plan = format!(
         "namespace: {}\ncomponents: [{{name: c, pki: {{authority: {{secretName: ca, cfssl: {{csr: pki/ca.json}}}}}}}}]",
         other.name
@@ -303,7 +304,8 @@ fn rendered_output_applies_again_and_again_and_cleans_nothing_up() {
 
 #[test]
 fn a_migration_finds_records_that_lie_in_another_namespace() {
-    let (storage, target) = (Namespace::create(), Namespace::create());
+    let storage = Namespace::create();
+    let target = Namespace::create();
     chart(&storage, "app", "1.0.0", &config_map("a", ""));
     storage.tool("helm", "install app app").ok();
     target.plan("- {name: move, migration: {release: app}}");

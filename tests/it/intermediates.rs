@@ -115,15 +115,11 @@ fn real_servers_under_an_intermediate_lose_no_handshake_while_the_root_rotates()
         let root = format!(
             "components:\n  - {{name: root, pki: {{authority: {{secretName: root, overlap: 0s}}, certificates: [{{secretName: {name}-ca, isCA: true}}]}}}}"
         );
-        let (own, external) = (
-            format!("secretName: {name}-ca\n"),
-            format!("secretName: {name}-ca\n        external: true\n"),
-        );
+        let own = format!("secretName: {name}-ca\n");
+        let external = format!("secretName: {name}-ca\n        external: true\n");
         let service = Service::start_with(kind, &[(&own, &external), ("components:", &root)]);
-        let (account, caller) = (
-            service.namespace.least_account("job", "--only root"),
-            service.caller(),
-        );
+        let account = service.namespace.least_account("job", "--only root");
+        let caller = service.caller();
         let mut retired = service.client();
         for line in ["--authority --until switch", "--abort", "--authority"] {
             account.keystrap(&format!("rotate --only root {line}")).ok();

@@ -95,8 +95,10 @@ fn eight_runs_at_once_agree_on_one_ca() {
 
 #[test]
 fn a_leaf_is_reissued_for_its_own_reason_under_the_same_ca() {
-    let (namespace, stranger) = (deployed(&pki("")), deployed(&pki("")));
-    let (ca, foreign) = (namespace.secret("ca"), stranger.secret("server"));
+    let namespace = deployed(&pki(""));
+    let stranger = deployed(&pki(""));
+    let ca = namespace.secret("ca");
+    let foreign = stranger.secret("server");
     let damages: [(&dyn Fn(), &str, i32); 6] = [
         (
             &|| namespace.delete("secrets/server"),
@@ -157,10 +159,8 @@ fn a_leaf_is_reissued_for_its_own_reason_under_the_same_ca() {
 #[test]
 fn an_expired_ca_is_renewed_with_its_key_before_it_signs() {
     let namespace = deployed(&pki("trust: [{object: configmap/roots}]"));
-    let (key, client) = (
-        namespace.secret("ca")["tls.key"].clone(),
-        namespace.secret("client"),
-    );
+    let key = namespace.secret("ca")["tls.key"].clone();
+    let client = namespace.secret("client");
     redate(&namespace, "ca", "ca", [-1000, -24]);
     namespace.delete("secrets/server");
     namespace
@@ -185,7 +185,8 @@ fn an_expired_ca_is_renewed_with_its_key_before_it_signs() {
 
 #[test]
 fn a_ca_that_is_gone_unreadable_or_swapped_is_refused() {
-    let (namespace, stranger) = (deployed(&pki("")), deployed(&pki("")));
+    let namespace = deployed(&pki(""));
+    let stranger = deployed(&pki(""));
     let other = stranger.secret("ca");
     let damages: [(&dyn Fn(), &str); 3] = [
         (
@@ -283,7 +284,8 @@ fn destroy_keeps_the_secrets_by_default() {
 
 #[test]
 fn secrets_are_shared_spread_over_namespaces_and_split_by_member() {
-    let (namespace, apps) = (Namespace::create(), Namespace::create());
+    let namespace = Namespace::create();
+    let apps = Namespace::create();
     namespace.plan(&format!(
         "- name: certs
   pki:
@@ -304,7 +306,8 @@ fn secrets_are_shared_spread_over_namespaces_and_split_by_member() {
     );
     for line in ["deploy", "rotate --authority"] {
         account.keystrap(line).ok();
-        let (all, app) = (namespace.secret("all"), apps.secret("app"));
+        let all = namespace.secret("all");
+        let app = apps.secret("app");
         assert_eq!(
             Vec::from_iter(all.keys()),
             [

@@ -141,7 +141,8 @@ fn java_loads_the_same_key_once_it_is_encoded_as_pkcs8() {
 
 #[test]
 fn postgresql_accepts_the_examples_client_under_verify_full() {
-    let (namespace, port) = (Namespace::create(), free_port());
+    let namespace = Namespace::create();
+    let port = free_port();
     use_example(&namespace, "postgresql");
     namespace.keystrap("deploy --only certs").ok();
     ["postgresql-server", "postgresql-app"]

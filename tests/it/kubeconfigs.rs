@@ -67,13 +67,13 @@ fn certify(namespace: &Namespace, name: &str, issuer: &str, flags: &str) {
 #[test]
 fn a_servers_certificate_is_judged_as_kubectl_judges_it() {
     let expired = date_flags([-48, -24]);
-    let (old_leaf, old_ca) = (format!("{NAME} {expired}"), format!("{IS_CA} {expired}"));
-    let (named_ca, any) = (
-        format!("{NAME} {IS_CA}"),
-        format!("{NAME} -addext extendedKeyUsage=anyExtendedKeyUsage"),
-    );
+    let old_leaf = format!("{NAME} {expired}");
+    let old_ca = format!("{IS_CA} {expired}");
+    let named_ca = format!("{NAME} {IS_CA}");
+    let any = format!("{NAME} -addext extendedKeyUsage=anyExtendedKeyUsage");
     let for_clients = |flags: &str| format!("{flags} -addext extendedKeyUsage=clientAuth");
-    let (client_leaf, client_ca) = (for_clients(NAME), for_clients(IS_CA));
+    let client_leaf = for_clients(NAME);
+    let client_ca = for_clients(IS_CA);
     let constrained =
         format!("{IS_CA} -addext nameConstraints=permitted;IP:192.0.2.0/255.255.255.0");
     let misnamed = "-addext subjectAltName=IP:127.0.0.2";
@@ -219,7 +219,8 @@ fn a_file_as_tools_and_people_write_it_connects() {
 
 #[test]
 fn no_token_is_sent_in_the_clear() {
-    let (namespace, (sender, headers)) = (Namespace::create(), mpsc::channel());
+    let namespace = Namespace::create();
+    let (sender, headers) = mpsc::channel();
     let server = Server::start(Box::new(|| None), move |request| {
         sender
             .send(request.headers().contains_key("authorization"))

@@ -37,10 +37,8 @@ impl Pushgateway {
 
     /// The values of the samples that have this name, and this text among their labels.
     fn values(&self, name: &str, label: &str) -> Vec<f64> {
-        let (mut socket, mut page) = (
-            TcpStream::connect(("127.0.0.1", self.port)).unwrap(),
-            String::new(),
-        );
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let mut page = String::new();
         socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
         socket.read_to_string(&mut page).unwrap();
         let samples = page
@@ -54,7 +52,8 @@ impl Pushgateway {
 
 #[test]
 fn each_run_replaces_the_plans_metrics_also_when_it_fails() {
-    let (gateway, service) = (Pushgateway::start(), Service::start(Kind::Nats));
+    let gateway = Pushgateway::start();
+    let service = Service::start(Kind::Nats);
     let namespace = &service.namespace;
     let run = |line: &str| {
         namespace
@@ -132,7 +131,8 @@ fn a_pushgateway_that_is_away_is_a_warning_without_its_password() {
 
 #[test]
 fn the_charts_cron_job_feeds_the_rules_that_the_chart_renders() {
-    let (gateway, namespace) = (Pushgateway::start(), Namespace::create());
+    let gateway = Pushgateway::start();
+    let namespace = Namespace::create();
     let _node = Node::start(&namespace);
     namespace.plan(&pki(""));
     let helm = |verb: &str| {

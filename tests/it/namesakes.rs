@@ -25,7 +25,8 @@ fn the_second_plan_is_refused_a_key_of_the_first_and_may_have_another() {
         "trust: [{{object: cm/roots, namespace: {0}}}, {{object: validatingwebhookconfiguration/{0}}}]",
         shared.name
     );
-    let (first, second) = (deployed(&pki(&targets)), with_plan(&pki(&targets)));
+    let first = deployed(&pki(&targets));
+    let second = with_plan(&pki(&targets));
     let ca = first.secret("ca")["tls.crt"].clone();
 
     let refusal = second
@@ -86,7 +87,8 @@ fn a_key_that_the_first_release_marked_goes_to_the_plan_whose_ca_it_holds() {
         "trust: [{{object: cm/roots, namespace: {}}}]",
         shared.name
     ));
-    let (first, second) = (deployed(&plan), deployed(&pki("")));
+    let first = deployed(&plan);
+    let second = deployed(&pki(""));
     forget_homes(&shared, "configmaps/roots");
     second.plan(&plan);
     second
@@ -108,7 +110,8 @@ fn a_leaf_in_a_shared_namespace_stays_the_first_plans() {
         "secretName: client,",
         &format!("secretName: client, namespace: {},", shared.name),
     );
-    let (first, second) = (deployed(&plan), deployed(&pki("")));
+    let first = deployed(&plan);
+    let second = deployed(&pki(""));
     let leaf = shared.secret("client");
     second.plan(&plan);
     second

@@ -78,7 +78,8 @@ fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
         etcd.helm(helm, "install", "").ok();
         etcd.node.set("etcd-0", |slot| slot.is_down = true);
         eventually("it is down", || !etcd.node.slot("etcd-0").is_running);
-        let (namespace, writer) = (&etcd.namespace, etcd.writer());
+        let namespace = &etcd.namespace;
+        let writer = etcd.writer();
         let failed = etcd
             .helm(
                 helm,
@@ -125,10 +126,8 @@ fn a_release_of_the_first_etcd_chart_upgrades_with_no_failed_write() {
             "install etcd --wait --set global.etcd.extraDnsNames={kept}",
         );
         install.arg(repo("tests/released/v1/charts/etcd")).ok();
-        let (secrets, writer) = (
-            ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)),
-            etcd.writer(),
-        );
+        let secrets = ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name));
+        let writer = etcd.writer();
         etcd.helm(helm, "upgrade", flags).ok();
         writer.finish_unharmed();
         assert!(secrets == ["etcd-ca", "etcd-server"].map(|name| namespace.secret(name)));

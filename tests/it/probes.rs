@@ -84,7 +84,8 @@ fn a_hundred_pods_are_probed_side_by_side() {
     // No pod answers before all have been called, so probes in a row would each run into their limit.
     let all_called = Arc::new(Barrier::new(listeners.len()));
     for listener in listeners {
-        let (config, all_called) = (config.clone(), all_called.clone());
+        let config = config.clone();
+        let all_called = all_called.clone();
         std::thread::spawn(move || {
             let (mut socket, _) = listener.accept().unwrap();
             all_called.wait();

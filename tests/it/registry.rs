@@ -10,7 +10,8 @@ use crate::fixtures::*;
 #[test]
 fn a_chart_comes_from_a_private_registry_in_the_very_build_that_is_named() {
     side_by_side(some_helms(), |helm| {
-        let (namespace, port) = (Namespace::create(), free_port());
+        let namespace = Namespace::create();
+        let port = free_port();
         for name in ["ca.crt", "api.crt", "api.key"] {
             namespace.write(name, namespace.plane.read(name));
         }

@@ -57,7 +57,8 @@ fn stored_key(stored: &Value, key: &str) -> String {
 fn secrets_at_rest_stay_as_they_are_and_rotate_under_the_released_role() {
     let (namespace, stored) = restore("rest");
     let node = start_workloads(&namespace);
-    let (account, before) = (released_account(&namespace, &stored), namespace.secrets());
+    let account = released_account(&namespace, &stored);
+    let before = namespace.secrets();
     account.keystrap("status").ok();
     assert_eq!(account.keystrap("deploy").ok().changes(), NONE);
     let writes = account.writes();

@@ -9,11 +9,9 @@ use crate::fixtures::*;
 
 fn renews_and_rotates(flags: &str) {
     let etcd = Etcd::install(flags);
-    let (writer, old_root, key) = (
-        etcd.writer(),
-        etcd.root(),
-        etcd.namespace.secret("etcd-ca")["tls.key"].clone(),
-    );
+    let writer = etcd.writer();
+    let old_root = etcd.root();
+    let key = etcd.namespace.secret("etcd-ca")["tls.key"].clone();
 
     assert_eq!(etcd.keystrap("rotate").ok().changes().len(), 3);
     eventually("the members serve the new leaves", || {
@@ -92,7 +90,8 @@ fn kill_after_each_write(etcd: &Etcd, first: &str) -> usize {
 #[test]
 fn a_ca_rotation_survives_a_kill_after_each_write() {
     let etcd = Etcd::install("");
-    let (writer, old) = (etcd.writer(), etcd.root());
+    let writer = etcd.writer();
+    let old = etcd.root();
     assert!(kill_after_each_write(&etcd, "rotate --authority") > 20);
     assert_eq!(etcd.restarts(), [2; 3]);
     assert!(
@@ -162,7 +161,8 @@ fn the_old_ca_stays_until_a_late_volume_has_refreshed() {
 #[test]
 fn a_member_that_fails_the_proof_stops_the_rotation_by_name() {
     let etcd = Etcd::install("");
-    let (writer, leaf) = (etcd.writer(), etcd.root()["tls.crt"].clone());
+    let writer = etcd.writer();
+    let leaf = etcd.root()["tls.crt"].clone();
     etcd.node.set("etcd-1", |slot| slot.is_stuck = true);
     etcd.keystrap("rotate --authority")
         .run()

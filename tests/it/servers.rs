@@ -41,7 +41,8 @@ fn assert_refused(service: &Service, retired: testbed::Secret) {
 /// Gives how many pods have restarted.
 fn rotates_and_aborts(kind: Kind, expected: &str) -> usize {
     let service = Service::start(kind);
-    let (account, caller) = (service.namespace.least_account("job", ""), service.caller());
+    let account = service.namespace.least_account("job", "");
+    let caller = service.caller();
     let mut restarts = 0;
     let mut run = |line: &str| {
         let output = account.keystrap(line).ok();
@@ -125,7 +126,8 @@ fn mysql_shows_its_leaf() {
 #[test]
 fn only_the_pod_whose_reload_is_broken_restarts() {
     let service = Service::start_with(Kind::Nats, &[("refresh: true", "reloadTimeout: 10s")]);
-    let (namespace, caller) = (&service.namespace, service.caller());
+    let namespace = &service.namespace;
+    let caller = service.caller();
     assert_eq!(foretold(namespace, "rotate").len(), 2);
     service.node.set("nats-0", |slot| slot.is_late = true);
     let run = namespace
@@ -210,7 +212,8 @@ fn a_typo_in_a_name_stops_a_roll_after_one_pod_and_is_kept_from_a_server_that_re
     side_by_side(
         [(Kind::Redis, 1, 1), (Kind::Nginx, 1, 1), (Kind::Nats, 3, 0)],
         |(kind, code, restarts)| {
-            let (service, name) = (Service::start(kind), kind.name());
+            let service = Service::start(kind);
+            let name = kind.name();
             let namespace = &service.namespace;
             edit(
                 namespace,
@@ -290,10 +293,8 @@ fn a_pod_that_is_left_alone_holds_each_phase_by_name() {
 #[test]
 fn a_pod_that_serves_an_expired_leaf_is_unhealthy_until_deploy_restarts_it() {
     let service = Service::start(Kind::Redis);
-    let (namespace, good) = (
-        &service.namespace,
-        service.namespace.secret("redis-server")["tls.crt"].clone(),
-    );
+    let namespace = &service.namespace;
+    let good = service.namespace.secret("redis-server")["tls.crt"].clone();
     redate(namespace, "redis-server", "redis-ca", [-100, -1]);
     namespace.kubectl("delete pod redis-1").ok();
     eventually("the pod is back", || service.node.slot("redis-1").pods == 2);
@@ -322,11 +323,9 @@ fn a_pod_that_serves_an_expired_leaf_is_unhealthy_until_deploy_restarts_it() {
 #[test]
 fn a_rotation_by_reload_and_its_abort_survive_a_kill_after_each_write() {
     let service = Service::start(Kind::Nats);
-    let (namespace, caller, old) = (
-        &service.namespace,
-        service.caller(),
-        service.namespace.secret("nats-ca"),
-    );
+    let namespace = &service.namespace;
+    let caller = service.caller();
+    let old = service.namespace.secret("nats-ca");
     let ways = [
         ["--authority --until trust", "--abort"],
         [

@@ -171,10 +171,8 @@ spec:
 
 #[test]
 fn no_proxy_is_used_for_loopback_or_in_a_pod() {
-    let (namespace, listener) = (
-        Namespace::create(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let namespace = Namespace::create();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let proxy = format!("http://{}", listener.local_addr().unwrap());
     namespace.plan(&pki(""));

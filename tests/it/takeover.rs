@@ -77,7 +77,9 @@ fn moves_over(origin: Origin, helm: &str) {
     };
     let namespace = &service.namespace;
     namespace.tool(helm, "install app app --wait").ok();
-    let (old, pods, caller) = (service.client(), service.pods(), service.caller());
+    let old = service.client();
+    let pods = service.pods();
+    let caller = service.caller();
 
     let stored = if origin == Origin::GenCaWithoutKey {
         ""
@@ -173,10 +175,12 @@ fn upgrade_under_calls(
     eventually("the webhook is called", || {
         webhook::call(namespace).ends_with("reviewed")
     });
-    let (old, is_over) = (webhook::injected_bundle(namespace), AtomicBool::new(false));
+    let old = webhook::injected_bundle(namespace);
+    let is_over = AtomicBool::new(false);
     let (upgrades, answers) = std::thread::scope(|scope| {
         let caller = scope.spawn(|| {
-            let (mut answers, mut pods) = (Vec::new(), node.slot("hook-0").pods);
+            let mut answers = Vec::new();
+            let mut pods = node.slot("hook-0").pods;
             while !is_over.load(Ordering::Relaxed) {
                 if std::mem::replace(&mut pods, node.slot("hook-0").pods) != pods {
                     load();
@@ -205,7 +209,8 @@ fn upgrade_under_calls(
 #[test]
 fn a_webhook_from_certgen() {
     side_by_side(some_helms(), |helm| {
-        let (namespace, hook) = (Namespace::create(), Webhook::start());
+        let namespace = Namespace::create();
+        let hook = Webhook::start();
         let node = Node::start(&namespace);
         let objects = webhook::configuration("Validating", hook.server.port, "")
             + &workload("StatefulSet", "hook", "hook", "");
@@ -234,7 +239,8 @@ fn a_webhook_from_certgen() {
 #[test]
 fn a_webhook_whose_template_rendered_the_only_copy_of_its_ca() {
     side_by_side(some_helms(), |helm| {
-        let (namespace, hook) = (Namespace::create(), Webhook::start());
+        let namespace = Namespace::create();
+        let hook = Webhook::start();
         let node = Node::start(&namespace);
         let objects = |bundle: &str| {
             webhook::configuration("Validating", hook.server.port, bundle)

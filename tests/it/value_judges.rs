@@ -58,7 +58,8 @@ const KEY_TYPES: [&str; 4] = ["algorithm: Ed25519", "size: 256", "size: 384", "s
 
 #[test]
 fn postgresql_logs_in_by_a_generated_url() {
-    let (namespace, port) = (Namespace::create(), free_port());
+    let namespace = Namespace::create();
+    let port = free_port();
     namespace.plan(&format!(
         "- {{name: p, secrets: {{items: [{{secretName: db, data: {{password: {{random: {{length: 90, characters: '@:/?# %'}}}},
             uri: 'postgresql://app:$(password | url)@127.0.0.1:{port}/postgres'}}}}]}}}}"

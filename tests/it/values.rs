@@ -100,10 +100,8 @@ fn what_exists_is_adopted_whatever_its_shape_and_only_missing_keys_are_added() {
         .tool("htpasswd", "-cBb -C 4 theirs app")
         .arg(odd)
         .ok();
-    let (hash, uri) = (
-        namespace.read("theirs"),
-        "postgresql://app:a%2C%24%28uri%29%20%22b%22%0A@db/app",
-    );
+    let hash = namespace.read("theirs");
+    let uri = "postgresql://app:a%2C%24%28uri%29%20%22b%22%0A@db/app";
     namespace.put_secret(
         "db",
         &[
@@ -334,7 +332,8 @@ fn a_value_beside_a_certificate_has_the_same_guarantees() {
         "rotate --abort",
     ] {
         foretold(&namespace, line);
-        let (client, chain) = (namespace.secret("client"), namespace.secret("chain"));
+        let client = namespace.secret("client");
+        let chain = namespace.secret("chain");
         assert_eq!(
             client["both.pem"],
             client["tls.crt"].clone() + &client["tls.key"]
@@ -398,7 +397,8 @@ fn in_a_folder_text_stays_as_typed_and_each_shape_is_as_asked() {
             ""
         ]
     );
-    let (strong, id) = (read("strong"), read("id"));
+    let strong = read("strong");
+    let id = read("id");
     assert!(
         strong.starts_with(char::is_alphanumeric)
             && strong.contains(['-', '_', '.', '~'])

@@ -90,7 +90,8 @@ pub(crate) fn call(namespace: &Namespace) -> String {
 
 #[test]
 fn the_api_server_reaches_a_webhook_before_during_and_after_a_rotation() {
-    let (namespace, webhook) = (Namespace::create(), Webhook::start());
+    let namespace = Namespace::create();
+    let webhook = Webhook::start();
     namespace.plan(
         &pki("trust: [{object: validatingwebhookconfiguration/$NS}]")
             .replace("overlap: 0s", "overlap: 1h"),

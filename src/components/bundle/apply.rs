@@ -138,10 +138,8 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
     for Manifest { object, body } in orders.iter().map(|order| &order.manifest) {
         if !object.kind.may_be_custom() && context.cluster()?.resolve(&object.kind).await?.is_none()
         {
-            let (kind, api_version) = (
-                body.text("/kind").to_owned(),
-                body.text("/apiVersion").to_owned(),
-            );
+            let kind = body.text("/kind").to_owned();
+            let api_version = body.text("/apiVersion").to_owned();
             return Err(BundleError::UnknownKind {
                 object: object.clone(),
                 kind,
@@ -182,7 +180,8 @@ pub(crate) async fn in_stages(mut orders: Vec<Order>, context: &Context) -> Resu
 }
 
 async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Target)>> {
-    let (cluster, object) = (context.cluster()?, &order.manifest.object);
+    let cluster = context.cluster()?;
+    let object = &order.manifest.object;
     let action = if order.live.is_some() {
         "updated"
     } else {
@@ -245,7 +244,8 @@ async fn update(
     mut live: Value,
     context: &Context,
 ) -> Result<Value> {
-    let (cluster, mut races) = (context.cluster()?, LostRaces::default());
+    let cluster = context.cluster()?;
+    let mut races = LostRaces::default();
     loop {
         let outcome = match fields::before_apply(&order.manifest.body, &live, order.terms.adopts) {
             Some(entries) => apply_owning(&entries, order, address, &live, cluster).await,

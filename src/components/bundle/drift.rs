@@ -41,10 +41,8 @@ pub(super) fn stamp(manifest: &mut Value) {
 }
 
 pub(super) fn of(desired: &Manifest, live: Option<&Value>) -> Option<Drift> {
-    let (stamped, is_custom) = (
-        &desired.body,
-        !matches!(desired.object.kind, KindRef::BuiltIn(_)),
-    );
+    let stamped = &desired.body;
+    let is_custom = !matches!(desired.object.kind, KindRef::BuiltIn(_));
     let Some(live) = live.filter(|live| !live.is_terminating()) else {
         return Some(Drift::Missing);
     };

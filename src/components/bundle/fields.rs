@@ -52,10 +52,8 @@ pub(super) fn before_apply(manifest: &Value, live: &Value, adopts: bool) -> Opti
         }
     }
     for strategy in ["strategy", "updateStrategy"] {
-        let (stated, stored) = (
-            &manifest.at("/spec")[strategy],
-            &live.at("/spec")[strategy]["rollingUpdate"],
-        );
+        let stated = &manifest.at("/spec")[strategy];
+        let stored = &live.at("/spec")[strategy]["rollingUpdate"];
         let is_blocking = ["Recreate", "OnDelete"].contains(&stated.text("/type"))
             && stated["rollingUpdate"].is_null();
         if let (true, Some(defaults)) = (

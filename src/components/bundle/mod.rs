@@ -105,16 +105,16 @@ impl Bundle {
         desired: Manifest,
         live: Option<(Address, Value)>,
     ) -> Result<Pair> {
-        let (mut drift, mut rival) = (Some(Drift::Missing), None);
+        let mut drift = Some(Drift::Missing);
+        let mut rival = None;
         if let Some((address, object)) = &live {
             let mut own_part = desired.clone();
             issued::leave_out(&mut own_part.body, object, &self.issued_keys(address));
-            (drift, rival) = (
-                drift::of(&own_part, Some(object)),
-                self.rival(address, object)?,
-            );
+            drift = drift::of(&own_part, Some(object));
+            rival = self.rival(address, object)?;
             if rival.is_some() && can_borrow(address, object, manifest) {
-                (drift, rival) = (None, None);
+                drift = None;
+                rival = None;
             }
         }
         Ok(Pair {

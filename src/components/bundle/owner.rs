@@ -58,7 +58,8 @@ impl Bundle {
         }
         let metadata: ObjectMeta = typed(&live["metadata"])?;
         let mut owners = metadata.owner_references.into_iter().flatten();
-        let (release, plan) = (live.annotation(RELEASE), live.annotation("keystrap/owner"));
+        let release = live.annotation(RELEASE);
+        let plan = live.annotation("keystrap/owner");
         Ok(Some(
             if self.claims.bundles.iter().any(|bundle| bundle.id == mark) {
                 OtherOwner::Sibling(mark.to_owned())

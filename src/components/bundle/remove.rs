@@ -115,7 +115,8 @@ async fn sort_out(
         .try_collect()
         .await?;
     let mut staying = planned(bundle, occasion, context).await?;
-    let (mut doomed, mut left) = (Vec::new(), Left::default());
+    let mut doomed = Vec::new();
+    let mut left = Left::default();
     for one in found.into_iter().flatten() {
         let is_planned = staying.iter().any(|other| one.entry.names(other));
         let mark = one.live.annotation(OWNER);

@@ -188,7 +188,8 @@ impl CreateSecret {
                 .and_then(|text| Certificate::parse_all(text).ok())
                 .unwrap_or_default()
         };
-        let (served, mut old) = (stored(&self.keys[1]), stored(&self.keys[0]));
+        let served = stored(&self.keys[1]);
+        let mut old = stored(&self.keys[0]);
         old.retain(|ca| {
             Time::now() < ca.not_after && served.iter().any(|leaf| leaf.is_issued_by(ca))
         });
@@ -233,11 +234,9 @@ impl CreateSecret {
     /// The Secret's data: P-256 keys, the leaf's in SEC1, as kube-webhook-certgen writes them.
     fn generate(&self, still_trusted: Vec<Certificate>) -> Result<Value> {
         let make = || -> Result<[Vec<u8>; 3], x509::Error> {
-            let (ca_key, key, now) = (
-                Key::generate(KeyType::P256, Encoding::Pkcs8)?,
-                Key::generate(KeyType::P256, Encoding::Pkcs1)?,
-                Time::now(),
-            );
+            let ca_key = Key::generate(KeyType::P256, Encoding::Pkcs8)?;
+            let key = Key::generate(KeyType::P256, Encoding::Pkcs1)?;
+            let now = Time::now();
             let named =
                 |organization: &str| Subject::default().with(Attribute::Organization, organization);
             let ca = x509::self_sign(&named("keystrap webhook CA"), None, &ca_key, LIFETIME, now)?;

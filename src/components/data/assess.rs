@@ -66,7 +66,8 @@ pub(super) fn of<'a>(
     readers: &Readers<'_>,
     basis: Basis<'_>,
 ) -> Result<Assessment<'a>, MaterialError> {
-    let (object, notes) = (&spec.object, Notes::load(&spec.object, basis.snapshot)?);
+    let object = &spec.object;
+    let notes = Notes::load(&spec.object, basis.snapshot)?;
     let mut walk = Walk {
         object,
         basis,
@@ -103,7 +104,8 @@ pub(super) fn of<'a>(
 impl Walk<'_> {
     /// It is adopted whatever its shape, and replaced only on request.
     fn original(&self, entry: &DataEntry, adopted: &mut Notes) -> Verdict {
-        let (met, stored) = (self.notes.generated.get(&entry.key), self.stored(entry));
+        let met = self.notes.generated.get(&entry.key);
+        let stored = self.stored(entry);
         let verdict = if self.is_requested(entry) {
             Verdict::Make(Reason::Requested)
         } else if met.is_some_and(|met| *met < entry.generation) {
@@ -138,7 +140,8 @@ impl Walk<'_> {
 
     /// It follows its inputs, once it is known to be ours.
     fn derived(&self, entry: &DataEntry, adopted: &mut Notes) -> Verdict {
-        let (key, is_ours) = (&entry.key, self.notes.derived.contains(&entry.key));
+        let key = &entry.key;
+        let is_ours = self.notes.derived.contains(&entry.key);
         let record = self.basis.snapshot.record(self.object);
         let raw = record.and_then(|record| record.data.get(key));
         if entry.recipe.is_placeholder() && !is_ours && raw.is_some() {
@@ -193,7 +196,8 @@ impl Walk<'_> {
     fn objection(&self, entry: &DataEntry, stored: &[u8]) -> Option<Verdict> {
         let must_agree = matches!(entry.recipe, Recipe::Text(_))
             || self.notes.generated.contains_key(&entry.key);
-        let (mut inputs, mut waits) = (Inputs::new(), false);
+        let mut inputs = Inputs::new();
+        let mut waits = false;
         for input in &entry.inputs {
             let value = self.basis.stored(input).or(self.new_text(input));
             match value {

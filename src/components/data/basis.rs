@@ -31,7 +31,8 @@ pub(crate) struct Basis<'a> {
 impl Basis<'_> {
     /// None if it is yet to be made.
     pub(super) fn stored(&self, input: &Input) -> Option<&[u8]> {
-        let (record, key) = (self.snapshot.record(&input.object), &input.reference.key);
+        let record = self.snapshot.record(&input.object);
+        let key = &input.reference.key;
         let raw = record
             .and_then(|record| record.data.get(key))
             .map(Vec::as_slice);

@@ -42,7 +42,8 @@ impl Deferred for Fill<'_> {
     }
 
     fn complete(&self, keys: Vec<Rc<Key>>, edit: &mut Edit, now: Time) -> Result<()> {
-        let (mut keys, mut has_changed) = (keys.into_iter(), self.is_refill);
+        let mut keys = keys.into_iter();
+        let mut has_changed = self.is_refill;
         for entry in &self.entries {
             let old = self
                 .before

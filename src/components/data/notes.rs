@@ -63,7 +63,8 @@ impl Notes {
         snapshot: &Snapshot,
         edit: &mut Edit,
     ) -> Result<Vec<String>, MaterialError> {
-        let (mut notes, mut keys) = (Self::load(object, snapshot)?, Vec::new());
+        let mut notes = Self::load(object, snapshot)?;
+        let mut keys = Vec::new();
         departed.iter().for_each(|key| notes.forget(key));
         for entry in entries {
             let is_noted =

@@ -21,7 +21,8 @@ pub(crate) fn add(
     basis: Basis<'_>,
     context: &Context,
 ) -> Result<(), MaterialError> {
-    let (mut rows, readers) = (Vec::new(), Readers::new(basis));
+    let mut rows = Vec::new();
+    let readers = Readers::new(basis);
     for spec in all {
         let assessment = assess::of(spec, BTreeSet::new(), &Unsettled::new(), &readers, basis)?;
         let mut is_ahead_of_replacement = false;

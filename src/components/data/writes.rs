@@ -29,7 +29,8 @@ pub(crate) fn add_to<'a>(
     changing: Unsettled<'a>,
     basis: Basis<'_>,
 ) -> Result<Hindrance<'a>, MaterialError> {
-    let (mut unsettled, mut hindrance) = (changing, Hindrance::default());
+    let mut unsettled = changing;
+    let mut hindrance = Hindrance::default();
     let readers = Readers::new(basis);
     for spec in all {
         let object = &spec.object;

@@ -41,7 +41,8 @@ pub(super) async fn converge(
     context: &Context,
     configures: bool,
 ) -> Result<Vec<String>, Setback> {
-    let (auth, user) = (&spec.auth, &credentials.user);
+    let auth = &spec.auth;
+    let user = &credentials.user;
     let (Some(endpoint), true) = (spec.endpoints.first(), is_planned(auth)) else {
         return Ok(Vec::new());
     };
@@ -126,12 +127,10 @@ impl Session<'_> {
     }
 
     async fn role(&mut self, name: &str, grants: &[(String, Access)]) -> Result<(), CallError> {
-        let (named, object) = (
-            api::Named {
-                name: name.to_owned(),
-            },
-            format!("role/{name}"),
-        );
+        let named = api::Named {
+            name: name.to_owned(),
+        };
+        let object = format!("role/{name}");
         let found: Option<api::Role> = self.find("Auth/RoleGet", &named).await?;
         if found.is_none() {
             self.step(

@@ -97,7 +97,8 @@ impl Stored {
         let path = best_path(&copies, &certificates, now);
         let mut authority = Authority::new(certificate, Vec::new(), key);
         if let Some([signer, issuers @ ..]) = path.as_deref() {
-            (authority.certificate, authority.issuers) = (signer.clone(), issuers.to_vec());
+            authority.certificate = signer.clone();
+            authority.issuers = issuers.to_vec();
         }
         authority.bundle = certificates;
         if spec.external {
@@ -130,7 +131,8 @@ fn signing_pair(
     certificates: &[Certificate],
     key: Option<Result<Rc<Key>, x509::Error>>,
 ) -> Result<(Certificate, Rc<Key>), Damage> {
-    let (cert_key, key_key) = (spec.cert_key.clone(), spec.key_key.clone());
+    let cert_key = spec.cert_key.clone();
+    let key_key = spec.key_key.clone();
     let key = match key {
         None => return Err(Damage::Lacks { key: key_key }),
         Some(Err(error)) => {

@@ -26,7 +26,8 @@ impl Definition {
         followers: Vec<Rc<Self>>,
         footprint: Footprint,
     ) -> Self {
-        let (mut layout, authority) = (Layout::default(), &spec.authority);
+        let mut layout = Layout::default();
+        let authority = &spec.authority;
         layout.add(&authority.secret, &authority.cert_key, Piece::Trust);
         layout.add(&authority.secret, &authority.key_key, Piece::AuthorityKey);
         for leaf in &spec.leaves {

@@ -15,11 +15,10 @@ use crate::store::Edit;
 /// The authority comes last, so that no leaf is ever left without it. A webhook keeps its bundle,
 /// since one without would fail every call.
 pub(super) async fn removals(pki: &Definition, context: &Context) -> Result<Vec<Removal>> {
-    let (spec, snapshot) = (&pki.spec, &read_snapshot(&pki.spec, context).await?);
-    let (state, left) = (
-        State::load(spec, snapshot)?,
-        pki.footprint.leftovers(snapshot, context).await?,
-    );
+    let spec = &pki.spec;
+    let snapshot = &read_snapshot(&pki.spec, context).await?;
+    let state = State::load(spec, snapshot)?;
+    let left = pki.footprint.leftovers(snapshot, context).await?;
     let mut addresses = Vec::from_iter(places::written(spec));
     let mut removals = leftovers::removals(&left, |object| addresses.contains(&object), context)?;
     addresses.sort_by_key(|address| **address == spec.authority.secret);

@@ -21,7 +21,8 @@ pub(super) fn note_rewritten_bundles(
     writes: &mut Writes<'_>,
     state: &mut State,
 ) {
-    let (spec, snapshot) = (&situation.pki.spec, &situation.seen.snapshot);
+    let spec = &situation.pki.spec;
+    let snapshot = &situation.seen.snapshot;
     let mut has_drifted = false;
     for leaf in &spec.leaves {
         let (Some(key), Some(write)) = (&leaf.bundle_key, writes.get_mut(&leaf.secret)) else {

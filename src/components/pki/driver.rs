@@ -63,7 +63,8 @@ async fn run(
     intent: &Intent,
     context: &Context,
 ) -> Result<Stop> {
-    let (keys, mut races) = (KeyPool::default(), LostRaces::default());
+    let keys = KeyPool::default();
+    let mut races = LostRaces::default();
     loop {
         let outcome = match family::next(pki, seen, intent, Time::now()) {
             Ok((_, Action::Stop(stop))) => return Ok(stop),

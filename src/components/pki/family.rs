@@ -69,10 +69,8 @@ pub(super) fn next<'a>(
         ..intent.clone()
     };
     for (place, (follower, its_seen)) in pki.followers.iter().zip(&seen.followers).enumerate() {
-        let (member, answer) = (
-            Member::Follower(place),
-            planner::next(follower, its_seen, &following, now),
-        );
+        let member = Member::Follower(place);
+        let answer = planner::next(follower, its_seen, &following, now);
         if let Ok(Action::Do(Chore::Write(batch))) = &answer {
             let is_reached = lead
                 .rotation

@@ -120,7 +120,8 @@ fn refuse_dropping_a_needed_ca(
         retired,
         ..
     } = situation;
-    let (snapshot, is_external) = (&seen.snapshot, pki.spec.authority.external);
+    let snapshot = &seen.snapshot;
+    let is_external = pki.spec.authority.external;
     let needs_other_ca = |spec: &LeafSpec, stored: &StoredLeaf| -> Option<bool> {
         let leaf = stored.certificate().filter(|leaf| *now < leaf.not_after)?;
         if stored.is_issued_by(&authority.certificate) {

@@ -25,7 +25,8 @@ use crate::x509::{Certificate, check_chain};
 
 /// Fails if the CA can't be used as it is, after reporting as much as can be seen.
 pub(super) fn report(pki: &Definition, seen: &Observed, context: &Context) -> Result<()> {
-    let (spec, now) = (&pki.spec, Time::now());
+    let spec = &pki.spec;
+    let now = Time::now();
     let mut state = State::load(spec, &seen.snapshot)?;
     let intent = Intent {
         goal: Goal::Prepare,
@@ -75,7 +76,8 @@ pub(super) async fn look_at_consumers(
     seen: &mut Observed,
     context: &Context,
 ) -> Result<()> {
-    let (now, mut state) = (Time::now(), State::load(&pki.spec, &seen.snapshot)?);
+    let now = Time::now();
+    let mut state = State::load(&pki.spec, &seen.snapshot)?;
     let Stored::Usable(authority) = seen.authority(&pki.spec, &state, now) else {
         return Ok(());
     };
@@ -193,7 +195,8 @@ fn report_stored(
             },
         }
     });
-    (report.certificates, report.objects) = (rows, objects);
+    report.certificates = rows;
+    report.objects = objects;
     report.served.clear();
 }
 

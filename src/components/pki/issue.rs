@@ -71,7 +71,8 @@ impl<'a> Reissue<'a, '_> {
                 Ok(key) if keeps_key => (KeySource::Kept(Rc::new(key)), vec![&leaf.cert_key]),
                 _ => (KeySource::New(shape), vec![&leaf.cert_key, &leaf.key_key]),
             };
-            let (identity, authority) = (identity(leaf, stored), self.authority.clone());
+            let identity = identity(leaf, stored);
+            let authority = self.authority.clone();
             write.generate.push(Box::new(Issue {
                 leaf,
                 identity,
@@ -127,7 +128,8 @@ impl Deferred for Issue<'_> {
 
     /// Puts the verified leaf, its chain and its key into the edit.
     fn complete(&self, mut keys: Vec<Rc<Key>>, edit: &mut Edit, now: Time) -> Result<()> {
-        let (leaf, authority) = (self.leaf, &self.authority);
+        let leaf = self.leaf;
+        let authority = &self.authority;
         let key = match &self.key {
             KeySource::New(_) => keys.pop(),
             KeySource::Kept(key) => Some(key.clone()),

@@ -130,7 +130,8 @@ impl StoredLeaf {
             (Ok(chain), Ok((id, shape))) => (chain, id, *shape),
             (Err(reason), _) | (_, Err(reason)) => return Some(reason.clone()),
         };
-        let (certificate, Standard { authority, now, .. }) = (chain.first()?, standard);
+        let certificate = chain.first()?;
+        let Standard { authority, now, .. } = standard;
         if certificate.key_id != *key_id {
             return Some(Reason::KeyMismatch);
         }
@@ -188,7 +189,8 @@ fn difference(
     wanted_kind: KeyType,
     standard: &Standard<'_>,
 ) -> Option<String> {
-    let (certificate, wanted) = (chain.first()?, &spec.identity);
+    let certificate = chain.first()?;
+    let wanted = &spec.identity;
     let lacking = wanted
         .names
         .difference(&certificate.names)
@@ -273,7 +275,8 @@ pub(super) fn lifetime_difference(
     certificate: &Certificate,
     stated: Option<Duration>,
 ) -> Option<String> {
-    let (stated, actual) = (stated?, certificate.not_after.since(certificate.not_before));
+    let stated = stated?;
+    let actual = certificate.not_after.since(certificate.not_before);
     let tolerance = (stated / 100).clamp(Duration::from_secs(1), HOUR);
     let is_met = [stated, stated + BACKDATE]
         .iter()

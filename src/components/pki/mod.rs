@@ -131,9 +131,8 @@ impl Component for Pki {
     }
 
     async fn wait_deleted(&self, context: &Context) -> Result<()> {
-        let (spec, find) = (&self.0.spec, async || {
-            destroy::removals(&self.0, context).await
-        });
+        let spec = &self.0.spec;
+        let find = async || destroy::removals(&self.0, context).await;
         removal::wait(
             spec.delete_on_destroy,
             &spec.authority.secret,

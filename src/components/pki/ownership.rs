@@ -62,9 +62,8 @@ pub(super) fn is_ours(
 
 /// Whether the key is empty, or has to do with a CA that the plan's own Secrets know.
 fn is_familiar(slot: Slot<'_>, pki: &Definition, snapshot: &Snapshot, state: &State) -> bool {
-    let (spec, parse) = (&pki.spec, |text: &[u8]| {
-        Certificate::parse_all(text).unwrap_or_default()
-    });
+    let spec = &pki.spec;
+    let parse = |text: &[u8]| Certificate::parse_all(text).unwrap_or_default();
     let found: Vec<Certificate> = match snapshot.record(slot.object) {
         Some(record) if record.object.is_some() => {
             record.data.values().flat_map(|text| parse(text)).collect()

@@ -25,7 +25,8 @@ pub(super) struct Remnants {
 
 impl Remnants {
     pub(super) fn find(pki: &Definition, seen: &Observed, state: &State) -> Self {
-        let (spec, snapshot) = (&pki.spec, &seen.snapshot);
+        let spec = &pki.spec;
+        let snapshot = &seen.snapshot;
         let holds_leaf = |leaf: &&LeafSpec| {
             snapshot
                 .bytes(&leaf.secret, &leaf.cert_key)

@@ -42,7 +42,8 @@ impl<'a, 'b> Situation<'a, 'b> {
         intent: &'b Intent,
         now: Time,
     ) -> Result<Self, PkiError> {
-        let (spec, snapshot) = (&pki.spec, &seen.snapshot);
+        let spec = &pki.spec;
+        let snapshot = &seen.snapshot;
         let state = State::load(spec, snapshot)?;
         ownership::check(pki, snapshot, &state, intent.force || state.replacing)?;
         let stored = seen.authority(spec, &state, now);

@@ -89,7 +89,8 @@ impl Step {
         let after = match (self, before, key) {
             (Self::Create | Self::Replace, _, Some(key)) => {
                 let certificate = new_certificate(spec, before, &key, state, now)?;
-                (state.rotation, state.earlier_ends) = (None, Vec::new());
+                state.rotation = None;
+                state.earlier_ends = Vec::new();
                 Some(Authority::new(
                     certificate.clone(),
                     vec![certificate],
@@ -261,7 +262,9 @@ fn abort(before: &Authority, state: &mut State, now: Time) -> Result<Option<Auth
         is_of_rotation(other) && !restored.chain().any(|link| link.key_id == other.key_id)
     };
     rotation.retiring = subjects(before.bundle.iter().filter(is_abandoned));
-    (rotation.next, rotation.until, rotation.aborted) = (old.key_id.clone(), None, true);
+    rotation.next = old.key_id.clone();
+    rotation.until = None;
+    rotation.aborted = true;
     state.aborts = Some(state.aborts.unwrap_or(0).saturating_add(1));
     if rotation.phase == Phase::Trust {
         return Ok(retire(&restored, state, now));
@@ -272,7 +275,9 @@ fn abort(before: &Authority, state: &mut State, now: Time) -> Result<Option<Auth
 }
 
 fn enter(phase: Phase, rotation: &mut Rotation, now: Time) {
-    (rotation.phase, rotation.since, rotation.reached_at) = (phase, Some(now), None);
+    rotation.phase = phase;
+    rotation.since = Some(now);
+    rotation.reached_at = None;
 }
 
 /// The signer stands first in a bundle, for readers that take it for the CA's own certificate.

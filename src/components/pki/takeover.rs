@@ -12,7 +12,8 @@ use crate::plan::AuthoritySpec;
 
 /// A CA that keystrap has held has left its marks on the leaves, so its loss is never taken for this.
 pub(super) fn is_due(pki: &Definition, seen: &Observed, state: &State) -> bool {
-    let (spec, snapshot) = (&pki.spec, &seen.snapshot);
+    let spec = &pki.spec;
+    let snapshot = &seen.snapshot;
     let mut own = places::slots(spec).filter(|slot| !slot.is_shared);
     spec.authority.takes_over
         && state.signer.is_empty()

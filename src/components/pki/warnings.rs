@@ -67,7 +67,8 @@ pub(super) fn of_slips(pki: &Definition, seen: &Observed, context: &Context) {
         .zip(&seen.leaves)
         .filter(|(leaf, _)| leaf.keeps_key())
     {
-        let (found, (wanted, _)) = (stored.key_shape(), leaf.key.resolve(stored.key_shape()));
+        let found = stored.key_shape();
+        let (wanted, _) = leaf.key.resolve(stored.key_shape());
         if let Some((kind, _)) = found
             && kind != wanted
         {
@@ -98,7 +99,8 @@ pub(super) fn of_authority(
     state: &State,
     now: Time,
 ) -> Option<String> {
-    let (secret, certificate) = (spec.secret.located(), &authority.certificate);
+    let secret = spec.secret.located();
+    let certificate = &authority.certificate;
     if authority.key.is_none() && !spec.takes_over {
         return Some(format!(
             "the key of the CA in {secret} is lost, so no leaf can be issued before the switch phase"

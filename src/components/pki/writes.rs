@@ -38,14 +38,13 @@ pub(super) struct Change<'a> {
 impl<'a> Change<'a> {
     pub(super) fn by(step: Step, situation: &Situation<'a, '_>) -> Result<Self, PkiError> {
         let Situation { pki, seen, now, .. } = *situation;
-        let (spec, before, mut state) = (
-            &pki.spec.authority,
-            situation.authority.as_ref(),
-            situation.state.clone(),
-        );
+        let spec = &pki.spec.authority;
+        let before = situation.authority.as_ref();
+        let mut state = situation.state.clone();
         let authority =
             Rc::new(step.apply(spec, before, seen.spare_key.clone(), &mut state, now)?);
-        let (mut writes, mut changing) = (marks(situation), Changing::new());
+        let mut writes = marks(situation);
+        let mut changing = Changing::new();
         let lost_keys = add_leaves(situation, &authority, &state, &mut writes, &mut changing)?;
         add_bundles(situation, &authority, &mut writes, &mut changing);
         drift::note_rewritten_bundles(step, situation, &authority, &mut writes, &mut state);
@@ -173,7 +172,8 @@ fn batch<'a>(
     state: &State,
     situation: &Situation<'a, '_>,
 ) -> Result<Batch<'a>, MaterialError> {
-    let (spec, snapshot) = (&situation.pki.spec, &situation.seen.snapshot);
+    let spec = &situation.pki.spec;
+    let snapshot = &situation.seen.snapshot;
     // A Secret that waits for a value is not created for the state alone.
     if let Some(slot) = state::slot(spec)
         && (snapshot.record(slot.holder).is_some() || writes.contains_key(slot.holder))
@@ -287,11 +287,9 @@ fn open_accounts(
 
 /// The owner's marks, and the labels and annotations of the plan.
 fn marks<'a>(situation: &Situation<'a, '_>) -> Writes<'a> {
-    let (spec, snapshot, owner) = (
-        &situation.pki.spec,
-        &situation.seen.snapshot,
-        situation.pki.owner(),
-    );
+    let spec = &situation.pki.spec;
+    let snapshot = &situation.seen.snapshot;
+    let owner = situation.pki.owner();
     let mut writes = Writes::new();
     let of_authority = places::authority_slot(spec).map(|slot| (slot, &spec.authority.template));
     let of_leaves = spec
@@ -299,20 +297,16 @@ fn marks<'a>(situation: &Situation<'a, '_>) -> Writes<'a> {
         .iter()
         .map(|leaf| (places::leaf_slot(leaf), &leaf.template));
     for (slot, template) in of_authority.into_iter().chain(of_leaves) {
-        let (write, record) = (
-            writes.entry(slot.object).or_default(),
-            snapshot.record(slot.object),
-        );
+        let write = writes.entry(slot.object).or_default();
+        let record = snapshot.record(slot.object);
         owner.mark(slot, record, &mut write.edit);
         write.follow(template);
         keep::mark(record, &mut write.edit);
     }
     for target in &spec.trust {
         for key in places::bundle_keys(target, snapshot) {
-            let (write, record) = (
-                writes.entry(&target.object).or_default(),
-                snapshot.record(&target.object),
-            );
+            let write = writes.entry(&target.object).or_default();
+            let record = snapshot.record(&target.object);
             owner.mark(places::target_slot(target), record, &mut write.edit);
             if record.is_some_and(|record| record.object.is_none() && record.data.keys().eq([key]))
             {
@@ -346,7 +340,8 @@ fn add_leaves<'a>(
         now,
         ..
     } = *situation;
-    let (standard, mut lost_keys) = (standard(situation, authority, state), Vec::new());
+    let standard = standard(situation, authority, state);
+    let mut lost_keys = Vec::new();
     for (leaf, stored) in pki.spec.leaves.iter().zip(&seen.leaves) {
         let needs_new_key = intent
             .requests
@@ -392,7 +387,8 @@ fn add_bundles<'a>(
     writes: &mut Writes<'a>,
     changing: &mut Changing<'a>,
 ) {
-    let (spec, snapshot) = (&situation.pki.spec, &situation.seen.snapshot);
+    let spec = &situation.pki.spec;
+    let snapshot = &situation.seen.snapshot;
     let mut places: Vec<(&'a Address, &str)> = Vec::new();
     for leaf in &spec.leaves {
         places.extend(leaf.bundle_key.as_deref().map(|key| (&leaf.secret, key)));

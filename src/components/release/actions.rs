@@ -17,7 +17,8 @@ const REASON: &str = "VersionHook";
 
 /// `revision` tells one occasion from another: it is the same for every try at it.
 pub(super) async fn run(actions: &[Action], revision: u64, context: &Context) -> Result<()> {
-    let (cluster, is_dry) = (context.cluster()?, context.options.dry_run);
+    let cluster = context.cluster()?;
+    let is_dry = context.options.dry_run;
     for action in actions {
         match action {
             Action::Delete { what, orphan } => {
@@ -104,11 +105,9 @@ async fn patch_once(
     revision: u64,
     context: &Context,
 ) -> Result<bool> {
-    let (cluster, mark, revision) = (
-        context.cluster()?,
-        fingerprint([patch.to_string()]),
-        revision.to_string(),
-    );
+    let cluster = context.cluster()?;
+    let mark = fingerprint([patch.to_string()]);
+    let revision = revision.to_string();
     let attempt = async || {
         let Some(object) = cluster
             .get(address)

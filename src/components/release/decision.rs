@@ -161,10 +161,8 @@ pub(super) fn owed_hook<'a>(
     hooks: &'a [VersionHook],
     history: &History,
 ) -> Option<&'a VersionHook> {
-    let (label, installed) = (
-        history.latest.as_ref()?.after_owed.as_ref()?,
-        history.installed.as_ref()?,
-    );
+    let label = history.latest.as_ref()?.after_owed.as_ref()?;
+    let installed = history.installed.as_ref()?;
     hooks
         .iter()
         .find(|hook| hook_label(hook) == *label && hook.version <= *installed)
@@ -179,14 +177,12 @@ pub(super) fn hook_label(hook: &VersionHook) -> String {
 
 impl Decision {
     pub(super) fn explain(self, wanted: &Wanted, history: &History) -> (&'static str, String) {
-        let (chart, installed) = (
-            &wanted.chart,
-            history
-                .installed
-                .as_ref()
-                .map(Version::to_string)
-                .unwrap_or_default(),
-        );
+        let chart = &wanted.chart;
+        let installed = history
+            .installed
+            .as_ref()
+            .map(Version::to_string)
+            .unwrap_or_default();
         let latest = history
             .latest
             .as_ref()
@@ -270,12 +266,10 @@ mod tests {
     /// Oldest first. Every revision began at time 0, and the decision is made at time 60.
     fn decision(fields: &str, revisions: &[(Status, &str)], target: &str) -> Result<Decision> {
         let revision = |(status, version): &(Status, &str)| {
-            let (chart, values, manifest, was_leaving) = (
-                chart(version),
-                json!({}),
-                String::new(),
-                matches!(status, Uninstalling | Uninstalled),
-            );
+            let chart = chart(version);
+            let values = json!({});
+            let manifest = String::new();
+            let was_leaving = matches!(status, Uninstalling | Uninstalled);
             Ok(Revision {
                 number: 1,
                 status: *status,
@@ -290,10 +284,8 @@ mod tests {
                 secret: Default::default(),
             })
         };
-        let (spec, history) = (
-            spec(fields),
-            History::of(revisions.iter().rev().map(revision))?,
-        );
+        let spec = spec(fields);
+        let history = History::of(revisions.iter().rev().map(revision))?;
         decide(
             &spec,
             &Wanted {

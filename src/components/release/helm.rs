@@ -55,7 +55,8 @@ impl<'a> Helm<'a> {
         history: &History,
         after_owed: Option<String>,
     ) -> Result<()> {
-        let (is_upgrade, is_four) = (history.installed.is_some(), self.is_version_four().await?);
+        let is_upgrade = history.installed.is_some();
+        let is_four = self.is_version_four().await?;
         // On an install, undoing means uninstalling, which nothing that was ever good may suffer.
         let is_atomic = self.spec.atomic && (is_upgrade || !history.ever_good);
         let mut command = self.on_release(
@@ -239,17 +240,16 @@ impl<'a> Helm<'a> {
 
     /// Returns the standard output, which is never shown: a chart's notes may print its passwords.
     async fn run(&self, mut command: Command, values: Option<&Value>) -> Result<String> {
-        let (program, verb) = (
-            command.as_std().get_program().display().to_string(),
-            command
-                .as_std()
-                .get_args()
-                .next()
-                .unwrap_or_default()
-                .display()
-                .to_string(),
-        );
-        let (started, progress) = (Instant::now(), format!("release/{}", self.spec.name));
+        let program = command.as_std().get_program().display().to_string();
+        let verb = command
+            .as_std()
+            .get_args()
+            .next()
+            .unwrap_or_default()
+            .display()
+            .to_string();
+        let started = Instant::now();
+        let progress = format!("release/{}", self.spec.name);
         tracing::info!(progress, "{progress}: running helm {verb}");
         let spawned = command
             .stdin(Stdio::piped())
@@ -258,8 +258,9 @@ impl<'a> Helm<'a> {
             .spawn();
         let mut child = spawned.map_err(|error| HelmError::NotStarted { program, error })?;
         // The pipes must outlive the child: told to stop, Helm says so first, and would die of a closed one.
-        let (stdin, mut stdout, mut stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let mut stdout = child.stdout.take();
+        let mut stderr = child.stderr.take();
         let mut child = Stopping(child);
         let feed = async {
             if let (Some(mut stdin), Some(values)) = (stdin, values) {

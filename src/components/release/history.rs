@@ -150,8 +150,8 @@ impl History {
                 _ => (false, false),
             };
             if is_good {
-                (history.installed, history.installed_revision) =
-                    (Some(revision.chart.version.clone()), revision.number);
+                history.installed = Some(revision.chart.version.clone());
+                history.installed_revision = revision.number;
             }
             history.ever_good |= is_good || is_end;
             history.latest.get_or_insert(revision);

@@ -76,10 +76,8 @@ impl Component for Release {
 
     async fn status(&self, context: &Context) -> Result<()> {
         let helm = self.helm(context);
-        let (mut wanted, history) = (
-            self.wanted(&Charts::new(&helm), context).await?,
-            self.history(context).await?,
-        );
+        let mut wanted = self.wanted(&Charts::new(&helm), context).await?;
+        let history = self.history(context).await?;
         // A look pulls no chart that the plan names exactly.
         if self.is_spelt_otherwise(&wanted, &history)
             && let Some(installed) = &history.installed
@@ -94,8 +92,8 @@ impl Component for Release {
             crate::clock::Time::now(),
         )?;
         waiting::look(&targets(history.latest.as_ref())?, context).await?;
-        let ((reason, message), mut report) =
-            (decision.explain(&wanted, &history), context.report());
+        let (reason, message) = decision.explain(&wanted, &history);
+        let mut report = context.report();
         report.applied(decision == Decision::UpToDate, reason, &message);
         match decision {
             Decision::UpToDate => {}

@@ -82,7 +82,8 @@ pub(crate) async fn post_render(input: &str) -> Result<String> {
     let objects = manifest::rendered(input).map_err(ReleaseError::UnreadableManifest)?;
     let mut output = String::from("# Rendered for an owner.\n");
     for object in &objects {
-        let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
+        let api_version = object.text("/apiVersion");
+        let kind = object.text("/kind");
         let defines = |crd: &&Value| {
             crd["kind"] == CRD.kind
                 && crd.text("/spec/names/kind") == kind

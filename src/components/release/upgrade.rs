@@ -81,8 +81,10 @@ struct Upgrade<'a> {
 
 impl Upgrade<'_> {
     async fn carry_out(&self, lease: &Lease<'_>) -> Result<()> {
-        let (spec, context) = (&self.release.spec, self.context);
-        let (mut has_applied, mut has_arrived) = (false, false);
+        let spec = &self.release.spec;
+        let context = self.context;
+        let mut has_applied = false;
+        let mut has_arrived = false;
         loop {
             let settled = async || {
                 let history = self.release.history(context).await?;
@@ -153,7 +155,8 @@ impl Upgrade<'_> {
 
     /// Each stop with its hook and its chart. The last is the target.
     async fn route(&self, history: &History) -> Result<Vec<(Option<&VersionHook>, PathBuf)>> {
-        let (spec, target) = (&self.release.spec, &self.wanted.chart);
+        let spec = &self.release.spec;
+        let target = &self.wanted.chart;
         let mut stops = Vec::new();
         let mut last_hook = None;
         for hook in self.hooks(history) {
@@ -185,7 +188,8 @@ impl Upgrade<'_> {
 
     /// One whose `after` is still owed comes first.
     fn hooks(&self, history: &History) -> Vec<&VersionHook> {
-        let (hooks, target) = (&self.release.spec.hooks, &self.wanted.chart.version);
+        let hooks = &self.release.spec.hooks;
+        let target = &self.wanted.chart.version;
         let Some(installed) = &history.installed else {
             return Vec::new();
         };

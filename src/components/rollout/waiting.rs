@@ -114,7 +114,8 @@ struct Finding {
 
 impl Finding {
     fn new(target: &Target, address: Address, object: Option<&Value>) -> Self {
-        let (group, kind) = (address.kind.group, address.kind.kind);
+        let group = address.kind.group;
+        let kind = address.kind.kind;
         let mut verdict = readiness::judge(group, kind, object);
         match (target, object) {
             (Target::Expiring(_), None) => {
@@ -225,7 +226,8 @@ impl Board {
                     }
                 };
                 let mut watch = Watch::object(cluster, &address);
-                let (expiring, mut target) = (Target::Expiring(object.clone()), target);
+                let expiring = Target::Expiring(object.clone());
+                let mut target = target;
                 loop {
                     let live = watch.next().await?.values().next();
                     // It may finish and go between two looks.

@@ -44,7 +44,8 @@ async fn run(
     intent: &Intent,
     context: &Context,
 ) -> Result<Stop> {
-    let (keys, mut races) = (KeyPool::default(), LostRaces::default());
+    let keys = KeyPool::default();
+    let mut races = LostRaces::default();
     loop {
         let outcome = match next(secrets, seen, intent, Time::now()) {
             Ok(Action::Stop(stop)) => return Ok(stop),

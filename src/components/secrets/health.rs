@@ -15,10 +15,8 @@ use crate::lifecycle::{Context, ObjectRow};
 /// Reads, lists the pods that the report has something to say about, and reports.
 pub(super) async fn look(secrets: &Definition, context: &Context) -> Result<Observed> {
     let mut seen = Observed::read(secrets, context).await?;
-    let (supply, mut ledger) = (
-        ledger::supply(secrets, &seen, |_| false),
-        ledger::load(secrets, &seen.snapshot)?,
-    );
+    let supply = ledger::supply(secrets, &seen, |_| false);
+    let mut ledger = ledger::load(secrets, &seen.snapshot)?;
     let agenda = Agenda::new(
         seen.consumers(secrets),
         &seen.fleet,
@@ -34,7 +32,8 @@ pub(super) async fn look(secrets: &Definition, context: &Context) -> Result<Obse
 }
 
 pub(super) fn report(secrets: &Definition, seen: &Observed, context: &Context) -> Result<()> {
-    let (spec, now) = (&secrets.spec, Time::now());
+    let spec = &secrets.spec;
+    let now = Time::now();
     let count: usize = spec.data.iter().map(|item| item.entries.len()).sum();
     context
         .report()
@@ -57,10 +56,8 @@ pub(super) fn report(secrets: &Definition, seen: &Observed, context: &Context) -
     context.report().objects = absent
         .map(|consumer| ObjectRow::pending(consumer.object(), "it does not exist yet"))
         .collect();
-    let (supply, mut ledger) = (
-        ledger::supply(secrets, seen, |_| false),
-        ledger::load(secrets, &seen.snapshot)?,
-    );
+    let supply = ledger::supply(secrets, seen, |_| false);
+    let mut ledger = ledger::load(secrets, &seen.snapshot)?;
     let agenda = Agenda::new(
         consumers,
         &seen.fleet,
@@ -88,7 +85,8 @@ pub(super) fn warn_of_bystanders(
     before: &BTreeMap<String, String>,
     context: &Context,
 ) {
-    let (after, mut changed) = (revisions(secrets, seen), Layout::default());
+    let after = revisions(secrets, seen);
+    let mut changed = Layout::default();
     for item in &secrets.spec.data {
         if before.get(&item.object.id()) != after.get(&item.object.id()) {
             changed.add(&item.object, "", Piece::Values);

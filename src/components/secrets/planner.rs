@@ -88,12 +88,12 @@ fn gather<'a>(
     intent: &Intent,
     now: Time,
 ) -> Result<Writes<'a>> {
-    let (spec, snapshot, mut writes) = (&secrets.spec, &seen.snapshot, Writes::new());
+    let spec = &secrets.spec;
+    let snapshot = &seen.snapshot;
+    let mut writes = Writes::new();
     for (data, item) in spec.data.iter().zip(&spec.items) {
-        let (write, record) = (
-            writes.entry(&data.object).or_default(),
-            snapshot.record(&data.object),
-        );
+        let write = writes.entry(&data.object).or_default();
+        let record = snapshot.record(&data.object);
         for slot in definition::slots(data) {
             secrets.owner().mark(slot, record, &mut write.edit);
         }

@@ -35,7 +35,8 @@ pub(super) fn budget(budget: PodDisruptionBudget) -> Verdict {
     if status.observed_generation < budget.metadata.generation {
         return unobserved();
     }
-    let (healthy, wanted) = (status.current_healthy, status.desired_healthy);
+    let healthy = status.current_healthy;
+    let wanted = status.desired_healthy;
     let state = if healthy < wanted {
         State::Unready
     } else {

@@ -25,12 +25,11 @@ pub(super) fn is_staged(workload: &Workload) -> bool {
 }
 
 fn stateful_set(set: &Workload, status: &StatefulSetStatus) -> Verdict {
-    let (wanted, available, updated) =
-        (set.desired_pods(), set.available_pods(), set.updated_pods());
-    let (ready, to_update) = (
-        status.ready_replicas.unwrap_or(0),
-        (wanted - set.partition()).max(0),
-    );
+    let wanted = set.desired_pods();
+    let available = set.available_pods();
+    let updated = set.updated_pods();
+    let ready = status.ready_replicas.unwrap_or(0);
+    let to_update = (wanted - set.partition()).max(0);
     let has_new_revision = status.current_revision != status.update_revision;
     if has_new_revision && updated < to_update {
         return serving(ready).because(format!(
@@ -97,11 +96,9 @@ fn deployment(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
 }
 
 fn rollout(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
-    let (wanted, available, updated) = (
-        deployment.desired_pods(),
-        deployment.available_pods(),
-        deployment.updated_pods(),
-    );
+    let wanted = deployment.desired_pods();
+    let available = deployment.available_pods();
+    let updated = deployment.updated_pods();
     let condition = |r#type: &str, value: &str| {
         status
             .conditions
@@ -136,8 +133,9 @@ fn rollout(deployment: &Workload, status: &DeploymentStatus) -> Verdict {
 }
 
 fn daemon_set(set: &Workload) -> Verdict {
-    let (wanted, available, updated) =
-        (set.desired_pods(), set.available_pods(), set.updated_pods());
+    let wanted = set.desired_pods();
+    let available = set.available_pods();
+    let updated = set.updated_pods();
     if updated < wanted {
         return serving(available).because(format!(
             "{updated} of {wanted} pods updated{}",

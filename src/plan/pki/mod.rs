@@ -45,7 +45,9 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         );
     }
 
-    let (mut leaves, mut members, mut all_data) = (Vec::new(), MemberSets::new(), Vec::new());
+    let mut leaves = Vec::new();
+    let mut members = MemberSets::new();
+    let mut all_data = Vec::new();
     for (at, entry) in at.field("certificates").each(&pki.certificates) {
         if entry.is_ca == Some(true) && authority.max_path_len == Some(0) {
             return Err(at

@@ -27,7 +27,8 @@ pub(in crate::plan) fn keys(
     entry: Option<&format::Keys>,
     at: &At,
 ) -> Checked<(String, String, Option<String>)> {
-    let (defaults, at) = (format::Keys::default(), at.field("keys"));
+    let defaults = format::Keys::default();
+    let at = at.field("keys");
     let entry = entry.unwrap_or(&defaults);
     let bundle = Text(entry.ca.clone().unwrap_or_else(|| "ca.crt".to_owned()));
     Ok((
@@ -80,10 +81,8 @@ impl Stated<'_> {
 
     /// With the field that states it.
     fn subject(&self, at: &At) -> Checked<(&'static str, Subject)> {
-        let (by_fields, literal_at) = (
-            subject(self.common_name, self.subject, at)?,
-            at.field("literalSubject"),
-        );
+        let by_fields = subject(self.common_name, self.subject, at)?;
+        let literal_at = at.field("literalSubject");
         // Only the parser knows whether a space at the end is escaped.
         let literal = literal_at.optional(self.literal_subject, |_| {
             x509::parse_subject(self.literal_subject.0.trim_start())

@@ -30,18 +30,15 @@ pub struct Caller {
 impl Caller {
     /// It calls with the stored credentials, and with those before them, as a client with a late volume would.
     pub(crate) fn start(namespace: &Namespace, kind: Kind) -> Self {
-        let (api, stop) = (
-            namespace.plane.api.clone(),
-            Arc::new(AtomicBool::new(false)),
-        );
-        let (pods, secret) = (
-            namespace.url("pods"),
-            namespace.url(&format!("secrets/{}", kind.client_secret())),
-        );
+        let api = namespace.plane.api.clone();
+        let stop = Arc::new(AtomicBool::new(false));
+        let pods = namespace.url("pods");
+        let secret = namespace.url(&format!("secrets/{}", kind.client_secret()));
         let is_stopped = stop.clone();
         let thread = std::thread::spawn(move || {
             let stored = || decode(&api.get(&secret).unwrap());
-            let (mut replies, mut versions) = (Vec::new(), [stored(), stored()]);
+            let mut replies = Vec::new();
+            let mut versions = [stored(), stored()];
             while !is_stopped.load(Ordering::Relaxed) {
                 let mut round = Vec::new();
                 for address in addresses(&api.list(&pods), kind) {

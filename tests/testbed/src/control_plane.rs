@@ -31,7 +31,8 @@ impl ControlPlane {
             .prefix("control-plane-")
             .tempdir()
             .unwrap();
-        let (port, token) = (free_port(), format!("{:x}", fastrand::u128(..)));
+        let port = free_port();
+        let token = format!("{:x}", fastrand::u128(..));
         write_credentials(folder.path(), &token);
         let [store, peer] = [0; 2].map(|_| format!("http://127.0.0.1:{}", free_port()));
         let etcd = tool("etcd").dir(&folder).line(&format!(

@@ -353,11 +353,10 @@ impl Account<'_> {
     }
 
     fn bind(&self, kind: &str, rules: &str) {
-        let (rules, namespace) = (crate::documents(rules).remove(0), &self.namespace.name);
-        let (group, name) = (
-            "rbac.authorization.k8s.io",
-            format!("{namespace}-{}-{}", self.name, fastrand::u32(..)),
-        );
+        let rules = crate::documents(rules).remove(0);
+        let namespace = &self.namespace.name;
+        let group = "rbac.authorization.k8s.io";
+        let name = format!("{namespace}-{}-{}", self.name, fastrand::u32(..));
         let collection = |ending: &str| {
             if kind == "Role" {
                 format!("role{ending}")

@@ -181,7 +181,8 @@ fn spawn_for_good(command: Command) -> Child {
         });
         sender
     });
-    let (description, (reply, child)) = (format!("{:?}", command.get_program()), mpsc::channel());
+    let description = format!("{:?}", command.get_program());
+    let (reply, child) = mpsc::channel();
     SPAWNER.send((command, reply)).unwrap();
     child
         .recv()

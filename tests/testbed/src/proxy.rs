@@ -102,7 +102,8 @@ impl Proxy {
             is_killing: AtomicBool::new(false),
             rewrite: OnceLock::new(),
         });
-        let (config, handler) = (tls::server(pair, None), shared.clone());
+        let config = tls::server(pair, None);
+        let handler = shared.clone();
         let server = Server::start(Box::new(move || Some(config.clone())), move |request| {
             handler.clone().answer(request)
         });

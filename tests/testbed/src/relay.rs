@@ -38,12 +38,14 @@ impl Relay {
         let listener = RUNTIME
             .block_on(tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
             .unwrap();
-        let (plane, port) = (&namespace.plane, listener.local_addr().unwrap().port());
+        let plane = &namespace.plane;
+        let port = listener.local_addr().unwrap().port();
         let kubeconfig = namespace.write(
             &format!("relay-{port}.kubeconfig"),
             plane.kubeconfig(port, json!({"token": plane.token}), &namespace.name),
         );
-        let (counts, server_port) = (Arc::new(Counts::default()), plane.port);
+        let counts = Arc::new(Counts::default());
+        let server_port = plane.port;
         let counter = counts.clone();
         let accepting = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -87,7 +89,8 @@ impl Drop for Relay {
 /// A request's number is one more than that of any answer that the client had. An answer has its request's number.
 fn join(client: TcpStream, server: TcpStream, delay: Duration, counts: Arc<Counts>) {
     let asked = Arc::new(AtomicUsize::new(0));
-    let (had, arrived) = (counts.clone(), asked.clone());
+    let had = counts.clone();
+    let arrived = asked.clone();
     forward(
         &client,
         &server,
@@ -117,7 +120,8 @@ fn forward(
     number_packet: impl Fn() -> usize + Send + 'static,
     note_delivery: impl Fn(usize, &[u8]) + Send + 'static,
 ) {
-    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    let mut from = from.try_clone().unwrap();
+    let mut to = to.try_clone().unwrap();
     to.set_nodelay(true).unwrap();
     let (sender, packets) = mpsc::channel::<(Instant, usize, Vec<u8>)>();
     std::thread::spawn(move || {

@@ -36,7 +36,8 @@ impl Server {
         let listener = RUNTIME
             .block_on(TcpListener::bind(("127.0.0.1", 0)))
             .unwrap();
-        let (port, answer) = (listener.local_addr().unwrap().port(), Arc::new(answer));
+        let port = listener.local_addr().unwrap().port();
+        let answer = Arc::new(answer);
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
             let answer = answer.clone();
             async move {
@@ -55,11 +56,9 @@ impl Server {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
                 let _ = socket.set_nodelay(true);
-                let (config, service, http) = (
-                    tls(),
-                    service.clone(),
-                    hyper::server::conn::http1::Builder::new(),
-                );
+                let config = tls();
+                let service = service.clone();
+                let http = hyper::server::conn::http1::Builder::new();
                 connections.spawn(async move {
                     match config {
                         Some(config) => http

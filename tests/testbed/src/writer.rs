@@ -48,10 +48,8 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(crate) fn start(etcd: &'a Etcd) -> Self {
-        let (stop, prefix) = (
-            Arc::new(AtomicBool::new(false)),
-            format!("/load-{}/", fastrand::u32(..)),
-        );
+        let stop = Arc::new(AtomicBool::new(false));
+        let prefix = format!("/load-{}/", fastrand::u32(..));
         let mut client = Client {
             api: etcd.namespace.plane.api.clone(),
             secrets: etcd
@@ -62,22 +60,19 @@ impl<'a> Writer<'a> {
             current: 0,
             connection: None,
         };
-        let (stopped, key_prefix, members) = (
-            stop.clone(),
-            prefix.clone(),
-            etcd.node.counter(PODS.map(str::to_owned).into()),
-        );
+        let stopped = stop.clone();
+        let key_prefix = prefix.clone();
+        let members = etcd.node.counter(PODS.map(str::to_owned).into());
         let thread = std::thread::spawn(move || {
-            let (mut writes, mut keys, mut last) = (
-                Writes {
-                    fewest_members: members(),
-                    ..Writes::default()
-                },
-                Vec::new(),
-                Instant::now(),
-            );
+            let mut writes = Writes {
+                fewest_members: members(),
+                ..Writes::default()
+            };
+            let mut keys = Vec::new();
+            let mut last = Instant::now();
             for count in (0..).take_while(|_| !stopped.load(Ordering::Relaxed)) {
-                let (began, key) = (Instant::now(), format!("{key_prefix}{count}"));
+                let began = Instant::now();
+                let key = format!("{key_prefix}{count}");
                 if count % 5 == 0 {
                     client.reload();
                     client.move_on();
@@ -177,7 +172,8 @@ impl Client {
     }
 
     fn move_on(&mut self) {
-        (self.current, self.connection) = ((self.current + 1) % self.endpoints.len(), None);
+        self.current = (self.current + 1) % self.endpoints.len();
+        self.connection = None;
     }
 
     fn put(&mut self, key: &str) -> bool {

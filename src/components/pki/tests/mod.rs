@@ -140,10 +140,8 @@ fn a_leaf_that_the_cas_end_cut_short_outlasts_the_cas_renewal() {
 #[test]
 fn a_ca_that_is_lost_or_swapped_needs_a_persons_word() {
     let other = TestCa::new("other", 100 * DAY);
-    let (rotation, force) = (
-        rotate(Rotation::Authority, false),
-        rotate(Rotation::Authority, true),
-    );
+    let rotation = rotate(Rotation::Authority, false);
+    let force = rotate(Rotation::Authority, true);
     for (cert, key, cause, on_rotation) in [
         (
             Some(Vec::new()),
@@ -184,12 +182,13 @@ fn a_ca_that_is_lost_or_swapped_needs_a_persons_word() {
 
 #[test]
 fn with_no_other_bundle_the_leaves_tell_a_swapped_ca() {
-    let (other, issued) = (TestCa::new("other", 100 * DAY), || {
+    let other = TestCa::new("other", 100 * DAY);
+    let issued = || {
         World::issued(&one_leaf(
             "",
             "profile: client, commonName: x, keys: {ca: ''}",
         ))
-    });
+    };
     let mut swapped = issued();
     swapped.put("ca", "tls.crt", &Certificate::pem([&other.certificate]));
     swapped.put("ca", "tls.key", other.key.pem());
@@ -325,7 +324,8 @@ fn a_rotation_goes_back_only_to_a_ca_that_can_still_sign() {
 fn at_an_implied_port_another_cas_leaf_for_the_same_names_is_no_fault() {
     use crate::consumers::probe::{Greeting, Origin, Target};
     let plan = "authority: {secretName: ca}, certificates: [{secretName: a, profile: peer, dnsNames: [etcd]}]";
-    let (ours, theirs) = (World::issued(plan), World::issued(plan));
+    let ours = World::issued(plan);
+    let theirs = World::issued(plan);
     let supply = super::supply::of(
         &ours.pki,
         &ours.seen,

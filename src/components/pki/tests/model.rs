@@ -193,10 +193,8 @@ impl Model {
     /// The pod is replaced; its container restarts; or its volume is refreshed, however late.
     fn disturb(&mut self) {
         let index = self.random.usize(..self.parties.len());
-        let (fresh, party) = (
-            self.start(self.parties[index].workload),
-            &mut self.parties[index],
-        );
+        let fresh = self.start(self.parties[index].workload);
+        let party = &mut self.parties[index];
         match (self.random.u8(..8), party.workload) {
             (_, "outside") => {}
             (0, _) | (1..4, "never") => *party = fresh,
@@ -295,10 +293,8 @@ impl Model {
 
     fn write(&mut self, member: Member, batch: Batch<'_>, is_killed: bool) {
         let written: Vec<Address> = batch.writes.keys().copied().cloned().collect();
-        let (changes_data, (pki, seen)) = (
-            batch.changes_data(),
-            member.of(&self.run.0, &mut self.run.1),
-        );
+        let changes_data = batch.changes_data();
+        let (pki, seen) = member.of(&self.run.0, &mut self.run.1);
         world::write(batch, pki, seen, self.now, || {
             !is_killed || self.random.bool()
         });
@@ -477,7 +473,8 @@ fn also_while_the_plan_is_edited_and_reverted_and_no_retired_ca_returns() {
     for seed in testbed::sample(0..8, 2) {
         let mut model = Model::new(seed, components(None, Edits::default()));
         model.edits = Some(Edits::default());
-        let (mut signers, mut retired) = (BTreeSet::new(), BTreeSet::new());
+        let mut signers = BTreeSet::new();
+        let mut retired = BTreeSet::new();
         for moment in 0..1000 {
             model.pass_moment();
             assert!(model.has_mutual_trust(), "seed {seed}, moment {moment}");
@@ -501,10 +498,8 @@ fn assert_mutual_trust(below: fn(u64) -> Option<(&'static str, usize)>) {
     let mut aborts = 0;
     let seeds = testbed::sample(0..12, 3);
     for &seed in &seeds {
-        let (mut model, mut signers) = (
-            Model::new(seed, components(below(seed), Edits::default())),
-            BTreeSet::new(),
-        );
+        let mut model = Model::new(seed, components(below(seed), Edits::default()));
+        let mut signers = BTreeSet::new();
         for moment in 0..1300 + 1000 * model.root.followers.len() {
             model.pass_moment();
             assert!(model.has_mutual_trust(), "seed {seed}, moment {moment}");

@@ -139,7 +139,8 @@ impl World {
     /// Takes a step that the planner may not have chosen.
     pub(super) fn take(&mut self, step: Step) {
         self.seen.spare_key = Some(Rc::new(key()));
-        let (pki, intent) = (self.pki.clone(), self.intent(&deploy()));
+        let pki = self.pki.clone();
+        let intent = self.intent(&deploy());
         let situation = Situation::assess(&pki, &self.seen, &intent, self.now).unwrap();
         let batch = Change::by(step, &situation)
             .unwrap()
@@ -154,7 +155,8 @@ impl World {
 
     /// A whole run, with no cluster.
     pub(super) fn run(&mut self, options: &Options) -> Result<Stop, PkiError> {
-        let (pki, intent) = (self.pki.clone(), self.intent(options));
+        let pki = self.pki.clone();
+        let intent = self.intent(options);
         loop {
             match next(&pki, &self.seen, &intent, self.now)? {
                 Action::GenerateKey(_) => self.seen.spare_key = Some(Rc::new(key())),
@@ -181,7 +183,8 @@ impl World {
 
     /// Why the first leaf would be reissued.
     pub(super) fn reason(&self) -> Option<&'static str> {
-        let (authority, state) = (self.authority(), self.state());
+        let authority = self.authority();
+        let state = self.state();
         let standard = Standard {
             authority: &authority,
             earlier_ends: &state.earlier_ends,

@@ -56,7 +56,8 @@ pub(crate) fn hundred_probes() {
     ));
     let mut silent = Vec::new();
     for ordinal in 0..100 {
-        let (address, config) = (IpAddr::from([127, 91, 0, ordinal + 1]), config.clone());
+        let address = IpAddr::from([127, 91, 0, ordinal + 1]);
+        let config = config.clone();
         let listener = TcpListener::bind((address, 8443)).unwrap();
         silent.push(TcpListener::bind((address, 8444)).unwrap());
         std::thread::spawn(move || {

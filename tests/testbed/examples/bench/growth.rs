@@ -37,7 +37,8 @@ fn compare(input: &str, usual: usize, prepare: fn(&Namespace, usize), undo: fn(&
         [0, 1].map(|index| (times[index], peaks[index]))
     });
     for (index, work) in ["first run", "rerun"].into_iter().enumerate() {
-        let ((time, peak), (more_time, higher_peak)) = (small[index], large[index]);
+        let (time, peak) = small[index];
+        let (more_time, higher_peak) = large[index];
         println!(
             "| {usual} {input}, {work} | {time:.0} ms, {peak:.1} MiB | {more_time:.0} ms, {higher_peak:.1} MiB | {:.1} | {:.1} |",
             more_time / time,

@@ -105,10 +105,8 @@ fn requests_by(api: &Api, namespace: &Namespace, secrets: &[Value]) -> f64 {
 }
 
 pub(crate) fn main_job() {
-    let (rsa, ecdsa) = (
-        json!({"algo": "rsa", "size": 2048}),
-        json!({"algo": "ecdsa", "size": 256}),
-    );
+    let rsa = json!({"algo": "rsa", "size": 2048});
+    let ecdsa = json!({"algo": "ecdsa", "size": 256});
     for (work, our_key, their_key, beside) in [
         (
             "CA and three leaves, default keys",
@@ -144,10 +142,8 @@ pub(crate) fn main_job() {
     }
 
     let namespace = prepared("", rsa);
-    let (deploy, get) = (
-        namespace.keystrap(PRE_HOOK),
-        namespace.kubectl(&format!("get secret {}", SECRETS.join(" "))),
-    );
+    let deploy = namespace.keystrap(PRE_HOOK);
+    let get = namespace.kubectl(&format!("get secret {}", SECRETS.join(" ")));
     run(&namespace, &deploy);
     let secrets = bodies(&namespace);
     let outside_a_hook = namespace.keystrap("deploy");
@@ -204,7 +200,8 @@ pub(crate) fn breakdown() {
     println!("| --- | --- | --- | --- | --- | --- |");
     for algorithm in ["ECDSA", "RSA"] {
         let namespace = prepared(&format!("algorithm: {algorithm}"), Value::Null);
-        let (deploy, open) = (namespace.keystrap(PRE_HOOK), namespace.plane.new_client());
+        let deploy = namespace.keystrap(PRE_HOOK);
+        let open = namespace.plane.new_client();
         run(&namespace, &deploy);
         let secrets = bodies(&namespace);
         let in_memory = || {

@@ -24,10 +24,8 @@ fn under_load(procedure: &str, rotate: impl FnOnce(&Etcd)) {
     let writer = etcd.writer();
     let seconds = time(|| rotate(&etcd)) / 1000.0;
     let writes = writer.finish();
-    let (all, pause) = (
-        writes.acknowledged + writes.failed,
-        writes.longest_pause.as_secs_f64(),
-    );
+    let all = writes.acknowledged + writes.failed;
+    let pause = writes.longest_pause.as_secs_f64();
     println!(
         "| {procedure} | {} of {all} | {} | {pause:.2} s | {seconds:.1} s |",
         writes.failed, writes.lost
@@ -37,10 +35,8 @@ fn under_load(procedure: &str, rotate: impl FnOnce(&Etcd)) {
 /// Each pod is deleted as soon as the last one's successor is ready.
 fn restart_twice(etcd: &Etcd) {
     for pod in PODS.repeat(2).into_iter().rev() {
-        let (path, old) = (
-            format!("pods/{pod}"),
-            etcd.namespace.uid(&format!("pods/{pod}")),
-        );
+        let path = format!("pods/{pod}");
+        let old = etcd.namespace.uid(&format!("pods/{pod}"));
         etcd.namespace.delete(&path);
         eventually("the successor is ready", || {
             etcd.namespace.get(&path).is_some_and(|new| {

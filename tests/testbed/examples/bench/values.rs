@@ -25,7 +25,8 @@ fn keys(namespace: &Namespace) -> Vec<(String, Vec<String>)> {
 }
 
 pub(crate) fn gitlab() {
-    let (ours, theirs) = (Namespace::create(), Namespace::create());
+    let ours = Namespace::create();
+    let theirs = Namespace::create();
     ours.write("plan.yaml", PLAN);
     theirs.write("gitlab.sh", SCRIPT);
     let deploy = || run(&ours, &ours.keystrap("deploy"));

@@ -104,10 +104,8 @@ impl Container {
             process.kill();
         }
         if let Some(code) = process.code() {
-            let (log, mut message) = (
-                process.log(),
-                fs::read_to_string(self.termination_log(pod)).unwrap(),
-            );
+            let log = process.log();
+            let mut message = fs::read_to_string(self.termination_log(pod)).unwrap();
             if message.is_empty()
                 && code != 0
                 && self.spec["terminationMessagePolicy"] == "FallbackToLogsOnError"

@@ -216,7 +216,8 @@ impl Shared {
                 }
                 self.pods.lock().unwrap().insert(uid.clone(), pod.clone());
                 workers.entry(uid).or_insert_with(|| {
-                    let (node, address) = (self.clone(), self.admit(&pod));
+                    let node = self.clone();
+                    let address = self.admit(&pod);
                     std::thread::spawn(move || pod::Pod::new(&node, pod, address).run())
                 });
             });

@@ -55,17 +55,16 @@ impl<'a> Pod<'a> {
         self.node.api.call("POST", &self.url("/binding"), &target);
         // Lets pods that are created together get into the hosts file before any of them reads it.
         std::thread::sleep(6 * TICK);
-        let (mut volumes, mut containers) = (
-            Volumes::default(),
-            Vec::from_iter(
-                items(&self.object["spec"]["containers"])
-                    .iter()
-                    .cloned()
-                    .map(Container::new),
-            ),
+        let mut volumes = Volumes::default();
+        let mut containers = Vec::from_iter(
+            items(&self.object["spec"]["containers"])
+                .iter()
+                .cloned()
+                .map(Container::new),
         );
-        let (mut refreshed, mut stopping, mut is_mounted) =
-            (None::<Instant>, None::<Instant>, false);
+        let mut refreshed = None::<Instant>;
+        let mut stopping = None::<Instant>;
+        let mut is_mounted = false;
         let mut annotations = self.object["metadata"]["annotations"].clone();
         while !self.node.stop.load(Ordering::Relaxed) {
             let Some(latest) = self

@@ -187,10 +187,8 @@ fn publish(folder: &Path, files: &Files, mode: u32) {
     let version = format!("..{}", fastrand::u64(..));
     fs::create_dir(folder.join(&version)).unwrap();
     for (path, bytes) in files {
-        let (file, top) = (
-            folder.join(&version).join(path),
-            path.split('/').next().unwrap(),
-        );
+        let file = folder.join(&version).join(path);
+        let top = path.split('/').next().unwrap();
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, bytes).unwrap();
         fs::set_permissions(file, fs::Permissions::from_mode(mode)).unwrap();

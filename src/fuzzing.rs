@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::consumers::probe::preamble;
 use crate::objects::kind::KindRef;
 use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
 use crate::plan::{self, Draft, Protocol, Version, duration, manifest, text};
+use crate::pods::probe::preamble;
 use crate::values::{Reference, Text};
 use crate::x509::{self, AltName, Certificate, Encoding, Key};
 
@@ -61,7 +61,7 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
 }
 
 fn fills(text: &str, value: &[u8]) -> bool {
-    let inputs = [(Reference::own("a"), value.to_vec())].into();
+    let inputs = [(Reference::own("a"), value.into())].into();
     Text::parse(text, &[("NAMESPACE", "ns")], Some("own"))
         .is_ok_and(|text| text.fill(&inputs).is_ok())
 }
@@ -74,7 +74,7 @@ mod tests {
         let ca = crate::x509::fixtures::TestCa::new("ca", crate::clock::DAY);
         let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap();
         let files = folder.map(|file| std::fs::read(file.unwrap().path()).unwrap());
-        for seed in files.chain([ca.certificate.der.to_vec(), ca.key.pem().to_vec()]) {
+        for seed in files.chain([ca.certificate.der.to_vec(), ca.key.pem().expose().to_vec()]) {
             assert!(
                 super::parse_with_all(&seed) > 0,
                 "{}",

@@ -9,15 +9,17 @@ mod fuzzing;
 
 mod cli;
 
-mod components;
+mod run;
 
-mod consumers;
+mod deploy;
 
-mod material;
+mod pods;
 
 mod lifecycle;
 
 mod store;
+
+mod engine;
 
 mod plan;
 
@@ -35,6 +37,7 @@ mod error;
 mod json;
 mod prose;
 mod redact;
+mod secret;
 
 /// Runs the command line of this process and returns its exit code.
 pub fn run() -> std::process::ExitCode {

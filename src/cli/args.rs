@@ -8,8 +8,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::{certgen, init};
 use crate::cluster::Access;
-use crate::components::release::owner;
-use crate::lifecycle::Phase;
+use crate::deploy::release::owner;
+use crate::engine::Phase;
 use crate::objects::names;
 use crate::objects::readiness::WantedCondition;
 use crate::plan::{Hook, duration};

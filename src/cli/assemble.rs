@@ -8,18 +8,17 @@ use super::args::Shared;
 use super::error::UsageError;
 use super::selection;
 use crate::clock::MINUTE;
-use crate::components::bundle::{Bundle, PlanClaims};
-use crate::components::etcd::Etcd;
-use crate::components::footprint::Footprint;
-use crate::components::pki::Pki;
-use crate::components::release::Release;
-use crate::components::release::migration::Migration;
-use crate::components::rollout::Rollout;
-use crate::components::secrets::Secrets;
-use crate::consumers::{Consumer, Members};
+use crate::deploy::bundle::{Bundle, PlanClaims};
+use crate::deploy::etcd::Etcd;
+use crate::deploy::release::Release;
+use crate::deploy::release::migration::Migration;
+use crate::deploy::rollout::Rollout;
+use crate::engine::{Spec, WholePlan};
 use crate::error::Result;
-use crate::lifecycle::{Component, Entry, Gate, Options, StatusGate};
+use crate::lifecycle::{Component, Gate, Options, StatusGate};
 use crate::plan::{Body, ComponentSpec, ConsumerSpec, Draft, Hook, Plan};
+use crate::pods::{GatedConsumer, Members};
+use crate::run::{Entry, Issuer};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
 const BUNDLE_TIMEOUT: Duration = MINUTE.saturating_mul(2);
@@ -73,7 +72,7 @@ pub(super) fn entries(
     options: &Options,
 ) -> Result<(Vec<Entry>, Vec<AnyComponent>)> {
     let selected = selection::components(&plan, shared, options)?;
-    let mut footprints = Footprint::all(&plan);
+    let whole = Rc::new(WholePlan::of(&plan));
     let claims = Rc::new(PlanClaims::of(&plan, &selected));
     let running: Vec<&ComponentSpec> = plan
         .components
@@ -89,18 +88,7 @@ pub(super) fn entries(
         })
         .collect();
 
-    let is_read = |spec: &&&ComponentSpec| {
-        running
-            .iter()
-            .any(|other| other.name != spec.name && other.body.reads_from(&spec.body))
-    };
-    let read: Vec<String> = running
-        .iter()
-        .filter(is_read)
-        .map(|spec| spec.name.clone())
-        .collect();
-
-    let mut followers: BTreeMap<String, Vec<Pki>> = BTreeMap::new();
+    let mut followers: BTreeMap<String, Vec<Rc<Issuer>>> = BTreeMap::new();
     let mut built: BTreeMap<String, Named> = BTreeMap::new();
     let mut entries = Vec::new();
     let mut consulted = Vec::new();
@@ -116,7 +104,6 @@ pub(super) fn entries(
     });
     for (place, spec) in specs {
         let root = selection::root_of(&spec).cloned();
-        let is_issuer = spec.body.is_issuer();
         let kind = kind(&spec.body);
         let skip = skip(&spec, shared, options);
         let usual_timeout = if matches!(spec.body, Body::Bundle(_)) {
@@ -136,34 +123,34 @@ pub(super) fn entries(
                 consulted.extend(named.map(|named| named.component.clone()));
             }
             let members = named.and_then(|named| named.members.clone());
-            consumers.push(Consumer::new(
+            consumers.push(GatedConsumer::new(
                 consumer.clone(),
                 named.map(|named| named.gate.clone()),
                 members,
             ));
         }
-        let footprint = footprints.remove(&spec.name).unwrap_or_default();
-        let named = match spec.body {
-            Body::Pki(pki) => {
-                let pki = Pki::new(
-                    &plan.name,
-                    *pki,
-                    consumers,
-                    followers.remove(&spec.name).unwrap_or_default(),
-                    footprint,
-                );
-                if let Some(root) = root {
-                    followers.entry(root).or_default().push(pki.clone());
-                }
-                Named::by_status(pki)
-            }
-            Body::Secrets(secrets) => Named::by_status(Secrets::new(
-                &plan.name,
-                secrets,
+        let mut issuer = None;
+        let mut issuing = |body: Spec, consumers: Vec<GatedConsumer>| {
+            let own = followers.remove(&spec.name).unwrap_or_default();
+            let built = Rc::new(Issuer::new(
+                &spec.name,
+                place,
+                body,
                 consumers,
-                read.contains(&spec.name),
-                footprint,
-            )),
+                own,
+                whole.clone(),
+            ));
+            if let Some(root) = &root {
+                followers
+                    .entry(root.clone())
+                    .or_default()
+                    .push(built.clone());
+            }
+            Named::of(issuer.insert(built).clone())
+        };
+        let named = match spec.body {
+            Body::Pki(pki) => issuing(Spec::Pki(pki), consumers),
+            Body::Secrets(secrets) => issuing(Spec::Secrets(secrets), consumers),
             Body::Etcd(etcd) => {
                 let etcd = Rc::new(Etcd::new(*etcd));
                 Named {
@@ -197,7 +184,7 @@ pub(super) fn entries(
                     timeout,
                     skip,
                     yields_to,
-                    is_issuer,
+                    issuer,
                     component,
                 },
             ));
@@ -213,7 +200,10 @@ pub(super) fn entries(
 
 impl Named {
     fn by_status(component: impl Component + 'static) -> Self {
-        let component: AnyComponent = Rc::new(component);
+        Self::of(Rc::new(component))
+    }
+
+    fn of(component: AnyComponent) -> Self {
         Self {
             gate: Rc::new(StatusGate(component.clone())),
             component,
@@ -222,18 +212,13 @@ impl Named {
     }
 }
 
-/// A sick consumer must not keep the next components' certificates from being renewed, nor the
-/// bundle or release that gates it, or the rollout that replaces its pods, from bringing the cure.
-/// And no pod restarts for a new password before all that follows from it is written.
+/// A sick consumer must not keep the bundle or release that gates it, or the rollout that replaces
+/// its pods, from bringing the cure. And no pod restarts for a new password before all that follows from it is written.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
     if consumers.is_empty() || !spec.body.is_issuer() {
         return 0;
     }
-    let issuers = following
-        .iter()
-        .take_while(|other| other.body.is_issuer())
-        .count();
     let may_cure = |other: &&ComponentSpec| {
         consumers.iter().any(|consumer| match &other.body {
             Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
@@ -244,12 +229,10 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
             body => body.reads_from(&spec.body),
         })
     };
-    issuers.max(
-        following
-            .iter()
-            .rposition(may_cure)
-            .map_or(0, |place| place + 1),
-    )
+    following
+        .iter()
+        .rposition(may_cure)
+        .map_or(0, |place| place + 1)
 }
 
 fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'static str> {

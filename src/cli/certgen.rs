@@ -5,7 +5,7 @@
 use clap::Args;
 
 use super::error::UsageError;
-use crate::components::certgen::{CreateSecret, PatchWebhooks};
+use crate::deploy::certgen::{CreateSecret, PatchWebhooks};
 use crate::error::Result;
 use crate::objects::kind::{API_SERVICE, MUTATING_WEBHOOK, SECRET, VALIDATING_WEBHOOK};
 use crate::objects::{Address, names};

@@ -12,13 +12,13 @@ use super::product::Product;
 use super::push::Pushgateway;
 use super::{assemble, pod, selection};
 use crate::cluster::Cluster;
-use crate::components::rollout::Rollout;
+use crate::deploy::rollout::Rollout;
+use crate::engine::{Rotate, RotateTarget};
 use crate::error::{Error, Result};
-use crate::lifecycle::{
-    Component, ComponentReport, Entry, Options, Report, Rotate, Rotation, Runner, Verb,
-};
+use crate::lifecycle::{Component, ComponentReport, Options, Report};
 use crate::objects::ObjectRef;
 use crate::plan::RolloutSpec;
+use crate::run::{Entry, Runner, Verb};
 use crate::store::Store;
 
 /// Every wait ends at the deadline by itself, and may then take this long to say why.
@@ -147,13 +147,13 @@ fn intent(cli: &Cli) -> (Verb, Options) {
         ),
         Command::Rotate(flags) => {
             let what = if flags.abort {
-                Rotation::Abort
+                RotateTarget::Abort
             } else if flags.authority {
-                Rotation::Authority
+                RotateTarget::Authority
             } else if !flags.key.is_empty() {
-                Rotation::Keys
+                RotateTarget::Keys
             } else {
-                Rotation::Leaves
+                RotateTarget::Leaves
             };
             let rotate = Rotate {
                 what,
@@ -266,7 +266,7 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
         timeout,
         skip: None,
         yields_to: 0,
-        is_issuer: false,
+        issuer: None,
         component,
     };
     Ok(Selection {

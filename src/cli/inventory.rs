@@ -7,9 +7,10 @@ use super::args::Shared;
 use super::assemble;
 use crate::cluster::Cluster;
 use crate::error::{Cause, Class, Result};
+use crate::objects::Record;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, ObjectRef};
-use crate::store::{Record, Store};
+use crate::store::Store;
 use crate::x509::{AltName, Attribute, Certificate, Key, Usage, Usages};
 
 const HEADER: &str = "# List the workloads that read these Secrets under `consumers`, and any webhook under `trust`.\n";
@@ -108,12 +109,12 @@ pub(super) async fn plan(names: &[String], shared: &Shared) -> Result<String> {
 fn files_in(secret: &str, record: &Record) -> Vec<File> {
     let mut keys: Vec<(&String, String)> = Vec::new();
     for (name, bytes) in &record.data {
-        keys.extend(Key::parse(bytes).ok().map(|key| (name, key.id())));
+        keys.extend(Key::parse(bytes.expose()).ok().map(|key| (name, key.id())));
     }
     let mut files: Vec<File> = Vec::new();
     // Where a CA's certificate stands twice, as in cert-manager's Secrets, `tls.crt` is the one to pair.
     for (name, bytes) in record.data.iter().rev() {
-        let Ok(certificates) = Certificate::parse_all(bytes) else {
+        let Ok(certificates) = Certificate::parse_all(bytes.expose()) else {
             continue;
         };
         let own = keys

@@ -21,7 +21,7 @@ mod table;
 use std::io::{Read, Write};
 use std::process::ExitCode;
 
-use crate::components::release::owner;
+use crate::deploy::release::owner;
 use crate::error::Result;
 use crate::lifecycle::Report;
 use args::{Cli, Command, Output};

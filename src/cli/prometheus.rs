@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::clock::Time;
-use crate::lifecycle::{ComponentReport, Evidence, Phase, Report};
+use crate::engine::Phase;
+use crate::engine::status::Evidence;
+use crate::lifecycle::{ComponentReport, Report};
 use crate::objects::readiness::State;
 
 /// Each gauge's name, after `keystrap_`, and its help.
@@ -152,9 +154,8 @@ fn add_rotation(component: &ComponentReport, now: Time, samples: &mut Samples<'_
                 .is_some_and(|rotation| rotation.phase == phase),
         );
     }
-    if let Some(rotation) = &component.rotation
-        && let Some(since) = rotation.since
-    {
+    if let Some(rotation) = &component.rotation {
+        let since = rotation.since;
         samples.add(
             "rotation_phase_age_seconds",
             &labels(rotation.phase),

@@ -2,7 +2,8 @@
 
 use super::args::Shared;
 use super::error::UsageError;
-use crate::lifecycle::{Options, Rotation};
+use crate::engine::RotateTarget;
+use crate::lifecycle::Options;
 use crate::objects::Address;
 use crate::plan::{Body, ComponentSpec, Plan};
 use crate::prose::nearest;
@@ -32,9 +33,9 @@ pub(super) fn components(
     let asked = match options.rotate.map(|rotate| rotate.what) {
         None if options.with_dependents => specs,
         None => return Ok(names(&specs)),
-        Some(Rotation::Keys) => owners(plan, &specs, &options.keys)?,
-        Some(Rotation::Leaves) => issuing_certificates(specs)?,
-        Some(Rotation::Authority | Rotation::Abort) => {
+        Some(RotateTarget::Keys) => owners(plan, &specs, &options.keys)?,
+        Some(RotateTarget::Leaves) => issuing_certificates(specs)?,
+        Some(RotateTarget::Authority | RotateTarget::Abort) => {
             roots(issuing_certificates(specs)?, only.is_empty())?
         }
     };

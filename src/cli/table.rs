@@ -1,7 +1,8 @@
 //! The report as a table that a person reads at a glance.
 
 use crate::clock::{Time, brief};
-use crate::lifecycle::{Change, ComponentReport, Evidence, Report};
+use crate::engine::status::Evidence;
+use crate::lifecycle::{Change, ComponentReport, Report};
 use crate::prose::one_line;
 
 const HEADINGS: [&str; 7] = [

@@ -22,6 +22,7 @@ pub(crate) enum Filter {
     Name(String),
     Labels(String),
     Fields(String),
+    Both { labels: String, fields: String },
 }
 
 impl Filter {
@@ -37,6 +38,7 @@ impl Filter {
             }
             Self::Labels(selector) => (Some(selector.clone()), None),
             Self::Fields(selector) => (None, Some(selector.clone())),
+            Self::Both { labels, fields } => (Some(labels.clone()), Some(fields.clone())),
         }
     }
 }

@@ -49,7 +49,8 @@ impl SecretValues {
         for word in message.split_inclusive(char::is_whitespace) {
             let start = end;
             end += word.len();
-            if !shown[start..end].contains(&true) && !looks_encoded(word) {
+            let is_shown = shown[start..start + word.trim_end().len()].contains(&true);
+            if !is_shown && !looks_encoded(word) {
                 clean += word;
             } else if !clean.ends_with("[redacted] ") {
                 clean += "[redacted] ";

@@ -6,10 +6,11 @@ use async_trait::async_trait;
 
 use super::context::Context;
 use super::permissions::{Needs, Permissions};
+use crate::engine::status::Status;
 use crate::error::Result;
 
 /// Each step observes, decides and acts, and keeps no memory but what it stores, so a run can be
-/// killed anywhere. Findings go into the context's report; an error means that the step failed.
+/// killed anywhere. A step that fails publishes what it has seen first.
 #[async_trait(?Send)]
 pub(crate) trait Component {
     /// Declares what the steps need from RBAC.
@@ -20,22 +21,22 @@ pub(crate) trait Component {
     }
 
     /// Waits until healthy, and writes nothing.
-    async fn wait(&self, context: &Context) -> Result<()> {
+    async fn wait(&self, context: &Context) -> Result<Status> {
         self.status(context).await
     }
 
-    /// Reports one look, and writes nothing. Ill health is a finding, not an error.
-    async fn status(&self, _context: &Context) -> Result<()> {
-        Ok(())
+    /// One look, which writes nothing. Ill health is a finding, not an error.
+    async fn status(&self, _context: &Context) -> Result<Status> {
+        Ok(Status::default())
     }
 
     /// Like `status`, but only of what is in the cluster: a change that is yet to be deployed is no fault.
-    async fn status_as_deployed(&self, context: &Context) -> Result<()> {
+    async fn status_as_deployed(&self, context: &Context) -> Result<Status> {
         self.status(context).await
     }
 
     /// Where the plan and the cluster don't fit each other. Asked once every component has run.
-    async fn misfits(&self, _context: &Context) -> Result<Vec<String>> {
+    async fn mismatches(&self, _context: &Context) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
@@ -54,8 +55,12 @@ pub(crate) enum Deployed {
     Applied,
     /// The same, by a `wait` that needn't read again what `deploy` has seen.
     AppliedAndSeen(Rc<dyn Component>),
-    /// Its health is in the report already.
-    Reported,
-    /// It is held up, and lets later components go first. Deploying this does the rest.
-    Yielded(Rc<dyn Component>),
+    /// There is nothing to wait for.
+    Reported(Box<Status>),
+}
+
+impl From<Status> for Deployed {
+    fn from(status: Status) -> Self {
+        Self::Reported(Box::new(status))
+    }
 }

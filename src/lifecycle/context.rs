@@ -1,7 +1,7 @@
 //! One component's view of a run: where it works, how long it may wait, and its report.
 
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,9 +11,10 @@ use super::options::Options;
 use super::report::{Change, ComponentReport};
 use crate::clock::brief;
 use crate::cluster::Cluster;
+use crate::engine::status::Status;
 use crate::error::{Cause, Class, Error, Result};
-use crate::objects::Address;
-use crate::store::{Record, Store};
+use crate::objects::{Address, Record};
+use crate::store::Store;
 
 /// Between two looks. In between these, the pause is a thirtieth of the wait so far.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -23,17 +24,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) struct Context {
     pub(crate) store: Store,
     pub(crate) options: Rc<Options>,
-    /// Whether the runner would take `Deployed::Yielded`.
-    pub(crate) may_yield: bool,
     /// In a post hook: when to leave restarts that are going well to the next run.
     pub(crate) pause_at: Option<Instant>,
     /// What a dry run would have written so far, for the later components to build on.
     pub(crate) rehearsed: Rc<RefCell<BTreeMap<Address, Record>>>,
     /// Bounds each wait.
-    pub(super) timeout: Duration,
+    timeout: Duration,
     /// Bounds the whole run.
-    pub(super) deadline: Option<Instant>,
-    pub(super) report: Rc<RefCell<ComponentReport>>,
+    deadline: Option<Instant>,
+    /// The components that have changed something, or under `--dry-run` would have.
+    changers: Rc<RefCell<BTreeSet<Rc<str>>>>,
+    name: Rc<str>,
+    report: Rc<RefCell<ComponentReport>>,
 }
 
 /// What one look at something awaited has found.
@@ -73,6 +75,35 @@ impl Cause for ContextError {
 }
 
 impl Context {
+    /// What all components of a run share.
+    pub(crate) fn new(store: Store, options: Rc<Options>, deadline: Option<Instant>) -> Self {
+        Self {
+            store,
+            options,
+            pause_at: None,
+            rehearsed: Rc::default(),
+            timeout: Duration::ZERO,
+            deadline,
+            changers: Rc::default(),
+            name: Rc::default(),
+            report: Rc::default(),
+        }
+    }
+
+    pub(crate) fn for_component(&self, name: &str, kind: &'static str, timeout: Duration) -> Self {
+        let report = ComponentReport {
+            name: name.to_owned(),
+            kind,
+            ..ComponentReport::default()
+        };
+        Self {
+            timeout,
+            name: name.into(),
+            report: Rc::new(RefCell::new(report)),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn cluster(&self) -> Result<&Cluster> {
         match &self.store {
             Store::Cluster(cluster) => Ok(cluster),
@@ -167,6 +198,24 @@ impl Context {
         }
     }
 
+    pub(crate) fn has_changed(&self) -> bool {
+        self.changers.borrow().contains(&self.name)
+    }
+
+    pub(crate) fn has_run_written(&self) -> bool {
+        !self.options.dry_run && !self.changers.borrow().is_empty()
+    }
+
+    /// Puts what a look has found into the report, in place of the last.
+    pub(crate) fn publish(&self, status: &Status) {
+        status
+            .warnings
+            .iter()
+            .for_each(|warning| self.warn(warning.clone()));
+        self.report().show(status);
+    }
+
+    /// For writing. No decision rests on what the report says.
     pub(crate) fn report(&self) -> RefMut<'_, ComponentReport> {
         self.report.borrow_mut()
     }
@@ -202,6 +251,7 @@ impl Context {
         if !self.options.dry_run {
             tracing::info!("{change}");
         }
+        self.changers.borrow_mut().insert(self.name.clone());
         self.report().changes.push(change);
     }
 

@@ -6,15 +6,10 @@ mod gate;
 mod options;
 mod permissions;
 mod report;
-mod runner;
 
 pub(crate) use component::{Component, Deployed};
 pub(crate) use context::{Attempt, Context};
-pub(crate) use gate::{Fault, Gate, GateStatus, StatusGate};
-pub(crate) use options::{Options, Phase, Rotate, Rotation};
+pub(crate) use gate::{Gate, StatusGate};
+pub(crate) use options::Options;
 pub(crate) use permissions::{Needs, Permissions};
-pub(crate) use report::{
-    CertificateRow, Change, ComponentReport, Evidence, ObjectRow, Report, RotationRow, ServedRow,
-    ValueRow,
-};
-pub(crate) use runner::{Entry, Runner, Verb};
+pub(crate) use report::{Change, ComponentReport, Report};

@@ -1,7 +1,6 @@
 //! What the command line asks of every component.
 
-use std::time::Duration;
-
+use crate::engine::{Command, Rotate};
 use crate::objects::Address;
 use crate::plan::Hook;
 
@@ -22,57 +21,17 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub(crate) fn command(&self) -> Command {
+        Command {
+            is_pre_hook: self.hook == Some(Hook::Pre),
+            no_wait: self.no_wait,
+            rotate: self.rotate,
+            keys: self.keys.clone(),
+        }
+    }
+
     /// Whether this run may wait for workloads and restart them.
     pub(crate) fn may_restart(&self) -> bool {
-        !self.no_wait && self.hook != Some(Hook::Pre)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Rotate {
-    pub(crate) what: Rotation,
-    pub(crate) until: Option<Phase>,
-    pub(crate) overlap: Option<Duration>,
-    pub(crate) force: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Rotation {
-    Leaves,
-    Keys,
-    Authority,
-    Abort,
-}
-
-/// The phases of a CA rotation.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Phase {
-    /// Every bundle holds the old CA and the new
-    Trust,
-    /// Every leaf comes from the new CA
-    Switch,
-    #[value(skip)]
-    Retire,
-}
-
-impl Phase {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Trust => "trust",
-            Self::Switch => "switch",
-            Self::Retire => "retire",
-        }
+        self.command().may_restart()
     }
 }

@@ -4,11 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::options::Phase;
-use crate::clock::Time;
-use crate::objects::Address;
-use crate::objects::readiness::{State, Verdict};
-use crate::prose::first_few;
+use crate::engine::status::{
+    CertificateRow, Depth, Finding, ObjectRow, RotationRow, ServedRow, Status, ValueRow,
+};
+use crate::error::Error;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,99 +71,6 @@ impl Change {
     }
 }
 
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct CertificateRow {
-    pub(crate) name: String,
-    pub(crate) secret: String,
-    pub(crate) namespace: String,
-    pub(crate) key: String,
-    pub(crate) authority: bool,
-    pub(crate) state: &'static str,
-    pub(crate) message: String,
-    pub(crate) serial: Option<String>,
-    pub(crate) not_after: Option<Time>,
-    pub(crate) renew_at: Option<Time>,
-    #[serde(skip)]
-    pub(crate) health: State,
-}
-
-/// One key of a `data` map.
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ValueRow {
-    pub(crate) object: String,
-    pub(crate) namespace: String,
-    pub(crate) key: String,
-    pub(crate) generator: &'static str,
-    pub(crate) state: &'static str,
-    pub(crate) message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) not_after: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) renew_at: Option<Time>,
-    #[serde(skip)]
-    pub(crate) health: State,
-}
-
-#[derive(Clone, Serialize)]
-pub(crate) struct ObjectRow {
-    pub(crate) object: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(crate) namespace: String,
-    pub(crate) state: &'static str,
-    pub(crate) message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) evidence: Option<Evidence>,
-    #[serde(skip)]
-    pub(crate) health: State,
-}
-
-/// Why keystrap takes a consumer to have its material.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) enum Evidence {
-    /// By a handshake with every pod.
-    Proven,
-    /// Every pod started after the material was written.
-    Restarted,
-    Assumed,
-}
-
-impl Evidence {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Proven => "Proven",
-            Self::Restarted => "Restarted",
-            Self::Assumed => "Assumed",
-        }
-    }
-}
-
-/// The certificate that a pod's port has shown to a probe.
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ServedRow {
-    pub(crate) object: String,
-    pub(crate) namespace: String,
-    pub(crate) pod: String,
-    pub(crate) port: u16,
-    pub(crate) serial: String,
-    pub(crate) not_after: Time,
-}
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct RotationRow {
-    pub(crate) phase: Phase,
-    pub(crate) held: bool,
-    /// Whether it is on its way back to the old CA.
-    pub(crate) aborted: bool,
-    /// When this phase began.
-    pub(crate) since: Option<Time>,
-    /// When `overlap` lets the next phase start.
-    pub(crate) next_phase_at: Option<Time>,
-}
-
 const APPLIED: &str = "Applied";
 const HEALTHY: &str = "Healthy";
 const PROGRESSING: &str = "Progressing";
@@ -202,33 +108,43 @@ impl ComponentReport {
         self.set(HEALTHY, None, reason, message.into());
     }
 
-    /// Sets `Healthy` and `Progressing` by the worst of the objects.
-    pub(crate) fn conclude_from_objects(&mut self) {
-        let worst = self
-            .objects
-            .iter()
-            .map(|row| row.health)
-            .max()
-            .unwrap_or(State::Ready);
-        let message = match self.objects.as_slice() {
-            [only] => only.to_string(),
-            all if worst == State::Ready => format!("{} objects are ready", all.len()),
-            all => first_few(
-                all.iter()
-                    .filter(|row| row.health != State::Ready)
-                    .map(ToString::to_string)
-                    .collect(),
-            ),
-        };
-        self.healthy(worst <= State::Progressing, worst.name(), &message);
-        if self
-            .objects
-            .iter()
-            .any(|row| matches!(row.health, State::Staged | State::Progressing))
-        {
-            self.progressing(true, "RollingOut", message);
-        } else {
-            self.progressing(false, "Settled", "nothing is under way");
+    pub(super) fn show(&mut self, status: &Status) {
+        let (Ok(Finding { reason, message }) | Err(Finding { reason, message })) = &status.health;
+        self.set(
+            HEALTHY,
+            (status.depth != Depth::Nothing).then_some(status.is_healthy()),
+            reason,
+            message.clone(),
+        );
+        match &status.progress {
+            Some(Finding { reason, message }) => self.progressing(true, reason, message),
+            None if status.depth == Depth::Whole => {
+                self.progressing(false, "Settled", "nothing is under way")
+            }
+            None => {}
+        }
+        if status.depth == Depth::Whole {
+            self.certificates = status.certificates.clone();
+            self.values = status.values.clone();
+            self.objects = status.objects.clone();
+            self.rotation = status.rotation.clone();
+            self.served = status.served.clone();
+        }
+    }
+
+    /// Sets `Applied` by the changes, unless the component has said something better.
+    pub(crate) fn conclude_applied(&mut self, error: Option<&Error>, is_dry_run: bool) {
+        match (error, self.changes.len()) {
+            (Some(error), _) => self.applied(false, error.class.reason(), error.to_string()),
+            (None, count @ 1..) if is_dry_run => {
+                self.applied(false, "DryRun", format!("changes to make: {count}"))
+            }
+            _ if self
+                .conditions
+                .iter()
+                .any(|condition| condition.kind == APPLIED) => {}
+            (None, 0) => self.applied(true, "UpToDate", "nothing had to change"),
+            (None, count) => self.applied(true, "Applied", format!("changes made: {count}")),
         }
     }
 
@@ -261,15 +177,9 @@ impl ComponentReport {
             .unwrap_or_default()
     }
 
-    pub(super) fn forget_applied(&mut self) {
+    pub(crate) fn forget_applied(&mut self) {
         self.conditions
             .retain(|condition| condition.kind != APPLIED);
-    }
-
-    pub(super) fn has_applied(&self) -> bool {
-        self.conditions
-            .iter()
-            .any(|condition| condition.kind == APPLIED)
     }
 
     fn set(
@@ -292,34 +202,6 @@ impl ComponentReport {
             message,
         });
         self.conditions.sort_by_key(|condition| condition.kind);
-    }
-}
-
-impl ObjectRow {
-    pub(crate) fn new(object: impl ToString, namespace: &str, verdict: Verdict) -> Self {
-        Self {
-            object: object.to_string(),
-            namespace: namespace.to_owned(),
-            state: verdict.state.name(),
-            message: verdict.message,
-            evidence: None,
-            health: verdict.state,
-        }
-    }
-
-    /// For a consumer or a webhook that is yet to come.
-    pub(crate) fn pending(object: &Address, why: &str) -> Self {
-        let verdict = State::Progressing.because(format!("pending: {why}"));
-        Self {
-            state: "Pending",
-            ..Self::new(object, &object.namespace, verdict)
-        }
-    }
-}
-
-impl fmt::Display for ObjectRow {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}: {}", self.object, self.message)
     }
 }
 

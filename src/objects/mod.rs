@@ -1,4 +1,4 @@
-//! Kubernetes objects as plain data: kinds, addresses, names, workloads and readiness. Pure.
+//! Kubernetes objects as plain data: kinds, addresses, names, stored keys, pods, workloads and readiness. Pure.
 
 mod address;
 pub(crate) mod kind;
@@ -6,11 +6,15 @@ pub(crate) mod names;
 mod patch;
 mod pod;
 pub(crate) mod readiness;
+mod reads;
+mod record;
 mod typed;
 mod workload;
 
 pub(crate) use address::{Address, ObjectRef};
 pub(crate) use patch::PatchType;
-pub(crate) use pod::PodFacts;
+pub(crate) use pod::Pod;
+pub(crate) use reads::Read;
+pub(crate) use record::{Edit, Record, TLS_TYPE};
 pub(crate) use typed::{Malformed, typed};
 pub(crate) use workload::{Body as WorkloadBody, Workload};

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde_json::Value;
 
+use super::reads::{self, Read};
 use super::typed::{Malformed, typed};
 
 pub(crate) struct Workload {
@@ -92,6 +93,24 @@ impl Workload {
         }
     }
 
+    /// The Secrets and ConfigMaps that its template names.
+    pub(crate) fn reads(&self) -> Vec<Read> {
+        let namespace = self.metadata.namespace.as_deref().unwrap_or_default();
+        let spec = self.template().spec.as_ref();
+        spec.map(|spec| reads::of(namespace, spec))
+            .unwrap_or_default()
+    }
+
+    /// Whether anything holds its pods back from counting as ready the moment that they start.
+    pub(crate) fn has_readiness_check(&self) -> bool {
+        self.template().spec.as_ref().is_some_and(|spec| {
+            spec.readiness_gates.is_some()
+                || reads::containers(spec).any(|container| {
+                    container.readiness_probe.is_some() || container.startup_probe.is_some()
+                })
+        })
+    }
+
     pub(crate) fn desired_pods(&self) -> i32 {
         match &self.body {
             Body::StatefulSet(spec, _) => spec.replicas.unwrap_or(1),
@@ -143,7 +162,6 @@ impl Workload {
             .unwrap_or(0)
     }
 
-    /// Whether a pod gets a new template only when someone deletes it.
     pub(crate) fn first_ordinal(&self) -> i32 {
         match &self.body {
             Body::StatefulSet(spec, _) => spec
@@ -162,6 +180,7 @@ impl Workload {
             .map(|ordinal| format!("{}-{ordinal}", self.name()))
     }
 
+    /// Whether a pod gets a new template only when someone deletes it.
     pub(crate) fn is_on_delete(&self) -> bool {
         let strategy = match &self.body {
             Body::StatefulSet(spec, _) => spec

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pki_spec::{AuthoritySpec, LeafSpec};
+use super::written::{self, WrittenKey};
 use crate::objects::Address;
 use crate::plan::field::{At, Checked, MAX_LIST_ITEMS};
 
@@ -36,36 +37,13 @@ impl Claims {
         if authority.external {
             self.external
                 .push((authority.secret.clone(), bundle.clone()));
-            return Ok(());
         }
-        self.claim(&authority.secret, &authority.cert_key, bundle, at)?;
-        self.claim(
-            &authority.secret,
-            &authority.key_key,
-            &Content::Exclusive,
-            at,
-        )?;
-        self.claim(
-            &authority.secret,
-            &authority.next_key_key(),
-            &Content::Exclusive,
-            at,
-        )?;
-        self.claim(
-            &authority.secret,
-            &authority.previous_key_key(),
-            &Content::Exclusive,
-            at,
-        )
+        self.all(&authority.written(), bundle, at)
     }
 
     pub(super) fn leaf(&mut self, leaf: &LeafSpec, bundle: &Content, at: &At) -> Checked<()> {
         self.keep_out_of_external(&leaf.secret, bundle, at)?;
-        self.claim(&leaf.secret, &leaf.cert_key, &Content::Exclusive, at)?;
-        self.claim(&leaf.secret, &leaf.key_key, &Content::Exclusive, at)?;
-        if let Some(key) = &leaf.bundle_key {
-            self.claim(&leaf.secret, key, bundle, at)?;
-        }
+        self.all(&leaf.written(), bundle, at)?;
         self.leaves += 1;
         self.alt_names += leaf.identity.names.len();
         if self.leaves > MAX_LIST_ITEMS {
@@ -93,6 +71,17 @@ impl Claims {
             return Err(at.problem(format!(
                 "past the limit of {MAX_LIST_ITEMS} items in a plan"
             )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn all(&mut self, keys: &[WrittenKey], bundle: &Content, at: &At) -> Checked<()> {
+        for key in keys {
+            let content = match key.content {
+                written::Content::CaBundle => bundle,
+                _ => &Content::Exclusive,
+            };
+            self.claim(&key.object, &key.key, content, at)?;
         }
         Ok(())
     }

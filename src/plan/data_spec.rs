@@ -10,6 +10,7 @@ pub(crate) struct DataSpec {
     pub(crate) entries: Vec<DataEntry>,
 }
 
+#[derive(Clone)]
 pub(crate) struct DataEntry {
     pub(crate) key: String,
     pub(crate) recipe: Recipe,
@@ -20,6 +21,7 @@ pub(crate) struct DataEntry {
 }
 
 /// A key that a recipe reads.
+#[derive(Clone)]
 pub(crate) struct Input {
     pub(crate) reference: Reference,
     pub(crate) object: Address,
@@ -38,10 +40,6 @@ pub(crate) enum Presence {
 impl DataSpec {
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.entries.iter().flat_map(|entry| &entry.inputs)
-    }
-
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
-        self.entries.iter().flat_map(DataEntry::keys)
     }
 }
 

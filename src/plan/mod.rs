@@ -29,6 +29,7 @@ mod schedule;
 mod scope;
 mod secret_fields;
 mod secrets;
+mod secrets_spec;
 pub(crate) mod text;
 pub(crate) mod values;
 mod version;
@@ -59,9 +60,9 @@ pub(crate) use release::ReleaseSpec;
 pub(crate) use rollout::RolloutSpec;
 pub(crate) use schedule::Schedule;
 pub(crate) use secret_fields::Template;
-pub(crate) use secrets::SecretsSpec;
+pub(crate) use secrets_spec::SecretsSpec;
 pub(crate) use version::Version;
-pub(crate) use written::WrittenKeys;
+pub(crate) use written::{Content, WrittenKey, WrittenKeys};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.json");
 const API_VERSION: &str = "keystrap/v1";
@@ -107,27 +108,45 @@ pub(crate) enum Body {
 }
 
 impl Plan {
+    /// The keys that its components fill, which a bundle must leave alone.
     pub(crate) fn written_keys(&self) -> WrittenKeys {
         let mut all = WrittenKeys::new();
-        for (object, keys) in self
-            .components
-            .iter()
-            .flat_map(|spec| spec.body.written_keys())
-        {
-            all.entry(object).or_default().extend(keys);
+        for written in self.components.iter().flat_map(|spec| spec.body.written()) {
+            let keys = all.entry(written.object).or_default();
+            if written.content != Content::Placeholder {
+                keys.insert(written.key);
+            }
         }
         all
     }
 }
 
 impl Body {
-    pub(crate) fn written_keys(&self) -> WrittenKeys {
-        let mut all = WrittenKeys::new();
-        if let Self::Pki(pki) = self {
-            written::add_pki(pki, &mut all);
+    pub(crate) fn written(&self) -> Vec<WrittenKey> {
+        match self {
+            Self::Pki(pki) => pki.written(),
+            Self::Secrets(secrets) => secrets.written(),
+            _ => Vec::new(),
         }
-        written::add_data(self.data(), &mut all);
-        all
+    }
+
+    /// Each `secretTemplate`, with its Secret.
+    pub(crate) fn templates(&self) -> Vec<(&Address, &Template)> {
+        let mut templates = Vec::new();
+        match self {
+            Self::Pki(pki) => {
+                if !pki.authority.external {
+                    templates.push((&pki.authority.secret, &pki.authority.template));
+                }
+                templates.extend(pki.leaves.iter().map(|leaf| (&leaf.secret, &leaf.template)));
+            }
+            Self::Secrets(secrets) => {
+                let items = secrets.data.iter().zip(&secrets.items);
+                templates.extend(items.map(|(data, item)| (&data.object, &item.template)));
+            }
+            _ => {}
+        }
+        templates
     }
 
     /// The workloads that it restarts.

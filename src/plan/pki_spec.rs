@@ -67,16 +67,6 @@ pub(crate) struct AuthoritySpec {
 }
 
 impl AuthoritySpec {
-    /// All that its Secret may hold of it.
-    pub(crate) fn keys(&self) -> [String; 4] {
-        [
-            self.cert_key.clone(),
-            self.key_key.clone(),
-            self.next_key_key(),
-            self.previous_key_key(),
-        ]
-    }
-
     /// Where the next CA's key waits during a rotation's first phase.
     pub(crate) fn next_key_key(&self) -> String {
         format!("{}.next", self.key_key)

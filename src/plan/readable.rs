@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_spec::{Input, Presence};
+use super::written::{self, WrittenKey};
 use crate::objects::Address;
 use crate::objects::kind::SECRET;
 use crate::prose::suggestion;
@@ -72,6 +73,24 @@ impl Readable {
         self.ranks
             .entry((writer.path().to_owned(), object.clone()))
             .or_insert(next);
+    }
+
+    /// The keys of an authority or a leaf. `is_intermediate` says that the leaf's key is a CA's.
+    pub(super) fn add_certificates(
+        &mut self,
+        keys: &[WrittenKey],
+        is_intermediate: bool,
+        writer: Writer<'_>,
+    ) {
+        for key in keys {
+            let content = match key.content {
+                written::Content::RotatingCaKey => continue,
+                written::Content::CaKey => Content::CaKey,
+                written::Content::LeafKey if is_intermediate => Content::CaKey,
+                _ => Content::PEM,
+            };
+            self.add(&key.object, &key.key, content, writer);
+        }
     }
 
     pub(super) fn rank(&self, object: &Address, writer: Writer<'_>) -> usize {

@@ -1,33 +1,15 @@
 //! The `secrets` component's part of the plan.
 
-use super::consumer_spec::{ConsumerSpec, RestartOn};
+use super::consumer_spec::RestartOn;
 use super::data::{self, Place};
-use super::data_spec::DataSpec;
 use super::field::{At, Checked};
 use super::readable::Writer;
-use super::schedule::Schedule;
 use super::scope::Scope;
-use super::secret_fields::{self, Template};
+use super::secret_fields::{self};
+use super::secrets_spec::{ItemSpec, SecretsSpec};
 use super::{consumer, format, members};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
-
-pub(crate) struct SecretsSpec {
-    /// Of whatever in it names none itself.
-    pub(crate) namespace: String,
-    /// One for each item, in the plan's order. Never empty.
-    pub(crate) data: Vec<DataSpec>,
-    /// In the same order.
-    pub(crate) items: Vec<ItemSpec>,
-    pub(crate) consumers: Vec<ConsumerSpec>,
-    pub(crate) schedule: Option<Schedule>,
-    pub(crate) delete_on_destroy: bool,
-}
-
-pub(crate) struct ItemSpec {
-    pub(crate) secret_type: Option<String>,
-    pub(crate) template: Template,
-}
 
 pub(super) fn check(
     secrets: &format::Secrets,

@@ -1,48 +1,150 @@
-//! The keys that a plan's `pki` and `secrets` components write.
+//! The keys that a plan's `pki` and `secrets` components write. This is the one list of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_spec::DataSpec;
-use super::pki_spec::PkiSpec;
+use super::pki_spec::{AuthoritySpec, LeafSpec, PkiSpec, TrustSpec};
+use super::secrets_spec::SecretsSpec;
 use crate::objects::Address;
+use crate::objects::kind::{CONFIG_MAP, SECRET};
 
-/// A webhook, CRD or APIService has the one key `caBundle`.
 pub(crate) type WrittenKeys = BTreeMap<Address, BTreeSet<String>>;
 
-pub(super) fn add_pki(pki: &PkiSpec, all: &mut WrittenKeys) {
-    let mut add = |object: &Address, key: &str| {
-        all.entry(object.clone())
-            .or_default()
-            .insert(key.to_owned())
-    };
-    if !pki.authority.external {
-        for key in pki.authority.keys() {
-            add(&pki.authority.secret, &key);
+#[derive(Clone, Debug)]
+pub(crate) struct WrittenKey {
+    pub(crate) object: Address,
+    /// A webhook, CRD or APIService has the one key `caBundle`.
+    pub(crate) key: String,
+    pub(crate) content: Content,
+    /// The key under whose name its owner is marked. None for a value whose Secret has a mark already.
+    pub(crate) marked_as: Option<String>,
+    /// Whether other plans may have other keys of the object.
+    pub(crate) is_shared: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    CaBundle,
+    CaKey,
+    /// The key of the incoming or the outgoing CA, during a rotation.
+    RotatingCaKey,
+    LeafCertificate,
+    LeafKey,
+    Value,
+    /// Empty text, for someone else to fill.
+    Placeholder,
+}
+
+impl WrittenKey {
+    fn new(object: &Address, key: &str, content: Content, marked_as: &str) -> Self {
+        Self {
+            object: object.clone(),
+            key: key.to_owned(),
+            content,
+            marked_as: Some(marked_as.to_owned()),
+            is_shared: false,
         }
     }
-    for leaf in &pki.leaves {
-        for key in leaf
-            .bundle_key
-            .iter()
-            .chain([&leaf.cert_key, &leaf.key_key])
-        {
-            add(&leaf.secret, key);
-        }
+
+    /// Whether the object is a webhook, a CRD or an APIService, which keystrap never creates.
+    pub(crate) fn is_webhook(&self) -> bool {
+        !self.object.kind.is(SECRET) && !self.object.kind.is(CONFIG_MAP)
     }
-    for target in &pki.trust {
-        add(&target.object, target.key.as_deref().unwrap_or("caBundle"));
+
+    pub(crate) fn carries_mark(&self) -> bool {
+        self.marked_as.as_ref() == Some(&self.key)
     }
 }
 
-/// A placeholder is for others to fill.
-pub(super) fn add_data(data: &[DataSpec], all: &mut WrittenKeys) {
-    for spec in data {
-        let entries = spec
-            .entries
-            .iter()
-            .filter(|entry| !entry.recipe.is_placeholder());
-        all.entry(spec.object.clone())
-            .or_default()
-            .extend(entries.flat_map(|entry| entry.keys().cloned()));
+impl AuthoritySpec {
+    /// All that its Secret may hold of it. Those of an external CA are only read.
+    pub(crate) fn keys(&self) -> Vec<WrittenKey> {
+        let key = |name: &str, content: Content| {
+            WrittenKey::new(&self.secret, name, content, &self.key_key)
+        };
+        vec![
+            key(&self.cert_key, Content::CaBundle),
+            key(&self.key_key, Content::CaKey),
+            key(&self.next_key_key(), Content::RotatingCaKey),
+            key(&self.previous_key_key(), Content::RotatingCaKey),
+        ]
+    }
+
+    pub(crate) fn written(&self) -> Vec<WrittenKey> {
+        if self.external {
+            Vec::new()
+        } else {
+            self.keys()
+        }
+    }
+}
+
+impl LeafSpec {
+    pub(crate) fn written(&self) -> Vec<WrittenKey> {
+        let key = |name: &str, content: Content| {
+            WrittenKey::new(&self.secret, name, content, &self.cert_key)
+        };
+        let mut keys = vec![
+            key(&self.cert_key, Content::LeafCertificate),
+            key(&self.key_key, Content::LeafKey),
+        ];
+        keys.extend(
+            self.bundle_key
+                .iter()
+                .map(|name| key(name, Content::CaBundle)),
+        );
+        keys
+    }
+}
+
+impl TrustSpec {
+    pub(crate) fn written(&self) -> WrittenKey {
+        let key = self.key.as_deref().unwrap_or("caBundle");
+        WrittenKey {
+            is_shared: true,
+            ..WrittenKey::new(&self.object, key, Content::CaBundle, key)
+        }
+    }
+}
+
+impl DataSpec {
+    fn written(&self) -> Vec<WrittenKey> {
+        let mut keys = Vec::new();
+        for entry in &self.entries {
+            let content = if entry.recipe.is_placeholder() {
+                Content::Placeholder
+            } else {
+                Content::Value
+            };
+            keys.extend(
+                entry
+                    .keys()
+                    .map(|key| WrittenKey::new(&self.object, key, content, &entry.key)),
+            );
+        }
+        keys
+    }
+}
+
+impl PkiSpec {
+    pub(crate) fn written(&self) -> Vec<WrittenKey> {
+        let mut keys = self.authority.written();
+        keys.extend(self.leaves.iter().flat_map(LeafSpec::written));
+        keys.extend(self.trust.iter().map(TrustSpec::written));
+        let targets: BTreeSet<&Address> = self.trust.iter().map(|target| &target.object).collect();
+        for mut key in self.data.iter().flat_map(DataSpec::written) {
+            key.is_shared = targets.contains(&key.object);
+            if !key.is_shared {
+                key.marked_as = None;
+            }
+            keys.push(key);
+        }
+        keys
+    }
+}
+
+impl SecretsSpec {
+    pub(crate) fn written(&self) -> Vec<WrittenKey> {
+        self.data.iter().flat_map(DataSpec::written).collect()
     }
 }

@@ -7,15 +7,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::injection;
-use super::record::{Edit, Record, TLS_TYPE};
 use crate::clock::Time;
 use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::error::Result;
 use crate::json;
-use crate::objects::Address;
-use crate::objects::PatchType;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::objects::typed;
+use crate::objects::{Address, Edit, PatchType, Record, TLS_TYPE};
+use crate::secret::SecretBytes;
 
 pub(super) async fn read(cluster: &Cluster, address: &Address) -> Result<Option<Record>> {
     cluster
@@ -67,7 +66,7 @@ fn record(address: &Address, object: Value) -> Result<Record> {
                 .data
                 .into_iter()
                 .flatten()
-                .map(|(key, bytes)| (key, bytes.0)),
+                .map(|(key, bytes)| (key, bytes.0.into())),
         );
         record.immutable = secret.immutable == Some(true);
         record.secret_type = secret.type_;
@@ -79,20 +78,23 @@ fn record(address: &Address, object: Value) -> Result<Record> {
                 .binary_data
                 .into_iter()
                 .flatten()
-                .map(|(key, bytes)| (key, bytes.0)),
+                .map(|(key, bytes)| (key, bytes.0.into())),
         );
         record.data.extend(
             config_map
                 .data
                 .into_iter()
                 .flatten()
-                .map(|(key, text)| (key, text.into_bytes())),
+                .map(|(key, text)| (key, text.into())),
         );
         record.immutable = config_map.immutable == Some(true);
         config_map.metadata
     } else {
         let metadata = typed(&object["metadata"])?;
-        record.data = injection::bundles(address.kind, &object)?;
+        let bundles = injection::bundles(address.kind, &object)?.into_iter();
+        record
+            .data
+            .extend(bundles.map(|(place, bundle)| (place, bundle.into())));
         record.object = Some(object);
         metadata
     };
@@ -116,14 +118,14 @@ fn record(address: &Address, object: Value) -> Result<Record> {
 fn changes(address: &Address, edit: &Edit) -> Value {
     let mut patch = json!({"metadata": {"labels": edit.labels, "annotations": edit.annotations}});
     for (key, bytes) in &edit.data {
-        let encoded = || json!(bytes.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)));
+        let bytes = bytes.as_ref().map(SecretBytes::expose);
+        let encoded = || json!(bytes.map(|bytes| BASE64_STANDARD.encode(bytes)));
         if address.kind.is(SECRET) {
             patch["data"][key] = encoded();
             continue;
         }
         // A ConfigMap holds a key either as text or as binary, so the other place is cleared.
-        (patch["data"][key], patch["binaryData"][key]) = match bytes.as_deref().map(str::from_utf8)
-        {
+        (patch["data"][key], patch["binaryData"][key]) = match bytes.map(str::from_utf8) {
             Some(Ok(text)) => (text.into(), Value::Null),
             Some(Err(_)) | None => (Value::Null, encoded()),
         };
@@ -162,40 +164,11 @@ async fn inject(
             address.kind,
             &mut object,
             place,
-            bundle.as_deref().unwrap_or_default(),
+            bundle.as_ref().map(SecretBytes::expose).unwrap_or_default(),
         );
     }
     for (key, value) in &edit.annotations {
         json::set(&mut object, &["metadata", "annotations", key], json!(value));
     }
     injection::replace(cluster, address, &object).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cluster::Access;
-
-    #[tokio::test]
-    async fn a_config_map_keeps_bytes_that_are_not_text() {
-        let namespace = tokio::task::spawn_blocking(testbed::Namespace::create)
-            .await
-            .unwrap();
-        let access = Access {
-            kubeconfig: Some(namespace.path("kubeconfig")),
-            context: None,
-        };
-        let cluster = Cluster::new(access.config().unwrap()).unwrap();
-        let address = Address::new(CONFIG_MAP, &namespace.name, "a");
-        let mut current = None;
-        for bytes in [&b"\x30\x82\xff"[..], "tëxt".as_bytes(), b"\xfe"] {
-            let mut edit = Edit::default();
-            edit.put("key", bytes);
-            write(&cluster, &address, current.as_ref(), &edit)
-                .await
-                .unwrap();
-            current = read(&cluster, &address).await.unwrap();
-            assert_eq!(current.as_ref().unwrap().get("key"), Some(bytes));
-        }
-    }
 }

@@ -12,6 +12,8 @@ pub(super) enum StoreError {
         object.located()
     )]
     TooLarge { object: Address, bytes: usize },
+    #[error("something else keeps changing the Secrets")]
+    Contested,
     #[error("cannot {verb} {}: {error}", folder.display())]
     Folder {
         verb: &'static str,

@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
+use super::MAX_DATA_BYTES;
 use super::error::StoreError;
-use super::record::{Edit, MAX_DATA_BYTES, Record};
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
-use crate::objects::Address;
 use crate::objects::kind::SECRET;
+use crate::objects::{Address, Edit, Record};
 
 /// No key of a Secret can start with two dots.
 const METADATA_FILE: &str = "..keystrap.json";
@@ -157,7 +157,10 @@ impl Place {
             .unwrap_or_default();
         Ok(Some(Record {
             version,
-            data,
+            data: data
+                .into_iter()
+                .map(|(key, bytes)| (key, bytes.into()))
+                .collect(),
             labels: metadata.labels,
             annotations: metadata.annotations,
             ..Record::default()
@@ -186,8 +189,8 @@ impl Place {
             .data
             .iter()
             .filter(|(key, _)| !unchanged(key))
-            .map(|(key, bytes)| (key.as_str(), bytes));
-        for (name, bytes) in changed.chain([(METADATA_FILE, &metadata)]) {
+            .map(|(key, bytes)| (key.as_str(), bytes.expose()));
+        for (name, bytes) in changed.chain([(METADATA_FILE, metadata.as_slice())]) {
             let path = self.staging.join(name);
             let mut file = File::options()
                 .write(true)
@@ -277,7 +280,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let mut edit = Edit::default();
         edit.put("password", "sesame");
-        edit.put("key.der", [0x30, 0x82]);
+        edit.put("key.der", vec![0x30, 0x82]);
         edit.put_public("notice", "this is no PRIVATE KEY");
         write(root.path(), &Address::new(SECRET, "ns", "a"), None, &edit).unwrap();
         let mode = |key| {
@@ -311,10 +314,10 @@ mod tests {
         fs::rename(&place.folder, &place.backup).unwrap();
         fs::create_dir(&place.staging).unwrap();
         let found = read(root.path(), &address).unwrap().unwrap();
-        assert_eq!(found.get("key"), Some(&b"1"[..]));
+        assert_eq!(found.get("key"), Some(&"1".into()));
         assert_eq!(
             put(root.path(), Some(&found), "2").unwrap().get("key"),
-            Some(&b"2"[..])
+            Some(&"2".into())
         );
         assert_eq!(fs::read_dir(&place.parent).unwrap().count(), 1);
     }

@@ -4,19 +4,19 @@ mod cluster;
 mod error;
 mod folder;
 pub(crate) mod injection;
-mod record;
+mod races;
 
 use std::path::PathBuf;
 
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::objects::Address;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
+use crate::objects::{Address, Edit, Record};
 
 use error::StoreError;
-use record::MAX_DATA_BYTES;
+pub(crate) use races::LostRaces;
 
-pub(crate) use record::{Edit, Record};
+const MAX_DATA_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) enum Store {
@@ -45,7 +45,7 @@ impl Store {
         edit: &Edit,
     ) -> Result<Option<Record>> {
         let edited = edit.applied_to(current);
-        let size: usize = edited.data.values().map(Vec::len).sum();
+        let size: usize = edited.data.values().map(|bytes| bytes.expose().len()).sum();
         if size > MAX_DATA_BYTES && edited.object.is_none() {
             return Err(StoreError::TooLarge {
                 object: address.clone(),

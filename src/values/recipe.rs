@@ -1,7 +1,7 @@
 //! How one key of a `data` map is made, and whether a stored value still stands.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::error::ValueError;
 use super::hash::{Bcrypt, MAX_PASSWORD_BYTES};
@@ -75,6 +75,11 @@ impl Recipe {
             Self::Once { parts, .. } => parts.iter().any(|(_, part)| part.draws_randomness()),
             other => other.is_original(),
         }
+    }
+
+    /// Whether its bytes are salted. Making or checking such a value takes a tenth of a second or more.
+    pub(crate) fn is_salted(&self) -> bool {
+        matches!(self, Self::Bcrypt(_) | Self::Store(_))
     }
 
     /// Empty text only makes room for someone else's value.
@@ -169,7 +174,7 @@ impl Recipe {
         &self,
         stored: Option<&[u8]>,
         inputs: &Inputs,
-        keys: &mut dyn Iterator<Item = Rc<Key>>,
+        keys: &mut dyn Iterator<Item = Arc<Key>>,
         now: Time,
     ) -> Result<Vec<u8>, ValueError> {
         match self {
@@ -181,12 +186,15 @@ impl Recipe {
                 if *is_openssh {
                     return Ok(openssh::private_pem(&key)?);
                 }
-                Ok(key.pem().to_vec())
+                Ok(key.pem().expose().to_vec())
             }
             Self::Once { text, parts } => {
                 let mut with_parts = inputs.clone();
                 for (name, part) in parts {
-                    with_parts.insert(Reference::own(name), part.make(None, inputs, keys, now)?);
+                    with_parts.insert(
+                        Reference::own(name),
+                        part.make(None, inputs, keys, now)?.into(),
+                    );
                 }
                 let value = text.fill(&with_parts)?;
                 if value.trim_ascii().is_empty() {

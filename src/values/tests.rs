@@ -11,7 +11,7 @@ fn text(text: &str) -> Text {
 
 fn inputs(value: &[u8]) -> Inputs {
     ["a", "NAMESPACE"]
-        .map(|key| (Reference::own(key), value.to_vec()))
+        .map(|key| (Reference::own(key), value.into()))
         .into()
 }
 
@@ -120,7 +120,7 @@ fn each_key_type_survives_opensshs_format_and_signs_a_token() {
         for filter in ["$(a | ssh)", "$(a | publicKey)", "$(a | jwk)"] {
             assert_eq!(
                 filled(filter, &openssh),
-                filled(filter, key.pem()),
+                filled(filter, key.pem().expose()),
                 "{kind}"
             );
         }
@@ -132,7 +132,9 @@ fn each_key_type_survives_opensshs_format_and_signs_a_token() {
         let signed = token
             .make(None, &inputs(&openssh), &mut [].into_iter(), NOW)
             .unwrap();
-        let standing = token.check(&signed, &inputs(key.pem()), NOW).unwrap();
+        let standing = token
+            .check(&signed, &inputs(key.pem().expose()), NOW)
+            .unwrap();
         assert_eq!(
             (standing.agrees, standing.renew_at),
             (true, Some(NOW + 2 * DAY))

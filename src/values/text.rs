@@ -5,12 +5,13 @@ use std::fmt;
 
 use super::error::ValueError;
 use super::filter::Filter;
+use crate::secret::SecretBytes;
 
 /// What a Secret holds.
 pub(crate) const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// The values that references stand for. One that is absent reads as empty.
-pub(crate) type Inputs = BTreeMap<Reference, Vec<u8>>;
+pub(crate) type Inputs = BTreeMap<Reference, SecretBytes>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Reference {
@@ -104,7 +105,9 @@ impl Text {
             match part {
                 Part::Plain(text) => filled.extend(text.as_bytes()),
                 Part::Read(reference, filters) => {
-                    let value = inputs.get(reference).cloned().unwrap_or_default();
+                    let value = inputs
+                        .get(reference)
+                        .map_or(Vec::new(), |value| value.expose().to_vec());
                     filled.extend(filtered(value, filters)?);
                 }
             }

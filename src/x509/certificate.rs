@@ -1,6 +1,5 @@
 //! Reading a certificate, and telling who signed it.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::ops::Deref;
@@ -16,12 +15,6 @@ use super::subject::Subject;
 use super::usage::{Usage, Usages};
 use crate::clock::Time;
 use crate::digest::{fingerprint, hex};
-
-thread_local! {
-    /// Each certificate and public key, both whole, whose signature has proved right.
-    /// The planner parses anew at every step, and would check one signature many times.
-    static VERIFIED: RefCell<BTreeSet<[Vec<u8>; 2]>> = const { RefCell::new(BTreeSet::new()) };
-}
 
 /// A parsed certificate, cheap to clone. Two are equal if their bytes are.
 #[derive(Clone, Debug)]
@@ -136,18 +129,7 @@ impl Certificate {
 
     /// Whether `issuer`'s name and key signed this, whatever the dates.
     pub(crate) fn is_issued_by(&self, issuer: &Self) -> bool {
-        if self.raw_issuer != issuer.raw_subject {
-            return false;
-        }
-        let pair = [self.der.to_vec(), issuer.public_key.clone()];
-        if VERIFIED.with_borrow(|verified| verified.contains(&pair)) {
-            return true;
-        }
-        let is_signed = self.is_signed_with(&issuer.public_key);
-        if is_signed {
-            VERIFIED.with_borrow_mut(|verified| verified.insert(pair));
-        }
-        is_signed
+        self.raw_issuer == issuer.raw_subject && self.is_signed_with(&issuer.public_key)
     }
 
     fn is_signed_with(&self, public_key: &[u8]) -> bool {

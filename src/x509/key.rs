@@ -9,6 +9,7 @@ use yasna::Tag;
 use super::der;
 use super::error::Error;
 use crate::digest::fingerprint;
+use crate::secret::SecretBytes;
 
 pub(crate) type KeyShape = (KeyType, Encoding);
 
@@ -17,7 +18,19 @@ pub(crate) struct Key {
     pub(super) pair: KeyPair,
     pub(crate) kind: KeyType,
     pub(crate) encoding: Encoding,
-    pem: Vec<u8>,
+    pem: SecretBytes,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.pem == other.pem
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "<{} key>", self.kind)
+    }
 }
 
 impl Key {
@@ -36,10 +49,10 @@ impl Key {
             pair,
             kind,
             encoding: Encoding::Pkcs8,
-            pem: Vec::new(),
+            pem: SecretBytes::default(),
         };
         Ok(Self {
-            pem: generated.encoded(encoding)?,
+            pem: generated.encoded(encoding)?.into(),
             encoding: encoding.available_for(kind),
             ..generated
         })
@@ -75,12 +88,12 @@ impl Key {
             pair,
             kind,
             encoding,
-            pem: text.to_vec(),
+            pem: text.into(),
         })
     }
 
     /// The text as it was loaded or first written, byte for byte.
-    pub(crate) fn pem(&self) -> &[u8] {
+    pub(crate) fn pem(&self) -> &SecretBytes {
         &self.pem
     }
 
@@ -155,12 +168,6 @@ impl Key {
                 der::armour("EC PRIVATE KEY", &der::join(&fields))
             }
         })
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "<{} key>", self.kind)
     }
 }
 

@@ -141,19 +141,18 @@ fn an_on_delete_daemon_set_is_evicted_unless_its_template_is_staged() {
 }
 
 #[test]
-fn under_the_released_role_an_on_delete_daemon_set_draws_a_warning_with_the_rule() {
+fn a_role_that_may_not_evict_fails_and_the_error_names_the_rule() {
     let (namespace, _node) = with_agent();
     let account = namespace.account("job");
     account.grant(
         "[{apiGroups: [''], resources: [secrets], verbs: [get, patch, create]}, {apiGroups: [''], resources: [pods], verbs: [list]},
           {apiGroups: [apps], resources: [daemonsets], verbs: [get, patch]}]",
     );
-    let run = account
+    account
         .keystrap("rotate --timeout 20s")
-        .ok()
-        .says("`create` on pods/eviction")
-        .says("lease/keystrap-daemonset-agent");
-    assert_eq!(run.condition(0, "Progressing"), "True Waiting");
+        .run()
+        .exits(1)
+        .says("keystrap-daemonset-agent");
     namespace.kubectl("delete pods --all").ok();
     assert_eq!(
         account.keystrap("deploy").ok().condition(0, "Progressing"),

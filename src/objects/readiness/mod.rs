@@ -15,7 +15,7 @@ use crate::json::Fields;
 use verdict::explain;
 
 pub(crate) use conditions::{WantedCondition, lingering};
-pub(crate) use pod::{is_finished, is_ready, trouble};
+pub(crate) use pod::{is_ready, phase, trouble};
 pub(crate) use verdict::{State, Verdict};
 pub(crate) use workload::judge as judge_workload;
 

@@ -6,7 +6,6 @@ use k8s_openapi::api::core::v1::{
 
 use super::conditions::being_deleted;
 use super::verdict::{State, Verdict, explain};
-use crate::objects::pod::PodFacts;
 
 pub(crate) fn is_ready(pod: &Pod) -> bool {
     let says_ready = pod
@@ -16,12 +15,16 @@ pub(crate) fn is_ready(pod: &Pod) -> bool {
     says_ready && pod.metadata.deletion_timestamp.is_none()
 }
 
-pub(crate) fn is_finished(pod: &Pod) -> bool {
-    matches!(pod.phase(), "Succeeded" | "Failed")
+pub(crate) fn phase(pod: &Pod) -> &str {
+    let phase = pod
+        .status
+        .as_ref()
+        .and_then(|status| status.phase.as_deref());
+    phase.unwrap_or("Pending")
 }
 
 pub(super) fn judge(pod: &Pod) -> Verdict {
-    match pod.phase() {
+    match phase(pod) {
         "Succeeded" => State::Ready.because("succeeded"),
         "Failed" => State::Failed.because(trouble(pod)),
         _ if is_ready(pod) => State::Ready.because("ready"),
@@ -34,7 +37,7 @@ pub(crate) fn trouble(pod: &Pod) -> String {
     if pod.metadata.deletion_timestamp.is_some() {
         return being_deleted(pod.metadata.finalizers.as_deref().unwrap_or_default());
     }
-    match (pod.phase(), pod.status.as_ref().and_then(cause)) {
+    match (phase(pod), pod.status.as_ref().and_then(cause)) {
         (phase, Some(cause)) => format!("{phase}, {cause}"),
         ("Running", None) => "Running, but not ready".to_owned(),
         (phase, None) => phase.to_owned(),

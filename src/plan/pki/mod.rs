@@ -8,7 +8,7 @@ use super::claims::Content;
 use super::data::{self, Place};
 use super::field::{At, Checked};
 use super::members::{MemberSets, Members};
-use super::pki_spec::{LeafSpec, PkiSpec, TrustSpec};
+use super::pki_spec::{PkiSpec, TrustSpec};
 use super::readable::{self, Writer};
 use super::scope::Scope;
 use super::{consumer, format, members, secret_fields};
@@ -29,21 +29,9 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         .authority(&authority, &bundle, &at.field("authority"))?;
 
     let writer = Writer::Pki(at.path());
-    if !authority.external {
-        let readable = &mut scope.readable;
-        readable.add(
-            &authority.secret,
-            &authority.cert_key,
-            readable::Content::PEM,
-            writer,
-        );
-        readable.add(
-            &authority.secret,
-            &authority.key_key,
-            readable::Content::CaKey,
-            writer,
-        );
-    }
+    scope
+        .readable
+        .add_certificates(&authority.written(), false, writer);
 
     let mut leaves = Vec::new();
     let mut members = MemberSets::new();
@@ -57,7 +45,9 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         let own = leaf::check(entry, key, &domain, &at, scope)?;
         for leaf in &own {
             scope.claims.leaf(leaf, &bundle, &at)?;
-            make_readable(leaf, writer, scope);
+            scope
+                .readable
+                .add_certificates(&leaf.written(), leaf.is_ca(), writer);
         }
         if let Some(first) = own.first() {
             let place = Place {
@@ -78,12 +68,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
     let mut trust = Vec::new();
     for (at, entry) in at.field("trust").each(&pki.trust) {
         let target = check_trust(entry, &at, scope)?;
-        scope.claims.claim(
-            &target.object,
-            target.key.as_deref().unwrap_or("caBundle"),
-            &bundle,
-            &at,
-        )?;
+        scope.claims.all(&[target.written()], &bundle, &at)?;
         if let Some(key) = &target.key {
             scope
                 .readable
@@ -120,20 +105,6 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         schedule: scope.schedule.clone(),
         delete_on_destroy: secret_fields::deletes(&pki.deletion_policy, at)?,
     })
-}
-
-fn make_readable(leaf: &LeafSpec, writer: Writer<'_>, scope: &mut Scope<'_>) {
-    let key = if leaf.is_ca() {
-        readable::Content::CaKey
-    } else {
-        readable::Content::PEM
-    };
-    scope.readable.add(&leaf.secret, &leaf.key_key, key, writer);
-    for key in leaf.bundle_key.iter().chain([&leaf.cert_key]) {
-        scope
-            .readable
-            .add(&leaf.secret, key, readable::Content::PEM, writer);
-    }
 }
 
 fn check_trust(entry: &format::Trust, at: &At, scope: &Scope<'_>) -> Checked<TrustSpec> {

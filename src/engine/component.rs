@@ -1,0 +1,197 @@
+//! A `pki` or `secrets` component as the plan gives it. It never changes during a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::readers::consumer::Consumer;
+use super::readers::layout::Layout;
+use super::stored::values::Writer;
+use crate::objects::{Address, Pod};
+use crate::plan::{
+    Body, DataSpec, PkiSpec, Plan, Schedule, SecretsSpec, Template, WrittenKey, WrittenKeys,
+};
+
+pub(crate) struct Component {
+    pub(crate) name: String,
+    pub(crate) spec: Spec,
+    pub(crate) consumers: Vec<Consumer>,
+    pub(super) plan: Rc<WholePlan>,
+    pub(super) keys: Vec<WrittenKey>,
+    pub(super) layout: Rc<Layout>,
+    /// The objects that it may write to.
+    pub(crate) written: BTreeSet<Address>,
+    /// The objects in which it reads what others write: an external CA, and what its values are made from.
+    pub(crate) inputs: BTreeSet<Address>,
+}
+
+pub(crate) enum Spec {
+    Pki(Box<PkiSpec>),
+    Secrets(SecretsSpec),
+}
+
+/// What a component must know of the others, whether or not they run.
+pub(crate) struct WholePlan {
+    pub(super) name: String,
+    pub(super) components: BTreeSet<String>,
+    /// Every key that is in use: also a placeholder, and an external CA's.
+    pub(super) keys: WrittenKeys,
+    /// For each Secret, all its `secretTemplate`s in one. The last has the last word.
+    pub(super) templates: BTreeMap<Address, Template>,
+}
+
+impl WholePlan {
+    pub(crate) fn of(plan: &Plan) -> Self {
+        let mut keys = WrittenKeys::new();
+        let mut templates: BTreeMap<Address, Template> = BTreeMap::new();
+        for body in plan.components.iter().map(|component| &component.body) {
+            for written in body.written() {
+                keys.entry(written.object).or_default().insert(written.key);
+            }
+            if let Body::Pki(pki) = body {
+                let of_authority = keys.entry(pki.authority.secret.clone()).or_default();
+                of_authority.extend(pki.authority.keys().into_iter().map(|written| written.key));
+                of_authority.extend(pki.authority.root_key.clone());
+            }
+            for (secret, template) in body.templates() {
+                let merged = templates.entry(secret.clone()).or_default();
+                merged.labels.extend(template.labels.clone());
+                merged.annotations.extend(template.annotations.clone());
+            }
+        }
+        Self {
+            name: plan.name.clone(),
+            components: plan.components.iter().map(|one| one.name.clone()).collect(),
+            keys,
+            templates,
+        }
+    }
+}
+
+impl Component {
+    pub(crate) fn new(
+        name: &str,
+        spec: Spec,
+        consumers: Vec<Consumer>,
+        plan: Rc<WholePlan>,
+    ) -> Self {
+        let keys = match &spec {
+            Spec::Pki(pki) => pki.written(),
+            Spec::Secrets(secrets) => secrets.written(),
+        };
+        let authority = spec.pki().map(|pki| &pki.authority);
+        let written: BTreeSet<Address> = keys.iter().map(|key| key.object.clone()).collect();
+        let own: BTreeSet<(&Address, &String)> =
+            keys.iter().map(|key| (&key.object, &key.key)).collect();
+        let read = spec.data().iter().flat_map(DataSpec::inputs);
+        let read = read.map(|input| (&input.object, &input.reference.key));
+        let read = read.chain(authority.map(|authority| (&authority.secret, &authority.key_key)));
+        let inputs = read
+            .filter(|key| !own.contains(key))
+            .map(|(object, _)| object.clone())
+            .collect();
+        Self {
+            name: name.to_owned(),
+            layout: Rc::new(Layout::new(&keys, authority, spec.data())),
+            inputs,
+            written,
+            keys,
+            spec,
+            consumers,
+            plan,
+        }
+    }
+
+    /// Every object that it reads.
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &Address> {
+        self.written.iter().chain(&self.inputs)
+    }
+
+    pub(super) fn reads(&self, object: &Address) -> bool {
+        self.written.contains(object) || self.inputs.contains(object)
+    }
+
+    /// Whether the pod reads its material, or belongs to one of its consumers.
+    pub(crate) fn concerns(&self, pod: &Pod) -> bool {
+        !self.layout.among(&pod.reads).is_empty()
+            || self
+                .consumers
+                .iter()
+                .any(|consumer| pod.belongs_to(consumer.object()))
+    }
+
+    /// The namespaces whose pods may read its material.
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let workloads = self.consumers.iter().map(Consumer::object);
+        let objects = self.layout.objects().chain(workloads);
+        objects.map(|object| object.namespace.as_str())
+    }
+
+    /// The Secret that holds the state and is written first. None for an external CA without leaves.
+    pub(crate) fn state_holder(&self) -> Option<&Address> {
+        match &self.spec {
+            Spec::Pki(pki) if pki.authority.external => {
+                pki.leaves.iter().map(|leaf| &leaf.secret).min()
+            }
+            Spec::Pki(pki) => Some(&pki.authority.secret),
+            Spec::Secrets(secrets) => secrets.data.first().map(|item| &item.object),
+        }
+    }
+
+    /// The namespace that tells its plan from another of that name.
+    pub(super) fn home(&self) -> &str {
+        match &self.spec {
+            Spec::Pki(pki) => &pki.authority.secret.namespace,
+            Spec::Secrets(secrets) => &secrets.namespace,
+        }
+    }
+
+    /// The name of the component that makes the root above its CA.
+    pub(crate) fn root(&self) -> Option<&str> {
+        Some(&self.spec.pki()?.lineage.as_ref()?.root)
+    }
+}
+
+impl Spec {
+    pub(crate) fn pki(&self) -> Option<&PkiSpec> {
+        match self {
+            Self::Pki(pki) => Some(pki),
+            Self::Secrets(_) => None,
+        }
+    }
+
+    pub(crate) fn data(&self) -> &[DataSpec] {
+        match self {
+            Self::Pki(pki) => &pki.data,
+            Self::Secrets(secrets) => &secrets.data,
+        }
+    }
+
+    /// The namespace of whatever in it names none itself.
+    pub(super) fn namespace(&self) -> &str {
+        match self {
+            Self::Pki(pki) => &pki.namespace,
+            Self::Secrets(secrets) => &secrets.namespace,
+        }
+    }
+
+    pub(super) fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Pki(pki) => pki.schedule.as_ref(),
+            Self::Secrets(secrets) => secrets.schedule.as_ref(),
+        }
+    }
+
+    pub(crate) fn deletes_on_destroy(&self) -> bool {
+        match self {
+            Self::Pki(pki) => pki.delete_on_destroy,
+            Self::Secrets(secrets) => secrets.delete_on_destroy,
+        }
+    }
+
+    pub(super) fn writer(&self) -> Writer {
+        match self {
+            Self::Pki(_) => Writer::Pki,
+            Self::Secrets(_) => Writer::Secrets,
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! A planned write to one object, as data. Whoever carries it out makes the keys and values, and signs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use super::ca::authority::Signer;
+use super::ca::step::Step;
+use super::keep;
+use super::leaves::reissue::LeafReason;
+use super::stored::marks::{self, MANAGED_BY};
+use super::stored::state::Phase;
+use super::stored::values::{self, ValueNotes, Writer};
+use crate::objects::{Address, Edit, Record};
+use crate::prose::first_few;
+use crate::x509::{Encoding, Identity, KeyShape};
+
+pub(crate) type Diffs = BTreeMap<Address, Diff>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Diff {
+    /// The bytes, labels and annotations that are known already.
+    pub(crate) edit: Edit,
+    pub(crate) leaves: Vec<NewLeaf>,
+    /// They are made after the leaves, which they may read.
+    pub(crate) values: Option<NewValues>,
+    /// The most telling first. Empty for mere bookkeeping.
+    pub(crate) reasons: Vec<Reason>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum NewLeaf {
+    Sign {
+        name: String,
+        cert_key: String,
+        key_key: String,
+        identity: Identity,
+        lifetime: Duration,
+        key: LeafKey,
+        signer: Signer,
+    },
+    /// The certificate and its key stay.
+    Encode {
+        name: String,
+        key_key: String,
+        encoding: Encoding,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LeafKey {
+    New(KeyShape),
+    Kept,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NewValues {
+    /// Entries of the object's `data`, each after those that it reads.
+    pub(crate) keys: Vec<String>,
+    /// The notes after this write, but for the revision.
+    pub(crate) notes: ValueNotes,
+    pub(crate) writer: Writer,
+    /// Whether a pod may have had values that are no longer stored, so that the revision changes in any case.
+    pub(crate) is_refill: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reason {
+    /// A step of the CA, from this phase of a rotation that may have been aborted.
+    Ca {
+        step: Step,
+        phase: Option<Phase>,
+        is_aborted: bool,
+    },
+    /// With the certificate's key, where the Secret's name doesn't tell which one is meant.
+    Leaf(Option<String>, LeafReason),
+    Value(String, ValueReason),
+    BundleMissing,
+    BundleChanged,
+    Adopted,
+    Kept,
+    TemplateChanged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ValueReason {
+    Missing,
+    InputChanged,
+    Due,
+    Requested,
+    GenerationRaised,
+}
+
+impl Diff {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.edit.is_empty() && !self.changes_data()
+    }
+
+    pub(crate) fn changes_data(&self) -> bool {
+        !self.edit.data.is_empty() || !self.leaves.is_empty() || self.values.is_some()
+    }
+
+    /// The keys that get new bytes, or new certificates and keys.
+    pub(super) fn keys(&self) -> BTreeSet<String> {
+        let mut keys: BTreeSet<String> = self.edit.data.keys().cloned().collect();
+        for leaf in &self.leaves {
+            match leaf {
+                NewLeaf::Sign {
+                    cert_key,
+                    key: LeafKey::Kept,
+                    ..
+                } => keys.extend([cert_key.clone()]),
+                NewLeaf::Sign {
+                    cert_key, key_key, ..
+                } => keys.extend([cert_key.clone(), key_key.clone()]),
+                NewLeaf::Encode { key_key, .. } => keys.extend([key_key.clone()]),
+            }
+        }
+        keys
+    }
+
+    /// Whether it gives the object what a phase of a rotation brings.
+    pub(super) fn brings_a_phase(&self) -> bool {
+        let is_of_phase = |reason: &Reason| {
+            matches!(
+                reason,
+                Reason::BundleChanged | Reason::Leaf(_, LeafReason::OtherIssuer)
+            )
+        };
+        self.reasons.iter().any(is_of_phase)
+    }
+
+    /// The `reason` and `message` of the change. None for mere bookkeeping.
+    pub(crate) fn describe(&self) -> Option<(&'static str, String)> {
+        let messages = self.reasons.iter().map(Reason::to_string).collect();
+        Some((self.reasons.first()?.name(), first_few(messages)))
+    }
+
+    /// Drops what the object has already, and names the reason for a change to its metadata.
+    pub(super) fn reduce(&mut self, record: Option<&Record>) {
+        self.edit.reduce(record);
+        let changes = |annotation: &&str| self.edit.annotations.contains_key(*annotation);
+        let is_bookkeeping = |annotation: &String| {
+            [marks::HOMES, marks::RETIRED, marks::INVENTORIES].contains(&annotation.as_str())
+        };
+        if record.is_none() {
+            let label = self.edit.labels.entry(MANAGED_BY.0.to_owned());
+            label.or_insert_with(|| Some(MANAGED_BY.1.to_owned()));
+        } else if [marks::OWNER, marks::PLANS, values::ANNOTATION]
+            .iter()
+            .any(changes)
+        {
+            if self.reasons.is_empty() {
+                self.reasons.push(Reason::Adopted);
+            }
+        } else if keep::MARKS.iter().any(changes) {
+            self.reasons.push(Reason::Kept);
+        } else if !self.edit.labels.is_empty() || !self.edit.annotations.keys().all(is_bookkeeping)
+        {
+            self.reasons.push(Reason::TemplateChanged);
+        }
+    }
+}
+
+impl Reason {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Ca {
+                step,
+                phase,
+                is_aborted,
+            } => step.describe(*phase, *is_aborted).0,
+            Self::Leaf(_, reason) => reason.name(),
+            Self::Value(_, reason) => reason.name(),
+            Self::BundleMissing => "Missing",
+            Self::BundleChanged => "BundleChanged",
+            Self::Adopted => "Adopted",
+            Self::Kept => "Kept",
+            Self::TemplateChanged => "TemplateChanged",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Ca {
+                step,
+                phase,
+                is_aborted,
+            } => step.describe(*phase, *is_aborted).1,
+            Self::Leaf(None, reason) => return reason.fmt(out),
+            Self::Leaf(Some(key), reason) => return write!(out, "{key}: {reason}"),
+            Self::Value(key, reason) => return write!(out, "{key}: {}", reason.message()),
+            Self::BundleMissing => "the CA bundle is missing",
+            Self::BundleChanged => "the CA bundle is out of date",
+            Self::Adopted => "its data is valid, and stays as it is",
+            Self::Kept => "it is marked so that Helm and Argo CD don't delete it",
+            Self::TemplateChanged => "its labels or annotations differ from the secretTemplate",
+        })
+    }
+}
+
+impl ValueReason {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Missing => "Missing",
+            Self::InputChanged => "InputChanged",
+            Self::Due => "Due",
+            Self::Requested | Self::GenerationRaised => "Requested",
+        }
+    }
+
+    pub(super) fn message(self) -> &'static str {
+        match self {
+            Self::Missing => "not made yet",
+            Self::InputChanged => "it no longer agrees with what it is made from",
+            Self::Due => "due for renewal",
+            Self::Requested => "a new value was asked for",
+            Self::GenerationRaised => "its generation was raised",
+        }
+    }
+}

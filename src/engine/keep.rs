@@ -1,0 +1,61 @@
+//! The marks that stop Helm and Argo CD from deleting an object whose template has gone.
+
+use crate::objects::{Edit, Record};
+
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+const ARGO_SYNC: &str = "argocd.argoproj.io/sync-options";
+const ARGO_COMPARE: &str = "argocd.argoproj.io/compare-options";
+pub(super) const MARKS: [&str; 3] = [HELM_POLICY, ARGO_SYNC, ARGO_COMPARE];
+
+/// The second is what Argo CD tracks by before 3.0, unless it is told to use the first.
+const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
+
+pub(crate) fn is_helms(record: &Record) -> bool {
+    record.annotation("meta.helm.sh/release-name").is_some()
+}
+
+/// What the edit states already, as from a `secretTemplate`, stands.
+pub(crate) fn mark(record: Option<&Record>, edit: &mut Edit) {
+    let Some(record) = record else {
+        return;
+    };
+    let has_label =
+        |label: &str| record.labels.contains_key(label) && !edit.labels.contains_key(label);
+    let is_argos = record
+        .annotation("argocd.argoproj.io/tracking-id")
+        .is_some()
+        || ARGO_LABELS.into_iter().any(has_label);
+    let mut marks = Vec::new();
+    if is_helms(record) {
+        marks.push((HELM_POLICY, "keep".to_owned()));
+    }
+    if is_argos {
+        marks.push((
+            ARGO_SYNC,
+            with_options(
+                record.annotation(ARGO_SYNC),
+                &["Prune=false", "Delete=false"],
+            ),
+        ));
+        marks.push((
+            ARGO_COMPARE,
+            with_options(record.annotation(ARGO_COMPARE), &["IgnoreExtraneous"]),
+        ));
+    }
+    for (name, value) in marks {
+        edit.annotations
+            .entry(name.to_owned())
+            .or_insert(Some(value));
+    }
+}
+
+/// A comma-separated list of options, with `ours` in place of any of the same names.
+fn with_options(list: Option<&str>, ours: &[&str]) -> String {
+    let is_ours = |option: &str| {
+        ours.iter()
+            .any(|our| our.split('=').next() == option.split('=').next())
+    };
+    let theirs = list.unwrap_or_default().split(',').map(str::trim);
+    let kept = theirs.filter(|option| !option.is_empty() && !is_ours(option));
+    Vec::from_iter(kept.chain(ours.iter().copied())).join(",")
+}

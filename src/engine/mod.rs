@@ -1,0 +1,52 @@
+//! The engine of the `pki` and `secrets` components: what to do next, and how things stand.
+//!
+//! It is pure. It is given the time, and leaves requests, randomness and signing to whoever
+//! carries out its actions. Start reading at `schedule`.
+
+mod action;
+mod assess;
+mod ca;
+mod component;
+mod destroy;
+mod diff;
+mod error;
+mod input;
+mod keep;
+mod leaves;
+mod material;
+mod objects;
+mod orphans;
+mod ownership;
+mod parsed;
+mod phases;
+pub(crate) mod readers;
+mod request;
+mod round;
+mod schedule;
+pub(crate) mod status;
+mod stored;
+mod values;
+mod world;
+mod writes;
+
+pub(crate) use action::{Action, Batch, ListPods, Preflight, Restart, Target};
+pub(crate) use ca::authority::{Chain, Signer};
+pub(crate) use ca::step::CaOrder;
+pub(crate) use component::{Component, Spec, WholePlan};
+pub(crate) use destroy::{Removal, removals};
+pub(crate) use diff::{Diff, LeafKey, NewLeaf, NewValues};
+pub(crate) use error::EngineError;
+pub(crate) use objects::Objects;
+pub(crate) use orphans::departed;
+pub(crate) use readers::outcome::Outcome;
+pub(crate) use request::{Command, Placement, Request, Rotate, RotateTarget};
+pub(crate) use schedule::next;
+pub(crate) use stored::marks::{MANAGED_BY, cert_manager_claim};
+pub(crate) use stored::restarts::{Piece, RESTART_ANNOTATION};
+pub(crate) use stored::state::Phase;
+pub(crate) use values::problem::{Problem, ValueProblem, ValueProblems};
+pub(crate) use values::verified::{Check, Verification};
+pub(crate) use world::World;
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,57 @@
+//! What a run has seen of the workloads around its components.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::gate::GateStatus;
+use super::outcome::Outcome;
+use super::pod_list::PodList;
+use crate::error::Result;
+use crate::objects::{Address, Pod, Workload};
+
+/// As they were when the material was read.
+#[derive(Default)]
+pub(crate) struct Workloads {
+    /// The consumers that exist.
+    pub(crate) found: BTreeMap<Address, Workload>,
+    /// For each consumer, the annotations of its workload and of its Lease.
+    pub(crate) annotations: BTreeMap<Address, Vec<(String, String)>>,
+    /// The running pods that read the material or belong to a consumer.
+    pub(crate) running: Vec<Pod>,
+    /// The namespaces whose pods RBAC hides.
+    pub(crate) hidden: BTreeSet<String>,
+}
+
+/// What has been seen of one consumer's pods, and done about them, since the material last changed.
+#[derive(Default)]
+pub(crate) struct ConsumerStatus {
+    pub(crate) list: PodList,
+    /// The UIDs of the pods that have restarted or reloaded.
+    pub(crate) done: BTreeSet<String>,
+    pub(crate) is_refreshed: bool,
+    /// Whether every pod has been seen healthy since the last restart.
+    pub(crate) is_whole: bool,
+    /// How the last step has ended, unless it was done.
+    pub(crate) interruption: Option<Result<Outcome>>,
+}
+
+/// A workload that may be about to lose a pod: its gate, its pods and their ports.
+pub(crate) struct WorkloadStatus {
+    pub(crate) workload: Workload,
+    pub(crate) list: PodList,
+    pub(crate) gate: GateStatus,
+    /// Whether a pod may come back with a staged template.
+    pub(crate) may_take_template: bool,
+}
+
+impl Workloads {
+    pub(crate) const NONE: Self = Self {
+        found: BTreeMap::new(),
+        annotations: BTreeMap::new(),
+        running: Vec::new(),
+        hidden: BTreeSet::new(),
+    };
+
+    pub(crate) fn get(&self, workload: &Address) -> Option<&Workload> {
+        self.found.get(workload)
+    }
+}

@@ -1,0 +1,273 @@
+//! What a component warns of, and goes on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::clock::{Time, brief};
+use crate::engine::ca::authority::Authority;
+use crate::engine::component::Spec;
+use crate::engine::input::{Input, PkiInput};
+use crate::engine::leaves::reissue::{lifetime_difference, path_length_difference, renew_at};
+use crate::engine::orphans;
+use crate::engine::readers::unlisted;
+use crate::engine::request::{Goal, Request};
+use crate::engine::world::World;
+use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, Lifetime, SecretsSpec};
+use crate::prose::first_few;
+use crate::values::Recipe;
+use crate::x509::{Attribute, Subject};
+
+/// For the start of a `deploy` or `rotate`.
+pub(crate) fn of_request(world: &World, request: &Request, place: usize, now: Time) -> Vec<String> {
+    let Some(pki) = Input::new(world, request, place, now)
+        .ok()
+        .and_then(Input::pki)
+    else {
+        return Vec::new();
+    };
+    let input = pki.input;
+    let spec = &pki.spec.authority;
+    let mut warnings = of_plan(input);
+    if matches!(input.request.goal, Goal::Abort) && input.state.rotation.is_none() {
+        warnings.push("no CA rotation is under way, so there is nothing to abort".to_owned());
+    }
+    let is_raised = input.state.generation < spec.generation && input.objects.exists(&spec.secret);
+    if is_raised || matches!(input.request.goal, Goal::Rotate { .. }) {
+        warnings.extend(before_rotation(pki));
+    }
+    warnings
+}
+
+/// Most values never change, so a pod that no consumer covers is named only once one that it reads has.
+/// `before` are the component's digests from the start of the run.
+pub(crate) fn of_changed_values(
+    world: &World,
+    request: &Request,
+    place: usize,
+    before: &BTreeMap<String, String>,
+    now: Time,
+) -> Vec<String> {
+    let Some(input) = Input::new(world, request, place, now)
+        .ok()
+        .filter(|input| input.pki().is_none())
+    else {
+        return Vec::new();
+    };
+    unlisted::warnings(input, |object| {
+        before.get(&object.id()) != input.stored.digests.get(&object.id())
+    })
+}
+
+/// The orphans that `destroy` must leave, since it may not read them.
+pub(crate) fn of_destroy(world: &World, place: usize) -> Vec<String> {
+    let orphans = world.components[place]
+        .stored
+        .iter()
+        .flat_map(|stored| &stored.orphans);
+    let forbidden = orphans.filter(|(object, _)| world.objects.forbidden.contains(object));
+    forbidden
+        .map(|(object, keys)| orphans::warning(object, keys, &world.objects))
+        .collect()
+}
+
+/// What a new CA doesn't keep, and what it does: a key that has leaked would be certified again.
+fn before_rotation(pki: PkiInput<'_>) -> Vec<String> {
+    let input = pki.input;
+    let mut warnings = Vec::new();
+    if pki.ca.usable().is_some_and(|authority| {
+        authority
+            .chain()
+            .links()
+            .any(|link| link.has_name_constraints)
+    }) {
+        let secret = pki.spec.authority.secret.located();
+        warnings.push(format!(
+            "the CA in {secret} has name constraints, and its successor will have none"
+        ));
+    }
+    let followers = input
+        .world
+        .components
+        .iter()
+        .filter(|other| other.root == Some(input.place));
+    let members = std::iter::once(pki.spec)
+        .chain(followers.filter_map(|follower| follower.component.spec.pki()));
+    for leaf in members
+        .flat_map(|member| &member.leaves)
+        .filter(|leaf| leaf.keeps_key())
+    {
+        let key = &leaf.key_key;
+        warnings.push(format!(
+            "{key} of {} is kept, and the new CA certifies it again. If it may have leaked, run `keystrap rotate --key {}/{key}` first",
+            leaf.secret.located(),
+            leaf.secret.name
+        ));
+    }
+    warnings
+}
+
+/// What in the plan would let a restart or a rotation do harm.
+pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
+    let orphans = input.stored.orphans.iter();
+    let mut warnings: Vec<String> = orphans
+        .map(|(object, keys)| orphans::warning(object, keys, input.objects))
+        .collect();
+    match (&input.component.spec, input.pki()) {
+        (_, Some(pki)) => warnings.extend(of_pki(pki)),
+        (Spec::Secrets(secrets), _) => warnings.extend(other_types(input, secrets)),
+        (Spec::Pki(_), None) => {}
+    }
+    for consumer in input
+        .consumers()
+        .iter()
+        .filter(|consumer| !consumer.is_left_alone() && !consumer.has_probed_pods())
+    {
+        let object = consumer.object();
+        if input
+            .workloads()
+            .get(object)
+            .is_some_and(|workload| !workload.has_readiness_check())
+        {
+            warnings.push(format!("{object} has neither a readiness probe nor `probes`, so a restart goes on to the next pod before the last one serves. Add either"));
+        }
+    }
+    warnings
+}
+
+fn of_pki(pki: PkiInput<'_>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let stated = pki.spec.authority.generation;
+    let met = pki.input.state.generation;
+    if (1..met).contains(&stated) {
+        let secret = pki.spec.authority.secret.located();
+        warnings.push(format!("the generation {stated} of the CA in {secret} is ignored, since {met} is stored; raise it above that to ask for a rotation"));
+    }
+    warnings.extend(unlisted::warnings(pki.input, |_| true));
+    for (leaf, stored) in pki.leaves().filter(|(leaf, _)| leaf.keeps_key()) {
+        let (wanted, _) = leaf.key.resolve(stored.key_shape());
+        if let Some((kind, _)) = stored.key_shape().filter(|(kind, _)| *kind != wanted) {
+            warnings.push(format!(
+                "the key of {} is {kind}, not {wanted}, and is kept until `keystrap rotate --key {}/{}`",
+                leaf.name, leaf.secret.name, leaf.key_key
+            ));
+        }
+    }
+    for consumer in &pki.spec.consumers {
+        let names = consumer.probes.iter().flat_map(|probe| &probe.server_name);
+        for name in names.filter(|name| !pki.spec.covers(name)) {
+            warnings.push(format!("a probe of {} asks for the name {name}, which no certificate of this component has", consumer.object));
+        }
+    }
+    warnings
+}
+
+fn other_types(input: Input<'_>, secrets: &SecretsSpec) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (data, item) in secrets.data.iter().zip(&secrets.items) {
+        let found = input
+            .objects
+            .record(&data.object)
+            .and_then(|record| record.secret_type.as_ref());
+        if let Some((found, wanted)) = found
+            .zip(item.secret_type.as_ref())
+            .filter(|(found, wanted)| found != wanted)
+        {
+            let secret = data.object.located();
+            warnings.push(format!("{secret} has the type {found}, not {wanted}. Kubernetes can't change that, so create it again with the same data"));
+        }
+    }
+    warnings
+}
+
+pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Option<String> {
+    let spec = &pki.spec.authority;
+    let secret = spec.secret.located();
+    let certificate = authority.certificate();
+    if authority.signer().is_none() && !spec.takes_over {
+        return Some(format!(
+            "the key of the CA in {secret} is lost, so no leaf can be issued before the switch phase"
+        ));
+    }
+    if pki.input.state.rotation.is_some() {
+        return None;
+    }
+    if !authority.can_renew() && pki.input.now >= renew_at(certificate, &spec.lifetime) {
+        let end = authority.chain().end();
+        return Some(format!(
+            "the CA in {secret} expires on {end}, and only its own issuer or owner can renew it"
+        ));
+    }
+    if spec.external {
+        return None;
+    }
+    // A successor has a serial number of its own.
+    let name = |subject: &Subject| subject.clone().with(Attribute::SerialNumber, "");
+    let key_difference = || {
+        let key = &authority.signer()?.key;
+        let (wanted, _) = spec.key.resolve(Some(key.shape()));
+        (key.kind != wanted).then(|| format!("its key is {}, not {wanted}", key.kind))
+    };
+    let difference = name(&spec.subject)
+        .difference(&name(&certificate.subject), &[])
+        .or_else(|| path_length_difference(certificate, spec.max_path_len))
+        .or_else(key_difference)
+        .or_else(|| lifetime_difference(certificate, spec.lifetime.duration))?;
+    Some(format!(
+        "the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"
+    ))
+}
+
+/// The certificates and tokens that can expire between two runs.
+pub(crate) fn of_schedule(spec: &Spec) -> Vec<String> {
+    let Some(schedule) = spec.schedule() else {
+        return Vec::new();
+    };
+    let warning = |what: String, margin: Duration, fields: &str| {
+        format!(
+            "{what} can expire between two runs of the schedule `{}`, as renewal starts only {} before the end. Run more often, or raise {fields}",
+            schedule.text,
+            brief(margin)
+        )
+    };
+    let mut by_margin: BTreeMap<Duration, Vec<String>> = BTreeMap::new();
+    let mut add = |name: &str, lifetime: &Lifetime, usual: Duration| {
+        let margin = lifetime
+            .renew_before
+            .unwrap_or(lifetime.duration.unwrap_or(usual) / 3);
+        by_margin.entry(margin).or_default().push(name.to_owned());
+    };
+    if let Some(pki) = spec.pki() {
+        if !pki.authority.external {
+            add(
+                &pki.authority.secret.name,
+                &pki.authority.lifetime,
+                DEFAULT_CA_LIFETIME,
+            );
+        }
+        for leaf in &pki.leaves {
+            add(&leaf.name, &leaf.lifetime, DEFAULT_LEAF_LIFETIME);
+        }
+    }
+    let mut warnings = Vec::new();
+    for (margin, names) in by_margin
+        .into_iter()
+        .filter(|(margin, _)| schedule.can_pause_for(*margin))
+    {
+        warnings.push(warning(first_few(names), margin, "duration or renewBefore"));
+    }
+    for data in spec.data() {
+        for entry in &data.entries {
+            if let Recipe::Jwt(token) = &entry.recipe
+                && let Some(margin) = token.duration.map(|duration| duration / 3)
+                && schedule.can_pause_for(margin)
+            {
+                warnings.push(warning(
+                    format!("{} of {}", entry.key, data.object),
+                    margin,
+                    "duration",
+                ));
+            }
+        }
+    }
+    warnings
+}

@@ -1,0 +1,64 @@
+//! The annotation `keystrap/values`: the names of an object's `data` keys, and never a value or a digest of one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::objects::{Address, Edit};
+use crate::plan::DataEntry;
+
+pub(crate) const ANNOTATION: &str = "keystrap/values";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ValueNotes {
+    /// The originals, each with the generation that it has met.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) generated: BTreeMap<String, u64>,
+    /// The keys that follow their inputs, and are keystrap's to rewrite.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) derived: BTreeSet<String>,
+    /// The keys of other Secrets, as `SECRET/KEY`, that each derived key was made from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) reads: BTreeMap<String, BTreeSet<String>>,
+    /// Random names, drawn anew when a value changes that a pod may have read.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) revisions: BTreeMap<Writer, String>,
+}
+
+/// The kind of component. One of each may share a Secret, and each restarts its own consumers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Writer {
+    Pki,
+    Secrets,
+}
+
+impl ValueNotes {
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.generated.contains_key(key) || self.derived.contains(key)
+    }
+
+    pub(crate) fn note_derived(&mut self, object: &Address, entry: &DataEntry) {
+        self.forget(&entry.key);
+        self.derived.insert(entry.key.clone());
+        for input in entry.inputs.iter().filter(|input| input.object != *object) {
+            let name = format!("{}/{}", input.object.name, input.reference.key);
+            self.reads
+                .entry(entry.key.clone())
+                .or_default()
+                .insert(name);
+        }
+    }
+
+    pub(crate) fn forget(&mut self, key: &str) {
+        self.reads.remove(key);
+        self.generated.remove(key);
+        self.derived.remove(key);
+    }
+
+    pub(crate) fn store(&self, edit: &mut Edit) {
+        let text = (*self != Self::default()).then(|| serde_json::json!(self).to_string());
+        edit.annotations.insert(ANNOTATION.to_owned(), text);
+    }
+}

@@ -1,0 +1,305 @@
+//! The world: all that a run has read and found out. The engine knows nothing else.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::ca::authority::Signer;
+use super::ca::evidence::CaEvidence;
+use super::ca::load::StoredCa;
+use super::ca::step::CaOrder;
+use super::component::Component;
+use super::error::EngineError;
+use super::objects::Objects;
+use super::orphans;
+use super::ownership::Claims;
+use super::parsed::Parsed;
+use super::readers::consumer::Consumer;
+use super::readers::outcome::Outcome;
+use super::readers::restarts::RestartStep;
+use super::readers::workloads::{ConsumerStatus, Workloads};
+use super::stored::slot;
+use super::stored::state::State;
+use super::values::verified::Verified;
+use crate::clock::Time;
+use crate::digest::fingerprint;
+use crate::error::{Error, Result};
+use crate::objects::{Address, Record, Workload};
+use crate::plan::{Content, WrittenKeys};
+use crate::secret::SecretBytes;
+
+pub(crate) struct World {
+    pub(crate) objects: Objects,
+    /// None under `--dir`, where consumers and webhooks are left aside.
+    pub(crate) workloads: Option<Workloads>,
+    pub(crate) verified: Verified,
+    /// The workloads whose pods `--force` has deleted since the material last changed.
+    pub(super) deleted: BTreeSet<Address>,
+    /// Whether this run has set about restarting any pod.
+    pub(super) has_restarted: bool,
+    /// In the plan's order.
+    pub(crate) components: Vec<Observed>,
+}
+
+/// One component, and what is known of it.
+pub(crate) struct Observed {
+    pub(crate) component: Rc<Component>,
+    /// The place of the component that makes the root above its CA, if that is in this world.
+    pub(super) root: Option<usize>,
+    parsed: Option<Rc<Parsed>>,
+    pub(super) stored: Result<Stored, EngineError>,
+    /// What has been seen of each consumer's pods, and done about them, since the material last changed.
+    pub(super) consumers: BTreeMap<Address, ConsumerStatus>,
+    /// What a preflight has found since then.
+    pub(crate) preflight: Option<Result<Outcome>>,
+    /// A CA that has been made to this order, and is yet to be stored.
+    pub(crate) new_ca: Option<(CaOrder, Signer)>,
+    /// Why nothing more is done for it in this run.
+    pub(crate) failure: Option<Error>,
+}
+
+/// What a component has stored, parsed and migrated.
+pub(super) struct Stored {
+    pub(super) state: State,
+    pub(super) claims: Claims,
+    pub(super) orphans: WrittenKeys,
+    /// A digest of the leaves and of the values' revision in each Secret, by the Secret's id.
+    pub(super) digests: BTreeMap<String, String>,
+    pub(super) pki: Option<StoredPki>,
+}
+
+pub(super) struct StoredPki {
+    pub(super) parsed: Rc<Parsed>,
+    pub(super) ca: StoredCa,
+    pub(super) evidence: CaEvidence,
+}
+
+impl World {
+    pub(crate) fn new(
+        components: &[Rc<Component>],
+        objects: Objects,
+        workloads: Option<Workloads>,
+        now: Time,
+    ) -> Self {
+        let places: BTreeMap<&str, usize> = components
+            .iter()
+            .map(|one| one.name.as_str())
+            .zip(0..)
+            .collect();
+        let observe = |component: &Rc<Component>| {
+            let parsed = parse(component, &objects);
+            Observed {
+                component: component.clone(),
+                root: component.root().and_then(|root| places.get(root).copied()),
+                stored: Stored::load(component, &objects, parsed.clone(), now),
+                parsed,
+                consumers: BTreeMap::new(),
+                preflight: None,
+                new_ca: None,
+                failure: None,
+            }
+        };
+        Self {
+            components: components.iter().map(observe).collect(),
+            objects,
+            workloads,
+            verified: Verified::default(),
+            deleted: BTreeSet::new(),
+            has_restarted: false,
+        }
+    }
+
+    /// Carries over from an earlier reading what is dear to find out, or must not be done twice.
+    pub(crate) fn carry_over(&mut self, earlier: Self) {
+        if self.objects.has_same_data(&earlier.objects) {
+            self.deleted = earlier.deleted;
+        }
+        self.verified = earlier.verified;
+        self.has_restarted = earlier.has_restarted;
+        for (observed, earlier) in self.components.iter_mut().zip(earlier.components) {
+            observed.failure = earlier.failure.or(observed.failure.take());
+        }
+    }
+
+    /// Takes in what the run has written.
+    pub(crate) fn note_written(&mut self, written: Vec<(Address, Record)>, now: Time) {
+        let mut touched = BTreeSet::new();
+        let mut changed = BTreeSet::new();
+        for (address, record) in written {
+            if self
+                .objects
+                .record(&address)
+                .is_none_or(|old| old.data != record.data)
+            {
+                changed.insert(address.clone());
+                self.deleted.clear();
+            }
+            touched.insert(address.clone());
+            self.objects.insert(address, record);
+        }
+        let mut roots = Vec::new();
+        for observed in &mut self.components {
+            let component = observed.component.clone();
+            if changed.iter().any(|object| component.reads(object)) {
+                observed.parsed = parse(&component, &self.objects);
+                observed.consumers.clear();
+                observed.preflight = None;
+                roots.extend(observed.root);
+            }
+            if touched.iter().any(|object| component.reads(object)) {
+                observed.stored =
+                    Stored::load(&component, &self.objects, observed.parsed.clone(), now);
+                observed
+                    .preflight
+                    .take_if(|found| matches!(found, Ok(Outcome::Done)));
+            }
+        }
+        for root in roots {
+            self.components[root].preflight = None;
+        }
+    }
+
+    /// Takes in how a step for one consumer has ended.
+    pub(crate) fn note_restart(
+        &mut self,
+        place: usize,
+        workload: &Address,
+        step: &RestartStep,
+        outcome: Result<Outcome>,
+    ) {
+        match step {
+            RestartStep::DeletePods => self.has_restarted |= self.deleted.insert(workload.clone()),
+            RestartStep::Restart { pods } => self.has_restarted |= !pods.is_empty(),
+            RestartStep::Refresh { .. } | RestartStep::AwaitReload { .. } => {}
+        }
+        if !matches!(outcome, Ok(Outcome::Done)) {
+            self.consumer_mut(place, workload).interruption = Some(outcome);
+            return;
+        }
+        let status = self.consumer_mut(place, workload);
+        status.interruption = None;
+        match step {
+            RestartStep::Refresh { .. } => status.is_refreshed = true,
+            RestartStep::Restart { pods } => {
+                status.is_whole = true;
+                // A pod that has restarted has every component's material.
+                for observed in &mut self.components {
+                    if let Some(status) = observed.consumers.get_mut(workload) {
+                        status.done.extend(pods.iter().cloned());
+                    }
+                }
+            }
+            RestartStep::AwaitReload { .. } | RestartStep::DeletePods => {}
+        }
+    }
+
+    /// Nothing more is done for the component in this run.
+    pub(crate) fn fail(&mut self, place: usize, error: Error) {
+        self.components[place].failure.get_or_insert(error);
+    }
+
+    pub(crate) fn workload(&self, address: &Address) -> Option<&Workload> {
+        self.workloads.as_ref()?.get(address)
+    }
+
+    pub(crate) fn consumer_mut(&mut self, place: usize, workload: &Address) -> &mut ConsumerStatus {
+        self.components[place]
+            .consumers
+            .entry(workload.clone())
+            .or_default()
+    }
+
+    /// A component's consumers, as far as this run deals with them.
+    pub(crate) fn consumers(&self, place: usize) -> &[Consumer] {
+        match self.workloads {
+            Some(_) => &self.components[place].component.consumers,
+            None => &[],
+        }
+    }
+}
+
+impl Observed {
+    /// What a later `status::warnings_of_changes` compares with.
+    pub(crate) fn digests(&self) -> BTreeMap<String, String> {
+        let stored = self.stored.as_ref();
+        stored
+            .map(|stored| stored.digests.clone())
+            .unwrap_or_default()
+    }
+}
+
+fn parse(component: &Component, objects: &Objects) -> Option<Rc<Parsed>> {
+    Some(Rc::new(Parsed::new(component.spec.pki()?, objects)))
+}
+
+impl Stored {
+    fn load(
+        component: &Component,
+        objects: &Objects,
+        parsed: Option<Rc<Parsed>>,
+        now: Time,
+    ) -> Result<Self, EngineError> {
+        let pki = component.spec.pki().zip(parsed);
+        let cas = pki.as_ref().map_or(&[][..], |(spec, parsed)| {
+            parsed.bundle(&spec.authority.secret, &spec.authority.cert_key)
+        });
+        let digests = digests(component, objects);
+        let state = slot::load(component, objects, &digests, cas)?;
+        let claims = Claims::load(
+            component,
+            objects,
+            &state,
+            pki.as_ref().map(|(_, parsed)| &**parsed),
+        );
+        let pki = pki.map(|(spec, parsed)| StoredPki {
+            ca: StoredCa::load(&spec.authority, &parsed, &state, now),
+            evidence: CaEvidence::find(spec, objects, &parsed, &claims, &state),
+            parsed,
+        });
+        Ok(Self {
+            orphans: orphans::find(component, objects),
+            state,
+            claims,
+            digests,
+            pki,
+        })
+    }
+}
+
+fn digests(component: &Component, objects: &Objects) -> BTreeMap<String, String> {
+    let mut contents: BTreeMap<&Address, BTreeMap<&str, SecretBytes>> = BTreeMap::new();
+    for key in component
+        .keys
+        .iter()
+        .filter(|key| key.content == Content::LeafCertificate)
+    {
+        if let Some(text) = objects.value(&key.object, &key.key) {
+            contents
+                .entry(&key.object)
+                .or_default()
+                .insert(&key.key, text.clone());
+        }
+    }
+    let mut digests = BTreeMap::new();
+    for data in component
+        .spec
+        .data()
+        .iter()
+        .filter(|data| objects.exists(&data.object))
+    {
+        let mut notes = objects.notes(&data.object).unwrap_or_default();
+        let revision = notes.revisions.remove(&component.spec.writer());
+        if component.spec.pki().is_none() {
+            digests.insert(data.object.id(), revision.unwrap_or_default());
+            continue;
+        }
+        let of_object = contents.entry(&data.object).or_default();
+        of_object.extend(revision.map(|revision| ("", revision.as_str().into())));
+    }
+    for (secret, parts) in contents {
+        digests.insert(
+            secret.id(),
+            fingerprint(parts.values().map(SecretBytes::expose)),
+        );
+    }
+    digests
+}

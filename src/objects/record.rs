@@ -1,0 +1,101 @@
+//! A stored object as keys and their bytes, and a change to one. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::clock::Time;
+use crate::secret::SecretBytes;
+
+pub(crate) const TLS_TYPE: &str = "kubernetes.io/tls";
+
+/// A stored object, as keys and their bytes.
+#[derive(Clone, Default)]
+pub(crate) struct Record {
+    pub(crate) version: String,
+    pub(crate) data: BTreeMap<String, SecretBytes>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    /// When it was created, or last changed by another program than keystrap. A folder doesn't tell.
+    pub(crate) touched_at: Option<Time>,
+    pub(crate) created_at: Option<Time>,
+    pub(crate) immutable: bool,
+    pub(crate) secret_type: Option<String>,
+    /// The whole object, for the kinds whose keys are their `caBundle` fields.
+    pub(crate) object: Option<Value>,
+}
+
+impl Record {
+    /// An empty value counts as absent.
+    pub(crate) fn get(&self, key: &str) -> Option<&SecretBytes> {
+        self.data.get(key).filter(|bytes| !bytes.is_blank())
+    }
+
+    /// Whether the Secret's type forbids it to be without this key.
+    pub(crate) fn requires(&self, key: &str) -> bool {
+        match self.secret_type.as_deref() {
+            Some(TLS_TYPE) => ["tls.crt", "tls.key"].contains(&key),
+            Some("kubernetes.io/basic-auth") => ["username", "password"].contains(&key),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+}
+
+/// What to set in a record, or with None to remove. All else stays.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Edit {
+    pub(crate) data: BTreeMap<String, Option<SecretBytes>>,
+    pub(crate) labels: BTreeMap<String, Option<String>>,
+    pub(crate) annotations: BTreeMap<String, Option<String>>,
+    /// Counts only if the Secret is created.
+    pub(crate) secret_type: Option<String>,
+    /// The keys that anyone may read. In a folder, a Secret's other keys are for their owner alone.
+    pub(crate) public: BTreeSet<String>,
+}
+
+impl Edit {
+    pub(crate) fn put(&mut self, key: &str, bytes: impl Into<SecretBytes>) {
+        self.data.insert(key.to_owned(), Some(bytes.into()));
+    }
+
+    pub(crate) fn put_public(&mut self, key: &str, bytes: impl Into<SecretBytes>) {
+        self.put(key, bytes);
+        self.public.insert(key.to_owned());
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.data.is_empty() && self.labels.is_empty() && self.annotations.is_empty()
+    }
+
+    /// Drops whatever `current` has already.
+    pub(crate) fn reduce(&mut self, current: Option<&Record>) {
+        self.data
+            .retain(|key, value| current.and_then(|record| record.data.get(key)) != value.as_ref());
+        self.labels.retain(|key, value| {
+            current.and_then(|record| record.labels.get(key)) != value.as_ref()
+        });
+        self.annotations.retain(|key, value| {
+            current.and_then(|record| record.annotations.get(key)) != value.as_ref()
+        });
+    }
+
+    pub(crate) fn applied_to(&self, current: Option<&Record>) -> Record {
+        fn update<T: Clone>(map: &mut BTreeMap<String, T>, changes: &BTreeMap<String, Option<T>>) {
+            map.retain(|key, _| !changes.contains_key(key));
+            map.extend(
+                changes
+                    .iter()
+                    .filter_map(|(key, value)| Some((key.clone(), value.clone()?))),
+            );
+        }
+        let mut record = current.cloned().unwrap_or_default();
+        update(&mut record.data, &self.data);
+        update(&mut record.labels, &self.labels);
+        update(&mut record.annotations, &self.annotations);
+        record
+    }
+}

@@ -1,0 +1,23 @@
+//! A `secrets` component, as checked.
+
+use super::consumer_spec::ConsumerSpec;
+use super::data_spec::DataSpec;
+use super::schedule::Schedule;
+use super::secret_fields::Template;
+
+pub(crate) struct SecretsSpec {
+    /// The namespace of whatever in it names none itself.
+    pub(crate) namespace: String,
+    /// One for each item, in the plan's order. Never empty.
+    pub(crate) data: Vec<DataSpec>,
+    /// In the same order.
+    pub(crate) items: Vec<ItemSpec>,
+    pub(crate) consumers: Vec<ConsumerSpec>,
+    pub(crate) schedule: Option<Schedule>,
+    pub(crate) delete_on_destroy: bool,
+}
+
+pub(crate) struct ItemSpec {
+    pub(crate) secret_type: Option<String>,
+    pub(crate) template: Template,
+}

@@ -1,0 +1,190 @@
+//! What a group has to tell: after one look, and after a deploy.
+
+use std::collections::BTreeMap;
+
+use super::executor::Executor;
+use super::group::{Group, Member};
+use super::observe;
+use crate::clock::Time;
+use crate::engine::status::{self, Finding, Status};
+use crate::engine::{Command, Outcome, Request, World};
+use crate::error::{Error, Result};
+
+/// One look at one component.
+pub(super) struct Report {
+    pub(super) status: Result<Status>,
+    /// What `deploy` would refuse.
+    refusal: Option<Error>,
+}
+
+/// How a component's deploy has ended.
+pub(super) enum Ending {
+    NotReached,
+    Failed(Error),
+    Finished(Status),
+    /// It is held up, and lets later components go first.
+    Yielded(Status),
+}
+
+impl Report {
+    pub(super) fn or_refusal(self) -> Result<Status> {
+        let status = self.status?;
+        self.refusal.map_or(Ok(status), Err)
+    }
+}
+
+impl<'a> Group<'a> {
+    /// One look at all members, each of which is published.
+    pub(super) async fn look(&self) -> Result<Vec<Report>> {
+        let mut world = self.observe().await?;
+        let request = self.request(&world, &Command::default());
+        let mut places = self.hosts();
+        places.retain(|place| world.components[*place].failure.is_none());
+        let lists = status::pods_to_list(&world, &request, &places, Time::now());
+        self.list_pods(&mut world, &lists, true).await;
+        verify_values(&mut world, &request, &places).await?;
+
+        let report = |place: usize| {
+            if let Some(error) = &world.components[place].failure {
+                return Report {
+                    status: Err(error.clone()),
+                    refusal: None,
+                };
+            }
+            let status = self.publish(&world, &request, place);
+            Report {
+                status: status.and_then(|(status, unusable)| unusable.map_or(Ok(status), Err)),
+                refusal: status::refusal(&world, &request, place, Time::now())
+                    .err()
+                    .map(Error::from),
+            }
+        };
+        Ok(self.hosts().into_iter().map(report).collect())
+    }
+
+    /// Reads the world, and warns of what the command would do.
+    pub(super) async fn start(self) -> Result<Executor<'a>> {
+        let world = self.observe().await?;
+        let request = self.request(&world, &self.context().options.command());
+        for place in self
+            .hosts()
+            .into_iter()
+            .filter(|place| world.components[*place].failure.is_none())
+        {
+            let warnings = status::warnings_of_request(&world, &request, place, Time::now());
+            warnings
+                .into_iter()
+                .for_each(|warning| self.members[place].context.warn(warning));
+        }
+        Ok(Executor::new(self, world, request))
+    }
+
+    /// What can be seen is published, also where the second part says that the CA can't be used.
+    fn publish(
+        &self,
+        world: &World,
+        request: &Request,
+        place: usize,
+    ) -> Result<(Status, Option<Error>)> {
+        let (status, unusable) = status::of(world, request, place, Time::now())?;
+        self.members[place].context.publish(&status);
+        Ok((status, unusable.map(Error::from)))
+    }
+}
+
+impl Executor<'_> {
+    /// Runs the loop, and tells how each member but the guests has ended.
+    pub(super) async fn deploy(&mut self) -> Result<Vec<Ending>> {
+        let places = self.group.hosts();
+        let before: Vec<BTreeMap<String, String>> = self
+            .world
+            .components
+            .iter()
+            .map(|one| one.digests())
+            .collect();
+        let is_read: Vec<bool> = self
+            .world
+            .components
+            .iter()
+            .map(|one| one.failure.is_none())
+            .collect();
+        let outcomes = self.run().await;
+        for place in places.iter().copied() {
+            let warnings = status::warnings_of_changes(
+                &self.world,
+                &self.request,
+                place,
+                &before[place],
+                Time::now(),
+            );
+            warnings
+                .into_iter()
+                .for_each(|warning| self.group.members[place].context.warn(warning));
+        }
+        let mut outcomes = outcomes?;
+
+        // A dry run reports what is stored, and not what it would have written.
+        let mut stored = None;
+        if self.group.context().options.dry_run {
+            stored = Some(self.group.as_stored().observe().await?);
+        }
+        let world = stored.as_mut().unwrap_or(&mut self.world);
+        verify_values(world, &self.request, &places).await?;
+
+        let ending = |place: usize| match outcomes[place].take() {
+            None => Ending::NotReached,
+            Some(Err(error)) if !is_read[place] => Ending::Failed(error),
+            // After a failure the world may be behind, but it is still the best account of the certificates.
+            Some(outcome) => ending(
+                &self.group.members[place],
+                outcome,
+                self.group.publish(world, &self.request, place),
+            ),
+        };
+        Ok(places.iter().copied().map(ending).collect())
+    }
+}
+
+fn ending(
+    member: &Member<'_>,
+    outcome: Result<Outcome>,
+    status: Result<(Status, Option<Error>)>,
+) -> Ending {
+    let options = &member.context.options;
+    let (outcome, mut status) = match (outcome, status) {
+        (Err(error), _) | (_, Err(error)) => return Ending::Failed(error),
+        // What a dry run finds stored may be just what the real run would mend.
+        (_, Ok((_, Some(unusable)))) if !options.dry_run => return Ending::Failed(unusable),
+        (Ok(outcome), Ok((status, _))) => (outcome, status),
+    };
+    let is_pki = member.issuer.component.spec.pki().is_some();
+    let is_forced = options.rotate.is_some_and(|rotate| rotate.force);
+    let may_be_cured = is_pki
+        && member.placement.may_yield
+        && !is_forced
+        && !options.dry_run
+        && !status.is_healthy();
+    if outcome == Outcome::Blocked || may_be_cured {
+        if is_pki {
+            status.health = Err(Finding::new(
+                "NotReady",
+                "a consumer is in trouble, and was left for after the next components",
+            ));
+        }
+        return Ending::Yielded(status);
+    }
+    if let Outcome::Waiting(why) = outcome {
+        status.progress = Some(Finding::new("Waiting", why));
+    }
+    Ending::Finished(status)
+}
+
+async fn verify_values(world: &mut World, request: &Request, places: &[usize]) -> Result<()> {
+    loop {
+        let checks = status::checks(world, request, places, Time::now());
+        if checks.is_empty() {
+            return Ok(());
+        }
+        observe::verify(world, checks).await?;
+    }
+}

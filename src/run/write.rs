@@ -1,0 +1,137 @@
+//! Sending one batch: its sources are confirmed, one object goes first, and then the others side by side.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+
+use futures::StreamExt;
+use tokio::task::spawn_blocking;
+
+use super::error::RunError;
+use super::keys::KeyPool;
+use super::make::{self, ValueOrder};
+use super::observe;
+use crate::clock::Time;
+use crate::cluster::CONCURRENCY;
+use crate::engine::{Batch, Component, Diff, Objects, Outcome, Verification};
+use crate::error::Result;
+use crate::lifecycle::Context;
+use crate::objects::{Address, Edit, Record};
+
+pub(super) struct Writer<'a> {
+    pub(super) component: &'a Component,
+    pub(super) objects: &'a Objects,
+    pub(super) keys: &'a KeyPool,
+    pub(super) context: &'a Context,
+    /// What has been stored, also where the batch as a whole fails.
+    pub(super) written: RefCell<Vec<(Address, Record)>>,
+    pub(super) verified: RefCell<Vec<Verification>>,
+}
+
+impl Writer<'_> {
+    /// Each write is a compare-and-swap. The sources are read again after their dependents,
+    /// so that a stale run never undoes a newer one.
+    pub(super) async fn send(&self, batch: &Batch, sources: BTreeSet<&Address>) -> Result<Outcome> {
+        let is_dry_run = self.context.options.dry_run;
+        if !is_dry_run && !observe::are_current(sources, self.objects, self.context).await? {
+            return Ok(Outcome::Superseded);
+        }
+        let first = batch
+            .first
+            .as_ref()
+            .and_then(|first| batch.diffs.get_key_value(first));
+        if let Some((object, diff)) = first
+            && self.send_one(object, diff).await? == Outcome::Superseded
+        {
+            return Ok(Outcome::Superseded);
+        }
+
+        // Every write that has started is awaited, so that the report misses none.
+        let has_failed = Cell::new(false);
+        let rest = batch
+            .diffs
+            .iter()
+            .filter(|(object, _)| batch.first.as_ref() != Some(object));
+        let unsent =
+            futures::stream::iter(rest).take_while(|_| std::future::ready(!has_failed.get()));
+        let sending = unsent.map(async |(object, diff)| {
+            let outcome = self.send_one(object, diff).await;
+            has_failed.set(has_failed.get() || !matches!(outcome, Ok(Outcome::Done)));
+            outcome
+        });
+        let outcomes: Vec<Result<Outcome>> = sending
+            .buffer_unordered(if is_dry_run { 1 } else { CONCURRENCY })
+            .collect()
+            .await;
+        outcomes
+            .into_iter()
+            .find(|outcome| !matches!(outcome, Ok(Outcome::Done)))
+            .unwrap_or(Ok(Outcome::Done))
+    }
+
+    async fn send_one(&self, object: &Address, diff: &Diff) -> Result<Outcome> {
+        let context = self.context;
+        let mut edit = self.complete(object, diff).await?;
+        let current = self.objects.record(object);
+        let written = if context.options.dry_run {
+            let record = edit.applied_to(current);
+            context
+                .rehearsed
+                .borrow_mut()
+                .insert(object.clone(), record.clone());
+            Some(record)
+        } else {
+            context.store.write(object, current, &edit).await?
+        };
+        let Some(written) = written else {
+            return Ok(Outcome::Superseded);
+        };
+        if let Some((reason, message)) = diff.describe() {
+            context.changed(
+                if current.is_none() {
+                    "created"
+                } else {
+                    "updated"
+                },
+                object,
+                reason,
+                message,
+            );
+        }
+
+        // An admission policy may have changed the write, and would change it again each time.
+        edit.reduce(Some(&written));
+        if !edit.data.is_empty() {
+            return Err(RunError::Undone(object.clone()).into());
+        }
+        for name in edit.labels.keys().chain(edit.annotations.keys()) {
+            let object = object.located();
+            context.warn(format!("something, such as an admission policy, undoes the label or annotation {name} of {object}"));
+        }
+        self.written
+            .borrow_mut()
+            .push((object.clone(), edit.applied_to(Some(&written))));
+        Ok(Outcome::Done)
+    }
+
+    /// Keys and values are dear, so they are made only once their write is about to be sent.
+    async fn complete(&self, object: &Address, diff: &Diff) -> Result<Edit> {
+        let mut keys = Vec::new();
+        for shape in make::key_shapes(self.component, object, diff) {
+            keys.push(if self.context.options.dry_run {
+                self.keys.stand_in(shape).await?
+            } else {
+                self.keys.take(shape).await?
+            });
+        }
+        let mut keys = keys.into_iter();
+        let edit = make::leaves(object, diff, self.objects, &mut keys, Time::now())?;
+        let Some(values) = &diff.values else {
+            return Ok(edit);
+        };
+        let order = ValueOrder::new(self.component, object, values, self.objects);
+        let made = spawn_blocking(move || order.make(edit, keys, Time::now())).await;
+        let (edit, verified) = made.map_err(RunError::from)??;
+        self.verified.borrow_mut().extend(verified);
+        Ok(edit)
+    }
+}

@@ -302,3 +302,44 @@ fn the_examples_give_what_their_charts_expect() {
     );
     assert!(opened.contains(&read("kafka-tls/kafka-2.crt")));
 }
+
+#[test]
+fn keys_from_ssh_keygen_are_adopted_byte_for_byte() {
+    let namespace = Namespace::create();
+    for (name, flags, passphrase) in [
+        ("ed25519", "-t ed25519", ""),
+        ("p256", "-t ecdsa -b 256", ""),
+        ("p384", "-t ecdsa -b 384", ""),
+        ("p521", "-t ecdsa -b 521", ""),
+        ("rsa", "-t rsa -b 2048", ""),
+        ("pem", "-t ecdsa -m PEM", ""),
+        ("encrypted", "-t ed25519", "passphrase"),
+        (
+            "tagged",
+            "-t ed25519 -Z aes256-gcm@openssh.com",
+            "passphrase",
+        ),
+    ] {
+        let line = format!("-q {flags} -C root@host -f {name} -N");
+        namespace.tool("ssh-keygen", &line).arg(passphrase).ok();
+        let stored = format!("A note.\n{}\n", namespace.read(name)).replace('\n', "\r\n");
+        namespace.put_secret(name, &[("id", &stored)]);
+        let deploy = |data: &str| {
+            namespace.plan(&format!(
+                "- {{name: keys, secrets: {{items: [{{secretName: {name}, data: {{id: {{privateKey: {{}}}}, {data}}}}}]}}}}"
+            ));
+            namespace.keystrap("deploy").run()
+        };
+
+        deploy("id.pub: $(id | ssh)").exits(0);
+        let public = format!("{} root@host\n", namespace.secret(name)["id.pub"]);
+        assert_eq!(public, namespace.read(&format!("{name}.pub")));
+        let with_private_half = deploy("id.pub: $(id | ssh), jwk: $(id | jwk)");
+        if passphrase.is_empty() {
+            with_private_half.exits(0);
+        } else {
+            with_private_half.exits(1).says("the key is encrypted");
+        }
+        assert!(namespace.secret(name)["id"] == stored, "{name}");
+    }
+}

@@ -286,3 +286,67 @@ async fn apply_owning(
         outcome => outcome,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn manifest(api_version: &str, kind: &str, mut body: Value) -> Manifest {
+        body["apiVersion"] = api_version.into();
+        body["kind"] = kind.into();
+        body["metadata"] = json!({"name": "a"});
+        Manifest::from_document(body, "ns").unwrap().remove(0)
+    }
+
+    #[test]
+    fn an_object_is_applied_after_those_that_it_needs() {
+        let of = |api_version: &str, kind: &str| manifest(api_version, kind, json!({}));
+        let token = manifest(
+            "v1",
+            "Secret",
+            json!({"type": "kubernetes.io/service-account-token"}),
+        );
+        let rbac = "rbac.authorization.k8s.io/v1";
+        let served = BTreeSet::from(["served.example.com/v1".to_owned()]);
+        for (earlier, later) in [
+            (of("v1", "Namespace"), of("v1", "ServiceAccount")),
+            (of("v1", "ServiceAccount"), token),
+            (of(rbac, "Role"), of(rbac, "RoleBinding")),
+            (of("v1", "Service"), of("apps/v1", "Deployment")),
+            (of("apps/v1", "Deployment"), of("example.com/v1", "Widget")),
+            (
+                of("example.com/v1", "Widget"),
+                of(
+                    "admissionregistration.k8s.io/v1",
+                    "ValidatingWebhookConfiguration",
+                ),
+            ),
+            (
+                of("apiregistration.k8s.io/v1", "APIService"),
+                of("served.example.com/v1", "Widget"),
+            ),
+        ] {
+            assert!(
+                stage_among(&earlier, &served) < stage_among(&later, &served),
+                "{} before {}",
+                earlier.object,
+                later.object
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_secrets_string_data_moves_into_data() {
+        let body = json!({"data": {"a": "b2xk", "b": "b2xk"}, "stringData": {"b": "new", "c": 1}});
+        let moved = json!({"data": {"a": "b2xk", "b": "bmV3", "c": "MQ=="}});
+        for (api_version, kind, expected) in [
+            ("v1", "Secret", moved),
+            ("example.com/v1", "Widget", body.clone()),
+        ] {
+            let prepared = prepared(&manifest(api_version, kind, body.clone()));
+            assert_eq!(prepared.body, manifest(api_version, kind, expected).body);
+        }
+    }
+}

@@ -118,3 +118,83 @@ impl PlanClaims {
             .any(|bundle| bundle.inventory == *inventory)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::objects::kind::VALIDATING_WEBHOOK;
+    use crate::plan::tests::plan;
+
+    fn claims() -> PlanClaims {
+        let components = "
+- {name: base, bundle: {objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: listed}}]}}
+- {name: passwords, secrets: {deletionPolicy: Delete, items: [{secretName: login, data: {a: {random: {}}}}]}}
+- name: certs
+  pki:
+    authority: {secretName: ca, external: true}
+    certificates: [{secretName: leaf, profile: client, commonName: a}]
+    trust: [{object: configmap/roots}, {object: validatingwebhookconfiguration/hook}]";
+        PlanClaims::of(&plan(components).unwrap(), &["base".to_owned()])
+    }
+
+    #[test]
+    fn only_this_plans_bundles_give_an_object_up() {
+        let claims = claims();
+        for (case, owner, name, expected) in [
+            ("still listed", "ns/p/base", "listed", None),
+            (
+                "listed no more",
+                "ns/p/base",
+                "dropped",
+                Some("keystrap.p.base"),
+            ),
+            (
+                "its bundle has left the plan",
+                "ns/p/gone",
+                "listed",
+                Some("keystrap.p.gone"),
+            ),
+            ("another plan's", "ns/other/base", "dropped", None),
+            (
+                "a plan of this name elsewhere",
+                "elsewhere/p/base",
+                "dropped",
+                None,
+            ),
+            ("no mark", "", "dropped", None),
+        ] {
+            let former = claims.former_inventory(owner, &Address::new(CONFIG_MAP, "ns", name));
+            let expected = expected.map(|name| Address::new(CONFIG_MAP, "ns", name));
+            assert_eq!(former, expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn an_issuer_needs_what_it_fills_or_signs_with() {
+        let claims = claims();
+        for (kind, namespace, name, expected) in [
+            (SECRET, "ns", "ca", true),
+            (SECRET, "ns", "leaf", true),
+            (SECRET, "ns", "login", true),
+            (CONFIG_MAP, "ns", "roots", true),
+            (VALIDATING_WEBHOOK, "", "hook", false),
+            (CONFIG_MAP, "ns", "leaf", false),
+            (SECRET, "elsewhere", "leaf", false),
+        ] {
+            let object = Address::new(kind, namespace, name);
+            assert_eq!(
+                claims.is_needed_by_an_issuer(&object),
+                expected,
+                "{}",
+                object.located()
+            );
+        }
+    }
+
+    #[test]
+    fn a_secret_is_retained_by_its_components_deletion_policy() {
+        let expected = [("login", false), ("leaf", true), ("ca", true)]
+            .map(|(name, is_retained)| (Address::new(SECRET, "ns", name), is_retained));
+        assert_eq!(claims().secrets, expected);
+    }
+}

@@ -120,3 +120,151 @@ fn is_blank(value: &Value) -> bool {
         other => other.is_null(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::FIELD_MANAGER;
+
+    fn stamped(api_version: &str, kind: &str, spec: Value) -> Manifest {
+        let body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+        let mut manifest = Manifest::from_document(body, "ns").unwrap().remove(0);
+        stamp(&mut manifest.body);
+        manifest
+    }
+
+    /// The object as applied, where keystrap owns these fields of its spec.
+    fn owning(manifest: &Manifest, spec_fields: Value) -> Value {
+        let set = json!({"f:metadata": {}, "f:spec": spec_fields});
+        let mut live = manifest.body.clone();
+        live["metadata"]["managedFields"] =
+            json!([{"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": set}]);
+        live
+    }
+
+    #[test]
+    fn an_object_is_current_if_it_exists_and_was_applied_from_this_manifest() {
+        let manifest = stamped("apps/v1", "Deployment", json!({"replicas": 1}));
+        let earlier = stamped("apps/v1", "Deployment", json!({"replicas": 2}));
+        let current = owning(&manifest, json!({"f:replicas": {}}));
+        let mut terminating = current.clone();
+        terminating["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+        let outdated = owning(&earlier, json!({"f:replicas": {}}));
+        for (case, live, expected) in [
+            ("as applied", Some(&current), None),
+            ("absent", None, Some(Drift::Missing)),
+            ("being deleted", Some(&terminating), Some(Drift::Missing)),
+            (
+                "applied from another manifest",
+                Some(&outdated),
+                Some(Drift::ManifestChanged),
+            ),
+            (
+                "no field is ours",
+                Some(&manifest.body),
+                Some(Drift::Edited),
+            ),
+        ] {
+            assert_eq!(of(&manifest, live), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_stated_field_that_is_no_longer_ours_was_edited() {
+        let port = json!({r#"k:{"port":80,"protocol":"TCP"}"#: {".": {}, "f:port": {}}});
+        let words = json!({r#"v:"x""#: {}});
+        for (case, spec, ours, is_current) in [
+            (
+                "each field",
+                json!({"a": 1, "b": 2}),
+                json!({"f:a": {}, "f:b": {}}),
+                true,
+            ),
+            (
+                "a lost field",
+                json!({"a": 1, "b": 2}),
+                json!({"f:a": {}}),
+                false,
+            ),
+            (
+                "a lost inner field",
+                json!({"a": {"b": 1, "c": 2}}),
+                json!({"f:a": {"f:b": {}}}),
+                false,
+            ),
+            (
+                "blanks",
+                json!({"a": 1, "b": null, "c": [], "d": {"e": {}}}),
+                json!({"f:a": {}}),
+                true,
+            ),
+            (
+                "an atomic list",
+                json!({"a": [1, 2]}),
+                json!({"f:a": {}}),
+                true,
+            ),
+            (
+                "an item with a default key",
+                json!({"a": [{"port": 80}]}),
+                json!({"f:a": port}),
+                true,
+            ),
+            (
+                "an item with another key",
+                json!({"a": [{"port": 81}]}),
+                json!({"f:a": port}),
+                false,
+            ),
+            (
+                "an item's lost field",
+                json!({"a": [{"port": 80, "name": "web"}]}),
+                json!({"f:a": port}),
+                false,
+            ),
+            (
+                "an item by value",
+                json!({"a": ["x"]}),
+                json!({"f:a": words}),
+                true,
+            ),
+            (
+                "a lost item by value",
+                json!({"a": ["x", "y"]}),
+                json!({"f:a": words}),
+                false,
+            ),
+        ] {
+            let manifest = stamped("apps/v1", "Deployment", spec);
+            let expected = (!is_current).then_some(Drift::Edited);
+            assert_eq!(
+                of(&manifest, Some(&owning(&manifest, ours))),
+                expected,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn values_count_only_in_a_custom_map_that_has_no_field_of_ours() {
+        for (api_version, kind, ours, size, expected) in [
+            ("example.com/v1", "Widget", json!({}), 1, None),
+            (
+                "example.com/v1",
+                "Widget",
+                json!({}),
+                2,
+                Some(Drift::Edited),
+            ),
+            ("example.com/v1", "Widget", json!({"f:size": {}}), 2, None),
+            ("apps/v1", "Deployment", json!({}), 2, None),
+        ] {
+            let manifest = stamped(api_version, kind, json!({"size": 1}));
+            let mut live = owning(&manifest, ours);
+            live["spec"]["size"] = size.into();
+            assert_eq!(of(&manifest, Some(&live)), expected, "{live}");
+        }
+    }
+}

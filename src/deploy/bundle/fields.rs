@@ -136,3 +136,150 @@ fn remove(set: &mut Value, parent: &str, name: &str) {
         fields.remove(name);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(manager: &str, set: &Value) -> Value {
+        json!({"manager": manager, "operation": "Apply", "apiVersion": "apps/v1", "fieldsType": "FieldsV1", "fieldsV1": set})
+    }
+
+    fn ours(set: &Value) -> Value {
+        entry(FIELD_MANAGER, set)
+    }
+
+    fn manifest(spec: Value) -> Value {
+        json!({"apiVersion": "apps/v1", "spec": spec})
+    }
+
+    #[test]
+    fn adoption_takes_the_fields_of_earlier_appliers_only() {
+        let a = json!({"f:spec": {"f:a": {}}});
+        let b = json!({"f:spec": {"f:b": {}}});
+        let both = json!({"f:spec": {"f:a": {}, "f:b": {}}});
+        let client_side = json!({"f:metadata": {"f:annotations": {LAST_APPLIED: {}}}});
+        let mut of_status = entry("kubectl", &a);
+        of_status["subresource"] = "status".into();
+        for (case, entries, adopts, expected) in [
+            ("without adopt", vec![entry("helm", &a)], false, None),
+            (
+                "Helm's",
+                vec![entry("helm", &a)],
+                true,
+                Some(vec![ours(&a)]),
+            ),
+            (
+                "beside ours",
+                vec![ours(&a), entry("kubectl", &b)],
+                true,
+                Some(vec![ours(&both)]),
+            ),
+            (
+                "a client-side apply's",
+                vec![entry("any", &client_side)],
+                true,
+                Some(vec![ours(&client_side)]),
+            ),
+            (
+                "a controller's",
+                vec![entry("kube-controller-manager", &a)],
+                true,
+                None,
+            ),
+            ("a subresource's", vec![of_status], true, None),
+            ("ours already", vec![ours(&client_side)], true, None),
+            (
+                "a creator gives up what we have stated",
+                vec![ours(&a), entry("kubectl-create", &both)],
+                true,
+                Some(vec![ours(&a), entry("kubectl-create", &b)]),
+            ),
+        ] {
+            let live = json!({"metadata": {"managedFields": entries}});
+            assert_eq!(
+                before_apply(&manifest(json!({})), &live, adopts),
+                expected,
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn replicas_are_taken_only_if_the_manifest_states_them() {
+        let with = json!({"f:spec": {"f:a": {}, "f:replicas": {}}});
+        let without = json!({"f:spec": {"f:a": {}}});
+        let live = json!({"metadata": {"managedFields": [entry("helm", &with)]}});
+        for (spec, taken) in [(json!({"replicas": 3}), &with), (json!({}), &without)] {
+            assert_eq!(
+                before_apply(&manifest(spec), &live, true),
+                Some(vec![ours(taken)])
+            );
+        }
+    }
+
+    #[test]
+    fn a_default_rolling_update_is_taken_where_it_would_block_the_strategy() {
+        for (field, stated, is_taken) in [
+            ("strategy", json!({"type": "Recreate"}), true),
+            ("updateStrategy", json!({"type": "OnDelete"}), true),
+            ("strategy", json!({"type": "RollingUpdate"}), false),
+            (
+                "strategy",
+                json!({"type": "Recreate", "rollingUpdate": {}}),
+                false,
+            ),
+        ] {
+            let under = |set: Value| json!({"f:spec": {format!("f:{field}"): set}});
+            let theirs = entry(
+                "other",
+                &under(json!({"f:type": {}, "f:rollingUpdate": {}})),
+            );
+            let live = json!({"metadata": {"managedFields": [theirs]}, "spec": {field: {"rollingUpdate": {"maxSurge": 1}}}});
+            let after = vec![
+                entry("other", &under(json!({"f:type": {}}))),
+                ours(&under(
+                    json!({"f:rollingUpdate": {".": {}, "f:maxSurge": {}}}),
+                )),
+            ];
+            let manifest = manifest(json!({field: stated}));
+            assert_eq!(
+                before_apply(&manifest, &live, false),
+                is_taken.then_some(after),
+                "{manifest}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_union_keeps_a_member_that_gains_members_of_its_own() {
+        let member = json!({"f:a": {}});
+        let parent = json!({"f:a": {"f:b": {}}});
+        let both = json!({"f:a": {".": {}, "f:b": {}}});
+        for (set, other, expected) in [
+            (&member, &member, &member),
+            (&parent, &parent, &parent),
+            (&member, &parent, &both),
+            (&parent, &member, &both),
+        ] {
+            let mut united = set.clone();
+            unite(&mut united, other);
+            assert_eq!(&united, expected, "{set} with {other}");
+        }
+    }
+
+    #[test]
+    fn only_keystraps_apply_counts_as_applied() {
+        let set = json!({"f:a": {}});
+        let mut update = ours(&set);
+        update["operation"] = "Update".into();
+        for (entry, expected) in [
+            (ours(&set), Some(&set)),
+            (update, None),
+            (entry("helm", &set), None),
+        ] {
+            let live = json!({"metadata": {"managedFields": [entry]}});
+            assert_eq!(applied(&live), expected, "{live}");
+        }
+    }
+}

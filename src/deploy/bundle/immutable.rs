@@ -69,3 +69,33 @@ fn holds_nothing(object: &Address, live: &Value) -> bool {
     }
     kind.is(POD) && ["Succeeded", "Failed"].contains(&live.text("/status/phase"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::kind::CLAIM;
+
+    #[test]
+    fn only_a_finished_job_or_pod_may_be_replaced() {
+        let condition = |kind: &str| json!({"conditions": [{"type": kind, "status": "True"}]});
+        for (kind, status, expected) in [
+            (JOB, condition("Complete"), true),
+            (JOB, condition("Failed"), true),
+            (JOB, json!({"active": 1}), false),
+            (POD, json!({"phase": "Succeeded"}), true),
+            (POD, json!({"phase": "Failed"}), true),
+            (POD, json!({"phase": "Running"}), false),
+            (CLAIM, json!({"phase": "Failed"}), false),
+        ] {
+            let live = json!({"metadata": {"name": "a"}, "status": status});
+            let object = Address::new(kind, "ns", "a");
+            assert_eq!(
+                holds_nothing(&object, &live),
+                expected,
+                "{object} with {status}"
+            );
+        }
+    }
+}

@@ -134,3 +134,54 @@ impl<'a> Inventory<'a> {
         Ok(self.record.is_some())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::kind::{CLUSTER_ROLE, DEPLOYMENT, SECRET};
+
+    #[test]
+    fn an_entry_names_its_object_in_any_version() {
+        let rbac = "rbac.authorization.k8s.io/v1";
+        for (api_version, kind, object, expected) in [
+            ("v1", "Secret", Address::new(SECRET, "ns", "a"), true),
+            ("v1", "Secret", Address::new(SECRET, "ns", "b"), false),
+            (
+                "v1",
+                "Secret",
+                Address::new(SECRET, "elsewhere", "a"),
+                false,
+            ),
+            ("v1", "Secret", Address::new(CONFIG_MAP, "ns", "a"), false),
+            (
+                "example.com/v1",
+                "Secret",
+                Address::new(SECRET, "ns", "a"),
+                false,
+            ),
+            (
+                "apps/v1beta2",
+                "Deployment",
+                Address::new(DEPLOYMENT, "ns", "a"),
+                true,
+            ),
+            (
+                rbac,
+                "ClusterRole",
+                Address::new(CLUSTER_ROLE, "", "a"),
+                true,
+            ),
+        ] {
+            let body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}});
+            let entry = Entry::of(&Manifest::from_document(body, "ns").unwrap()[0]);
+            assert_eq!(
+                entry.names(&object),
+                expected,
+                "{entry:?} and {}",
+                object.located()
+            );
+        }
+    }
+}

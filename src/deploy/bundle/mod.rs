@@ -323,3 +323,40 @@ impl Component for Bundle {
         remove::wait_deleted(self, context).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::kind::CONFIG_MAP;
+
+    #[test]
+    fn only_a_namespace_that_has_all_the_stated_metadata_is_borrowed() {
+        let stated = json!({"name": "a", "labels": {"l": "1"}, "annotations": {"n": "1"}});
+        for (kind, metadata, expected) in [
+            (
+                NAMESPACE,
+                json!({"labels": {"l": "1", "more": "2"}, "annotations": {"n": "1"}}),
+                true,
+            ),
+            (
+                NAMESPACE,
+                json!({"labels": {"l": "2"}, "annotations": {"n": "1"}}),
+                false,
+            ),
+            (NAMESPACE, json!({"labels": {"l": "1"}}), false),
+            (CONFIG_MAP, stated.clone(), false),
+        ] {
+            let body = json!({"apiVersion": "v1", "kind": kind.kind, "metadata": stated});
+            let manifest = Manifest::from_document(body, "ns").unwrap().remove(0);
+            let address = Address::new(kind, "ns", "a");
+            let live = json!({"metadata": metadata});
+            assert_eq!(
+                can_borrow(&address, &live, &manifest),
+                expected,
+                "{address}: {live}"
+            );
+        }
+    }
+}

@@ -39,3 +39,23 @@ impl Component for Outstanding {
         waiting::until_ready(&self.0, context).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn health_lasts_only_for_a_built_in_kind_without_a_status() {
+        for (api_version, kind, live, expected) in [
+            ("v1", "ConfigMap", json!({}), true),
+            ("apps/v1", "Deployment", json!({"status": {}}), false),
+            ("example.com/v1", "Widget", json!({}), false),
+        ] {
+            let body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}});
+            let manifest = Manifest::from_document(body, "ns").unwrap().remove(0);
+            assert_eq!(has_lasting_health(&manifest, &live), expected, "{kind}");
+        }
+    }
+}

@@ -89,3 +89,83 @@ pub(super) fn taken_by_release(live: &Value) -> Option<&str> {
         .is_some_and(|set| set["f:metadata"]["f:annotations"][format!("f:{RELEASE}")].is_object());
     Some(live.annotation(RELEASE)).filter(|release| !release.is_empty() && !is_stated)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::FIELD_MANAGER;
+    use crate::objects::kind::CONFIG_MAP;
+    use crate::plan::Body;
+    use crate::plan::tests::plan;
+
+    /// The bundle `base`. It lists the ConfigMap `a`, and so does its sibling.
+    fn bundle(adopts: bool) -> Bundle {
+        let objects = "[{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]";
+        let mut plan = plan(&format!(
+            "- {{name: base, bundle: {{adopt: {adopts}, objects: {objects}}}}}\n- {{name: sibling, bundle: {{objects: {objects}}}}}"
+        ))
+        .unwrap();
+        let claims = Rc::new(PlanClaims::of(&plan, &[]));
+        let Body::Bundle(spec) = plan.components.remove(0).body else {
+            unreachable!()
+        };
+        Bundle::new(spec, "p", "base", claims)
+    }
+
+    #[test]
+    fn adopt_takes_only_an_object_that_nobody_owns() {
+        let marked = |key: &str, value: &str| json!({"annotations": {key: value}});
+        let owned = |controls: bool| json!({"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "1", "controller": controls}]});
+        let taken = json!({"annotations": {OWNER: "ns/p/base", RELEASE: "app"}});
+        let mut stated = taken.clone();
+        let set = json!({"f:metadata": {"f:annotations": {format!("f:{RELEASE}"): {}}}});
+        stated["managedFields"] =
+            json!([{"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": set}]);
+        let controller = OtherOwner::Controller {
+            kind: "Pod".into(),
+            name: "p".into(),
+        };
+        for (metadata, adopts, expected) in [
+            (json!({}), false, Some(OtherOwner::Unknown)),
+            (json!({}), true, None),
+            (marked(OWNER, "ns/p/base"), false, None),
+            (marked(OWNER, "ns/p/gone"), false, None),
+            (
+                marked(OWNER, "ns/p/sibling"),
+                true,
+                Some(OtherOwner::Sibling("ns/p/sibling".into())),
+            ),
+            (
+                marked(OWNER, "ns/q/base"),
+                true,
+                Some(OtherOwner::Bundle("ns/q/base".into())),
+            ),
+            (
+                marked(RELEASE, "app"),
+                true,
+                Some(OtherOwner::Release("app".into())),
+            ),
+            (
+                marked("keystrap/owner", "q"),
+                true,
+                Some(OtherOwner::Plan("q".into())),
+            ),
+            (owned(true), true, Some(controller)),
+            (owned(false), true, None),
+            (taken, true, Some(OtherOwner::Release("app".into()))),
+            (stated, false, None),
+        ] {
+            let object = Address::new(CONFIG_MAP, "ns", "a");
+            let rival = bundle(adopts)
+                .rival(&object, &json!({"metadata": metadata}))
+                .unwrap();
+            assert_eq!(
+                rival.as_ref().map(ToString::to_string),
+                expected.as_ref().map(ToString::to_string),
+                "{metadata}"
+            );
+        }
+    }
+}

@@ -292,3 +292,49 @@ async fn await_gone(doomed: &[Doomed], context: &Context) -> Result<()> {
     )
     .await
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::kind::{CLUSTER_ROLE, DEPLOYMENT, SECRET};
+
+    #[test]
+    fn keystraps_and_helms_annotations_keep_an_object() {
+        for (key, value, expected) in [
+            ("keystrap/keep", "true", true),
+            ("keystrap/keep", "false", false),
+            ("helm.sh/resource-policy", "keep", true),
+            ("helm.sh/resource-policy", "delete", false),
+        ] {
+            let live = json!({"metadata": {"annotations": {key: value}}});
+            assert_eq!(is_kept(&live), expected, "{live}");
+        }
+    }
+
+    #[test]
+    fn a_namespace_or_a_definition_takes_its_objects_along() {
+        let namespace = Address::new(NAMESPACE, "", "ns");
+        let definition = Address::new(CRD, "", "deployments.apps");
+        for (container, other, expected) in [
+            (&namespace, Address::new(SECRET, "ns", "a"), true),
+            (&namespace, Address::new(SECRET, "elsewhere", "a"), false),
+            (&namespace, Address::new(CLUSTER_ROLE, "", "ns"), false),
+            (&definition, Address::new(DEPLOYMENT, "ns", "a"), true),
+            (&definition, Address::new(SECRET, "ns", "a"), false),
+            (
+                &Address::new(SECRET, "ns", "ns"),
+                Address::new(SECRET, "ns", "a"),
+                false,
+            ),
+        ] {
+            assert_eq!(
+                takes_along(container, &other),
+                expected,
+                "{container} and {}",
+                other.located()
+            );
+        }
+    }
+}

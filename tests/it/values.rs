@@ -549,3 +549,33 @@ fn references_are_filled_in_at_every_depth_of_a_claim() {
     assert_eq!(claims["aud"], json!([namespace.name]));
     assert_eq!(claims["user"], json!({"name": "app", "id": 1}));
 }
+
+#[test]
+fn a_config_map_keeps_bytes_that_are_not_text() {
+    use base64::Engine;
+    let namespace = Namespace::create();
+    let plan = |text: &str| {
+        pki(&format!(
+            "trust: [{{object: configmap/roots, data: {{key: '{text}'}}}}]"
+        ))
+    };
+    let deploy = |text: &str| {
+        namespace.plan(&plan(text));
+        namespace.keystrap("deploy").ok();
+        assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
+        namespace.get("configmaps/roots").unwrap()
+    };
+    let assert_holds_der = |stored: serde_json::Value| {
+        let encoded = testbed::text(&stored["binaryData"]["key"]);
+        let bytes = base64::prelude::BASE64_STANDARD.decode(encoded).unwrap();
+        let ca = testbed::tls::certificates(&namespace.secret("ca")["tls.crt"]);
+        assert_eq!(bytes, ca[0].as_ref());
+        assert_eq!(stored["data"]["key"], json!(null));
+    };
+
+    assert_holds_der(deploy("$(ca.crt | der)"));
+    let stored = deploy("tëxt");
+    assert_eq!(stored["data"]["key"], "tëxt");
+    assert_eq!(stored["binaryData"], json!(null));
+    assert_holds_der(deploy("$(ca.crt | der)"));
+}

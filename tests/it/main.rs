@@ -29,6 +29,7 @@ mod judges;
 mod kubeconfigs;
 mod monitoring;
 mod namesakes;
+mod node;
 mod outdated;
 mod plan_changes;
 mod probes;

@@ -40,7 +40,7 @@ impl Namespace {
         Self::new(ControlPlane::shared(), name.to_owned())
     }
 
-    fn new(plane: Arc<ControlPlane>, name: String) -> Self {
+    pub fn new(plane: Arc<ControlPlane>, name: String) -> Self {
         let namespace = Self {
             name,
             plane,

@@ -13,7 +13,8 @@ use tempfile::TempDir;
 
 use crate::wait_for;
 
-fn tools() -> PathBuf {
+/// The folder of the pinned programs.
+pub(crate) fn tools() -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(
         || std::env::home_dir().unwrap().join(".cache"),
         PathBuf::from,
@@ -207,6 +208,11 @@ impl Running {
 
     pub fn log(&self) -> String {
         self.read("stderr")
+    }
+
+    /// Its standard output and error, each open at the start.
+    pub(crate) fn streams(&self) -> [File; 2] {
+        ["stdout", "stderr"].map(|stream| File::open(self.home.path().join(stream)).unwrap())
     }
 
     #[track_caller]

@@ -5,14 +5,19 @@
 //! 127.0.0.0/8 and must listen on that. All that the node knows of a pod is its spec.
 
 mod container;
+mod containers;
+mod environment;
+mod image;
 mod pod;
+mod probe;
+mod sandbox;
 mod volumes;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -22,38 +27,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::server::{Server, respond};
-use crate::{Api, Cmd, Namespace, keystrap_path, text, tls, tool_path};
-
-/// What an image holds besides this machine's shared libraries.
-#[derive(Clone)]
-pub struct Image {
-    /// Put into /usr/local/bin. The first is the entrypoint.
-    pub programs: Vec<PathBuf>,
-    /// None for root.
-    pub user: Option<u32>,
-    /// For an image with a shell: the installation that the entrypoint is part of. It keeps its path, and is on PATH.
-    pub prefix: Option<PathBuf>,
-}
-
-impl Image {
-    fn of_one(program: PathBuf, user: Option<u32>) -> Self {
-        Self {
-            programs: vec![program],
-            user,
-            prefix: None,
-        }
-    }
-
-    fn with_shell(program: &str) -> Self {
-        let path = tool_path(program);
-        let prefix = path.ancestors().nth(2).map(PathBuf::from);
-        Self {
-            programs: vec![path],
-            user: Some(65534),
-            prefix,
-        }
-    }
-}
+use crate::{Api, Cmd, Namespace, text, tls};
 
 /// What a test can do to the pod of a name, and see of it.
 #[derive(Clone, Default)]
@@ -78,7 +52,8 @@ struct Shared {
     namespace: String,
     number: u8,
     folder: TempDir,
-    images: BTreeMap<&'static str, Image>,
+    /// The hosts files of other namespaces, in which this one's pods are listed too.
+    other_hosts: Mutex<Vec<PathBuf>>,
     slots: Mutex<BTreeMap<String, Slot>>,
     /// The latest state of each pod, by UID.
     pods: Mutex<BTreeMap<String, Value>>,
@@ -93,23 +68,9 @@ pub struct Node {
 }
 
 impl Node {
-    /// It has the images `keystrap`, `etcd`, `busybox` (only its `sleep`), `postgres`, `redis`,
-    /// `nginx`, `nats` and `mysql`, whatever their registry and tag. Its label `for` names the namespace.
+    /// Its label `for` names the namespace.
     pub fn start(namespace: &Namespace) -> Self {
         static COUNT: AtomicU8 = AtomicU8::new(0);
-        let images = [
-            ("keystrap", Image::of_one(keystrap_path(), Some(65532))),
-            (
-                "busybox",
-                Image::of_one("/usr/bin/sleep".into(), Some(65532)),
-            ),
-            ("etcd", Image::of_one(etcd_path(), None)),
-            ("postgres", Image::with_shell("postgres")),
-            ("redis", Image::with_shell("redis-server")),
-            ("nginx", Image::with_shell("nginx")),
-            ("nats", Image::with_shell("nats-server")),
-            ("mysql", Image::with_shell("mysqld")),
-        ];
         let shared = Arc::new(Shared {
             api: namespace.plane.api.clone(),
             api_port: namespace.plane.port,
@@ -117,7 +78,7 @@ impl Node {
             namespace: namespace.name.clone(),
             number: COUNT.fetch_add(1, Ordering::Relaxed),
             folder: tempfile::tempdir().unwrap(),
-            images: images.into(),
+            other_hosts: Mutex::default(),
             slots: Mutex::default(),
             pods: Mutex::default(),
             volume_delay: Mutex::new(Duration::ZERO),
@@ -125,6 +86,7 @@ impl Node {
         });
         fs::write(shared.path("hosts"), "127.0.0.1 localhost\n").unwrap();
         fs::write(shared.path("nsswitch.conf"), "hosts: files\n").unwrap();
+        fs::create_dir(shared.path("logs")).unwrap();
         let logs = serve_logs(shared.clone(), namespace);
         let status = json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.port}}});
         shared.api.must(
@@ -142,6 +104,17 @@ impl Node {
     /// Lets a command outside any pod resolve the pods' names, and no others.
     pub fn resolving(&self, command: Cmd) -> Cmd {
         command.sandboxed(&self.shared.name_service())
+    }
+
+    /// The node's folder. It holds `hosts`, `nsswitch.conf` and `logs/POD.CONTAINER.log`.
+    pub fn folder(&self) -> &Path {
+        self.shared.folder.path()
+    }
+
+    /// Lets the other node's pods resolve the names of the pods that come to this one from now on.
+    pub fn announce_to(&self, other: &Node) {
+        let hosts = other.shared.path("hosts");
+        self.shared.other_hosts.lock().unwrap().push(hosts);
     }
 
     /// How long a change takes to reach a running pod's volumes, on top of up to a second. A real
@@ -179,11 +152,6 @@ fn serve_logs(node: Arc<Shared>, namespace: &Namespace) -> Server {
             std::future::ready(Some(respond(200, node.slot(pod, |slot| slot.log.clone()))))
         },
     )
-}
-
-/// KEYSTRAP_TEST_ETCD names another version to run as the members.
-fn etcd_path() -> PathBuf {
-    std::env::var_os("KEYSTRAP_TEST_ETCD").map_or_else(|| tool_path("etcd"), PathBuf::from)
 }
 
 impl Drop for Node {
@@ -236,16 +204,22 @@ impl Shared {
             .or_default();
         slot.pods += 1;
         *slot.address.get_or_insert_with(|| {
-            let address = Ipv4Addr::new(127, 100 + (std::process::id() % 150) as u8, self.number, taken + 1);
-            if let (Some(host), Some(service)) = (pod["spec"]["hostname"].as_str(), pod["spec"]["subdomain"].as_str()) {
+            let address = Ipv4Addr::new(
+                127,
+                100 + (std::process::id() % 150) as u8,
+                self.number,
+                taken + 1,
+            );
+            if let (Some(host), Some(service)) = (
+                pod["spec"]["hostname"].as_str(),
+                pod["spec"]["subdomain"].as_str(),
+            ) {
                 let name = format!("{host}.{service}.{}", self.namespace);
-                // Appended in place, since running containers have this very file mounted.
-                let mut hosts = File::options().append(true).open(self.path("hosts")).unwrap();
-                hosts
-                    .write_all(
-                        format!("{address} {name}.svc.cluster.local {name}.svc {name} {host}.{service}\n").as_bytes(),
-                    )
-                    .unwrap();
+                let line = format!("{address} {name}.svc.cluster.local {name}.svc {name}");
+                add_host(&self.path("hosts"), &format!("{line} {host}.{service}\n"));
+                for hosts in self.other_hosts.lock().unwrap().iter() {
+                    add_host(hosts, &format!("{line}\n"));
+                }
             }
             address
         })
@@ -274,4 +248,10 @@ impl Shared {
             .map(|file| format!("--ro-bind {} /etc/{file}", self.path(file).display()))
             .join(" ")
     }
+}
+
+/// Appends in place, since running containers have this very file mounted.
+fn add_host(hosts: &Path, line: &str) {
+    let mut file = File::options().append(true).open(hosts).unwrap();
+    file.write_all(line.as_bytes()).unwrap();
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::Shared;
-use super::container::Container;
+use super::containers::Containers;
 use super::volumes::Volumes;
-use crate::{items, text};
+use crate::text;
 
 const TICK: Duration = Duration::from_millis(50);
 const REFRESH: Duration = Duration::from_secs(1);
@@ -47,21 +47,12 @@ impl<'a> Pod<'a> {
     }
 
     pub(super) fn run(mut self) {
-        assert!(
-            items(&self.object["spec"]["initContainers"]).is_empty(),
-            "the stand-in node runs no init containers"
-        );
         let target = json!({"metadata": {"name": self.name()}, "target": {"kind": "Node", "name": self.node.name}});
         self.node.api.call("POST", &self.url("/binding"), &target);
         // Lets pods that are created together get into the hosts file before any of them reads it.
         std::thread::sleep(6 * TICK);
         let mut volumes = Volumes::default();
-        let mut containers = Vec::from_iter(
-            items(&self.object["spec"]["containers"])
-                .iter()
-                .cloned()
-                .map(Container::new),
-        );
+        let mut containers = Containers::of(&self.object["spec"]);
         let mut refreshed = None::<Instant>;
         let mut stopping = None::<Instant>;
         let mut is_mounted = false;
@@ -86,7 +77,7 @@ impl<'a> Pod<'a> {
                 Duration::ZERO
             };
             if (is_annotated || refreshed.is_none_or(|when| when.elapsed() > REFRESH))
-                && !(is_mounted && (slot.is_late || containers.iter().all(Container::is_finished)))
+                && !(is_mounted && (slot.is_late || containers.are_finished()))
             {
                 is_mounted |= volumes
                     .project(&self, slot.is_stuck, delay)
@@ -97,25 +88,23 @@ impl<'a> Pod<'a> {
             let grace = latest["metadata"]["deletionGracePeriodSeconds"].as_u64();
             if grace.is_some() && stopping.is_none() {
                 stopping = Some(Instant::now());
-                containers.iter_mut().for_each(Container::stop);
+                containers.stop();
             }
             let is_overdue = stopping
                 .zip(grace)
                 .is_some_and(|(since, grace)| since.elapsed().as_secs() >= grace);
             if is_mounted {
-                containers.iter_mut().for_each(|container| {
-                    container.tick(&self, &volumes, slot.is_down || is_overdue)
-                });
+                containers.tick(&self, &volumes, slot.is_down || is_overdue);
             }
             self.node.slot(self.name(), |slot| {
-                slot.is_running = containers.iter().any(Container::is_running)
+                slot.is_running = containers.are_running()
             });
             // With no grace left, the API server takes any update for the end of the pod and deletes it
             // by name, which can hit a StatefulSet's successor.
             if grace != Some(0) {
                 self.report(&containers);
             }
-            if stopping.is_some() && !containers.iter().any(Container::is_running) {
+            if stopping.is_some() && !containers.are_running() {
                 self.node.api.call(
                     "DELETE",
                     &self.url(""),
@@ -125,40 +114,24 @@ impl<'a> Pod<'a> {
             }
             std::thread::sleep(TICK);
         }
-        containers
-            .iter()
-            .for_each(|container| container.save_log(&self));
+        containers.save_logs(&self);
     }
 
-    fn report(&mut self, containers: &[Container]) {
-        let statuses: Vec<Value> = containers.iter().map(Container::status).collect();
-        let phase = if containers.iter().all(Container::is_finished) {
-            if statuses
-                .iter()
-                .all(|status| status["state"]["terminated"]["exitCode"] == 0)
-            {
-                "Succeeded"
-            } else {
-                "Failed"
-            }
-        } else if containers.iter().any(Container::has_started) {
-            "Running"
-        } else {
-            "Pending"
-        };
-        let status = json!({"phase": phase, "podIP": self.object["status"]["podIP"], "containerStatuses": statuses});
+    fn report(&mut self, containers: &Containers) {
+        let mut status = containers.status();
+        status["podIP"] = self.object["status"]["podIP"].clone();
         if status == self.reported {
             return;
         }
-        let ready = if statuses.iter().all(|status| status["ready"] == true) {
-            "True"
-        } else {
-            "False"
-        };
+        let word = |holds: bool| if holds { "True" } else { "False" };
         let mut patch =
             json!({"metadata": {"uid": self.object["metadata"]["uid"]}, "status": status});
         let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
-        patch["status"]["conditions"] = json!([{"type": "PodScheduled", "status": "True"}, {"type": "Ready", "status": ready, "lastTransitionTime": now}]);
+        patch["status"]["conditions"] = json!([
+            {"type": "PodScheduled", "status": "True"},
+            {"type": "Initialized", "status": word(containers.are_initialized())},
+            {"type": "Ready", "status": word(containers.are_ready()), "lastTransitionTime": now},
+        ]);
         let (code, answer) = self.node.api.call("PATCH", &self.url("/status"), &patch);
         assert!(
             code != 400 && (code != 422 || answer.to_string().contains("metadata.uid")),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::pod::Pod;
 use crate::{items, text};
 
-type Files = BTreeMap<String, Vec<u8>>;
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Default)]
 pub(super) struct Volumes {
@@ -124,19 +124,18 @@ impl Volumes {
                 Err(format!("{resource} \"{name}\" not found"))
             };
         };
-        let pick = |item: &Value| {
-            Ok((
-                text(&item["path"]).to_owned(),
-                all.get(text(&item["key"]))
-                    .ok_or(format!("{name} has no key {}", item["key"]))?
-                    .clone(),
-            ))
-        };
-        if reference["items"].is_array() {
-            items(&reference["items"]).iter().map(pick).collect()
-        } else {
-            Ok(all)
+        if !reference["items"].is_array() {
+            return Ok(all);
         }
+        let mut files = Files::new();
+        for item in items(&reference["items"]) {
+            if let Some(bytes) = all.get(text(&item["key"])) {
+                files.insert(text(&item["path"]).to_owned(), bytes.clone());
+            } else if reference["optional"] != true {
+                return Err(format!("{name} has no key {}", item["key"]));
+            }
+        }
+        Ok(files)
     }
 
     /// The pod's own, bound to it.

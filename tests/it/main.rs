@@ -39,6 +39,7 @@ mod registry;
 mod release;
 mod release_repair;
 mod released;
+mod released_v2;
 mod restarts;
 mod rotation;
 mod round_trips;

@@ -12,24 +12,11 @@ use testbed::{Account, Cmd, Namespace, items, keystrap, released, repo, text, tl
 use crate::fixtures::*;
 
 fn kept(name: &str) -> String {
-    fs::read_to_string(repo(&format!("tests/released/v1/{name}"))).unwrap()
+    released::kept("v1", name)
 }
 
-/// Creates the objects as they were stored. Posting them whole would lose who applied which field.
 fn restore(stage: &str) -> (Namespace, Value) {
-    let namespace = released::namespace(&format!("v1-{stage}"));
-    let stored: Value = serde_json::from_str(&kept(&format!("{stage}.json"))).unwrap();
-    for resource in ["secrets", "configmaps"] {
-        for object in items(&stored[resource]) {
-            namespace.post(resource, object.clone());
-            let url = format!("{resource}/{}", text(&object["metadata"]["name"]));
-            namespace.patch(
-                &url,
-                json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}),
-            );
-        }
-    }
-    (namespace, stored)
+    released::restore("v1", stage)
 }
 
 fn start_workloads(namespace: &Namespace) -> Node {
@@ -189,7 +176,11 @@ fn a_folder_opens_at_rest_and_in_each_phase() {
 
 #[test]
 fn an_inventory_still_prunes_and_a_releases_labels_still_owe_their_hook() {
-    let (namespace, _) = restore("stack");
+    side_by_side(["v1", "v2"], assert_stack_carries_on);
+}
+
+fn assert_stack_carries_on(version: &str) {
+    let (namespace, _) = released::restore(version, "stack");
     let run = |line: &str| with_helm(&namespace, "helm3", &format!("{line} -f stack.yaml"));
     assert_eq!(run("deploy --only base").ok().changes(), NONE);
     run("status").run().exits(1).says("HookUnfinished");
@@ -218,15 +209,19 @@ fn an_inventory_still_prunes_and_a_releases_labels_still_owe_their_hook() {
 #[test]
 fn every_flag_report_field_and_metric_is_still_there() {
     let fields = released::report_fields(&released::namespace("v1-report"));
-    for (file, today) in [
-        ("flags.txt", released::flags()),
-        ("report-fields.txt", fields),
+    let flags = released::flags();
+    for (version, file, today) in [
+        ("v1", "flags.txt", &flags),
+        ("v2", "flags.txt", &flags),
+        ("v1", "report-fields.txt", &fields),
+        ("v2", "report-fields.txt", &fields),
     ] {
-        let then: BTreeSet<String> = kept(file).lines().map(str::to_owned).collect();
+        let listed = released::kept(version, file);
+        let then: BTreeSet<String> = listed.lines().map(str::to_owned).collect();
         assert!(
-            then.len() > 40 && then.is_subset(&today),
+            then.len() > 40 && then.is_subset(today),
             "gone: {:?}",
-            Vec::from_iter(then.difference(&today))
+            Vec::from_iter(then.difference(today))
         );
     }
 }

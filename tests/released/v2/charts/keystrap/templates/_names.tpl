@@ -1,0 +1,32 @@
+{{/* Short enough for a CronJob's name with its suffix. A cut name gets a digest, so that it stays unique. */}}
+{{- define "keystrap.fullname" -}}
+{{- /* Below a subchart it takes that one's name too, since a release may hold several. */ -}}
+{{- $path := splitList "/charts/" ((.Template).BasePath | default "") -}}
+{{- $own := .Chart.Name -}}
+{{- if gt (len $path) 2 }}{{ $own = printf "%s-%s" (last (initial $path)) $own }}{{ end -}}
+{{- $chart := .Values.nameOverride | default $own -}}
+{{- $name := .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name)) | replace "." "-" | lower -}}
+{{- if gt (len $name) 46 -}}
+{{- printf "%s-%s" (trunc 39 $name | trimAll "-") (sha256sum $name | trunc 6) -}}
+{{- else -}}
+{{- $name -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "keystrap.v2.labels" -}}
+{{- $own := dict "app.kubernetes.io/name" "keystrap" "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- toYaml (merge $own (.Values.commonLabels | default dict)) -}}
+{{- end -}}
+
+{{/* An object's metadata. Takes a list: the root, its name, and its own annotations. */}}
+{{- define "keystrap.metadata" -}}
+{{- $root := first . -}}
+{{- $metadata := dict "name" (index . 1) "namespace" $root.Release.Namespace "labels" (include "keystrap.v2.labels" $root | fromYaml) -}}
+{{- with merge (deepCopy (last . | default dict)) ($root.Values.commonAnnotations | default dict) }}{{ $_ := set $metadata "annotations" . }}{{ end -}}
+{{- toYaml $metadata -}}
+{{- end -}}
+
+{{/* The ConfigMap key of a file's path. */}}
+{{- define "keystrap.fileKey" -}}
+{{- ternary (printf "%s-%s" (sha256sum . | trunc 8) (base .)) . (contains "/" .) -}}
+{{- end -}}

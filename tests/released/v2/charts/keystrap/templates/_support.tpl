@@ -1,0 +1,68 @@
+{{/*
+What a Job needs around it: its ConfigMap, account, roles and bindings.
+Takes: root; name; annotations; destroys and isHook, which widen the roles.
+*/}}
+{{- define "keystrap.v2.support" -}}
+{{- $root := .root -}}
+{{- $home := $root.Release.Namespace -}}
+{{- $account := $root.Values.serviceAccount.name | default .name -}}
+{{- $metadata := include "keystrap.metadata" (list $root .name .annotations) | fromYaml -}}
+{{- include "keystrap.configMap" (list $root .name .annotations) -}}
+{{- if not $root.Values.serviceAccount.name }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml (merge (deepCopy $metadata) (dict "annotations" ($root.Values.serviceAccount.annotations | default dict))) | nindent 2 }}
+{{- end }}
+{{- if $root.Values.rbac.create }}
+{{- $rules := include "keystrap.v2.rules" . | fromJson }}
+{{- range $namespace, $extra := dict $home $root.Values.rbac.extraRules "" $root.Values.rbac.extraClusterRules }}
+{{- if $extra }}
+{{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (include "keystrap.text" (list $root $extra) | fromYamlArray)) }}
+{{- end }}
+{{- end }}
+{{- range $namespace, $list := $rules }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $own := omit $metadata "namespace" }}
+{{- if $namespace }}{{ $_ := set $own "namespace" $namespace }}{{ end }}
+{{- if ne $namespace $home }}{{ $_ := set $own "name" (printf "%s:%s" $metadata.name $home) }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $own | nindent 2 }}
+rules:
+  {{- toYaml $list | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $own | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $own.name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote $home }}}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* The plan and its files. Takes a list: the root, a name, and annotations. */}}
+{{- define "keystrap.configMap" -}}
+{{- $root := first . -}}
+{{- $data := dict "plan.yaml" (printf "%s\n" $root.PlanText) -}}
+{{- if $root.Values.cleanup.enabled }}{{ $_ := set $data ".installed" "true" }}{{ end -}}
+{{- $paths := dict -}}
+{{- range $path, $content := $root.PlanFiles -}}
+{{- $_ := set $data (include "keystrap.fileKey" $path) $content -}}
+{{- $_ := set $paths (include "keystrap.fileKey" $path) $path -}}
+{{- end -}}
+{{- $annotations := deepCopy (last .) -}}
+{{- with $paths }}{{ $_ := set $annotations "keystrap/files" (toJson .) }}{{ end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "keystrap.metadata" (list $root (index . 1) $annotations) | nindent 2 }}
+data:
+  {{- toYaml $data | nindent 2 }}
+{{- end -}}

@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 use testbed::{Cmd, documents, items, keystrap, repo, text, tool};
 
-use crate::fixtures::{HELMS, depend};
+use crate::fixtures::{HELMS, depend, including};
 
 fn template(helm: &str, chart: &std::path::Path, values: &Value) -> Cmd {
     tool(helm)
@@ -362,7 +362,7 @@ fn under_argo_cd_clean_up_has_its_own_objects_and_the_plan_an_ordinary_one() {
 }
 
 #[test]
-fn what_values_meant_to_the_first_etcd_chart_they_still_mean() {
+fn the_etcd_chart_takes_an_own_plan_global_values_and_a_shared_cleanup_account() {
     let rendered =
         |values: Value| documents(&template("helm", &repo("charts/etcd"), &values).ok().stdout);
     let plan = |values: Value| {
@@ -404,13 +404,16 @@ fn what_values_meant_to_the_first_etcd_chart_they_still_mean() {
     }
 }
 
+/// All charts of a release share one set of named templates, and their order decides whose count.
 #[test]
-fn the_first_chart_and_this_one_render_side_by_side() {
+fn the_last_released_chart_and_this_one_render_in_one_release() {
+    let plan = fs::read_to_string(repo("examples/mtls.yaml")).unwrap();
+    let values = json!({"keystrap": {"plan": plan}});
     for order in [["a", "b"], ["b", "a"]] {
         let folder = tempfile::tempdir().unwrap();
         let chart = |name: &str| {
             let path = folder.path().join(name);
-            fs::create_dir(&path).unwrap();
+            fs::create_dir_all(path.join("templates")).unwrap();
             fs::write(
                 path.join("Chart.yaml"),
                 format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"),
@@ -419,26 +422,30 @@ fn the_first_chart_and_this_one_render_side_by_side() {
             path
         };
         let top = chart("top");
+        let include = including("  - {name: included, pki: {authority: {secretName: ca}}}");
         for (name, version) in std::iter::zip(
             order,
-            ["charts/keystrap", "tests/released/v1/charts/keystrap"],
+            ["charts/keystrap", "tests/released/v2/charts/keystrap"],
         ) {
             let middle = chart(name);
+            fs::write(middle.join("templates/keystrap.yaml"), &include).unwrap();
             depend(&middle, &repo(version), "");
             depend(&top, &middle, "");
         }
-        let values =
-            json!({"keystrap": {"plan": fs::read_to_string(repo("examples/mtls.yaml")).unwrap()}});
-        let rendered = documents(
-            &template("helm", &top, &json!({"a": values, "b": values}))
-                .ok()
-                .stdout,
-        );
-        let plans = Vec::from_iter(
-            rendered
+        for helm in HELMS {
+            let plans = |values: Value| {
+                let rendered = documents(&template(helm, &top, &values).ok().stdout);
+                let stored = rendered
+                    .iter()
+                    .filter_map(|object| object["data"]["plan.yaml"].as_str());
+                Vec::from_iter(stored.map(str::to_owned))
+            };
+            assert_eq!(plans(json!({"a": values, "b": values})), [plan.as_str(); 4]);
+            let included = plans(json!({}));
+            let names = included
                 .iter()
-                .filter_map(|object| object["data"]["plan.yaml"].as_str()),
-        );
-        assert_eq!(plans, [text(&values["keystrap"]["plan"]); 4]);
+                .map(|plan| documents(plan)[0]["components"][0]["name"].clone());
+            assert_eq!(Vec::from_iter(names), ["included"; 4]);
+        }
     }
 }

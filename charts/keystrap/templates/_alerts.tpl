@@ -1,6 +1,6 @@
 {{/* The rules of files/alerts.yaml, narrowed to this release, so that two releases don't fire each other's alerts. */}}
 {{- define "keystrap.alerts" -}}
-{{- if ((.Values.metrics).rules).enabled -}}
+{{- if .Values.metrics.rules.enabled -}}
 {{- $name := include "keystrap.fullname" . -}}
 {{- $instance := printf "%v.%v" (.Plan.namespace | default .Release.Namespace) .Plan.name | lower -}}
 {{- $rules := .Files.Get "files/alerts.yaml" -}}

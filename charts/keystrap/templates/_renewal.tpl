@@ -20,7 +20,7 @@
 {{- include "keystrap.configMap" (list . $name dict) -}}
 {{- else -}}
 {{- $args := list "deploy" (printf "--only=%s" $only) -}}
-{{- with (.Values.metrics).pushgateway }}{{ $args = append $args (printf "--pushgateway=%s" .) }}{{ end }}
+{{- with .Values.metrics.pushgateway }}{{ $args = append $args (printf "--pushgateway=%s" .) }}{{ end }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -37,9 +37,9 @@ spec:
   jobTemplate:
     metadata:
       labels:
-        {{- include "keystrap.v2.labels" . | nindent 8 }}
+        {{- include "keystrap.labels" . | nindent 8 }}
     spec:
-      {{- include "keystrap.v2.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
-{{- include "keystrap.v2.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
+      {{- include "keystrap.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
+{{- include "keystrap.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
 {{- end -}}
 {{- end -}}

@@ -1,6 +1,7 @@
 //! Every fault at every request of every command. Outside a full run, a seeded sample of them.
 //!
-//! A run must get past any fault by itself, except a kill, after which its rerun must.
+//! A run must get past any fault by itself, except a kill, after which its rerun must. A case counts
+//! only once its fault has fired.
 
 use std::sync::Mutex;
 
@@ -13,10 +14,26 @@ use testbed::{Cmd, Namespace, is_full, sample, tls};
 use crate::fixtures::*;
 use crate::webhook::{configuration, injected_bundle};
 
+/// How many runs of one case may pass without its fault.
+const MAX_MISSES: usize = 4;
+
+/// A fault, and the request that it is aimed at.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Case {
+    fault: Fault,
+    /// Counts from 0 among the requests that this fault can hit.
+    index: usize,
+    misses: usize,
+}
+
+fn can_hit(fault: Fault, seen: &Seen) -> bool {
+    seen.is_ours && (fault != Fault::ExpireWatch || seen.is_watch())
+}
+
 /// The cases that one worker has yet to go through.
 struct Trials<'a> {
-    /// A request's index and its fault. None until a run without faults has shown the requests.
-    cases: &'a Mutex<Option<Vec<(usize, Fault)>>>,
+    /// None until a run without faults has shown the requests.
+    cases: &'a Mutex<Option<Vec<Case>>>,
     round: usize,
 }
 
@@ -50,18 +67,26 @@ impl Trials<'_> {
 
     /// Gives what `look` finds before any rerun.
     fn suffer_and_look<T>(&self, namespace: &Namespace, command: Cmd, look: impl Fn() -> T) -> T {
-        let Some((index, fault)) = self.cases.lock().unwrap().as_mut().and_then(Vec::pop) else {
+        let Some(case) = self.cases.lock().unwrap().as_mut().and_then(Vec::pop) else {
             self.learn(namespace, command);
             return look();
         };
+        let Case { fault, index, .. } = case;
         eprintln!("{}: {fault:?} at request {index}", namespace.name);
         let mut count = 0..;
-        let mut is_hit = move |seen: &Seen| seen.is_ours && count.next() == Some(index);
+        let mut is_hit = move |seen: &Seen| can_hit(fault, seen) && count.next() == Some(index);
         let proxy = match fault {
             Fault::Kill => Proxy::start(namespace, kill_at(is_hit)),
             _ => Proxy::start(namespace, move |seen| is_hit(seen).then_some(fault)),
         };
         let run = proxy.run(command.clone());
+        let seen = proxy.seen();
+        let was_injected = seen.iter().any(|request| request.fault == Some(fault));
+        let was_killed = run.code == 137;
+        assert!(!was_killed || fault == Fault::Kill, "{run}");
+        if !was_injected || fault == Fault::Kill && !was_killed {
+            self.aim_again(case, &seen);
+        }
         for secret in namespace
             .secrets()
             .values()
@@ -71,25 +96,39 @@ impl Trials<'_> {
             tls::server(pair(secret), None);
         }
         let found = look();
-        let last = if run.code == 137 { command.run() } else { run };
+        let last = if was_killed { command.run() } else { run };
         last.exits(0);
         found
+    }
+
+    /// Puts back a case whose fault did not fire. Polls and renewals make runs differ in length, so
+    /// it is aimed at an earlier request, which the last run did make.
+    fn aim_again(&self, case: Case, seen: &[Seen]) {
+        assert!(case.misses < MAX_MISSES, "{case:?} never fired: {seen:#?}");
+        let made = seen.iter().filter(|seen| can_hit(case.fault, seen)).count();
+        eprintln!("{case:?} did not fire in a run of {made} such requests");
+        let again = Case {
+            fault: case.fault,
+            index: case.index.min(made).saturating_sub(1),
+            misses: case.misses + 1,
+        };
+        self.cases.lock().unwrap().as_mut().unwrap().push(again);
     }
 
     fn learn(&self, namespace: &Namespace, command: Cmd) {
         let proxy = Proxy::start(namespace, |_| None);
         proxy.run(command).exits(0);
-        let requests = proxy
-            .seen()
-            .into_iter()
-            .filter(|seen| seen.is_ours)
-            .enumerate();
-        let cases = requests.flat_map(|(index, seen)| {
-            Fault::ALL
-                .into_iter()
-                .filter(move |fault| *fault != Fault::ExpireWatch || seen.is_watch())
-                .map(move |fault| (index, fault))
-        });
+        let seen = proxy.seen();
+        let mut cases = Vec::new();
+        for fault in Fault::ALL {
+            let made = seen.iter().filter(|seen| can_hit(fault, seen)).count();
+            cases.extend((0..made).map(|index| Case {
+                fault,
+                index,
+                misses: 0,
+            }));
+        }
+        assert!(!cases.is_empty(), "no request of keystrap's came by");
         self.cases
             .lock()
             .unwrap()

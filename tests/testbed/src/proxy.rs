@@ -49,6 +49,8 @@ pub struct Seen {
     pub url: String,
     /// Whether keystrap sent it, and not Helm.
     pub is_ours: bool,
+    /// The fault that it suffered.
+    pub fault: Option<Fault>,
 }
 
 impl Seen {
@@ -159,13 +161,15 @@ impl Shared {
                 .get("user-agent")
                 .is_some_and(|agent| agent.as_bytes().starts_with(b"keystrap"));
             let (rule, log) = &mut *self.rule.lock().unwrap();
-            let seen = Seen {
+            let mut seen = Seen {
                 index: log.len(),
                 method: request.method().to_string(),
                 url: request.uri().to_string(),
                 is_ours,
+                fault: None,
             };
             let fault = rule(&seen).filter(|fault| *fault != Fault::ExpireWatch || seen.is_watch());
+            seen.fault = fault;
             log.push(seen);
             fault
         };

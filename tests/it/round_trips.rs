@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use testbed::proxy::{Fault, Proxy, Seen};
-use testbed::relay::Relay;
-use testbed::{Namespace, eventually};
+use testbed::relay::{COUNTING_DELAY, Relay};
+use testbed::{Namespace, eventually, several};
 
 const CERTIFICATES: &str =
     "- {name: certs, pki: {authority: {secretName: ca}, consumers: [{object: sts/db}],
@@ -30,6 +30,40 @@ fn methods_for(name: &str, proxy: &Proxy) -> Vec<String> {
         .filter(is_for_it)
         .map(|seen| seen.method)
         .collect()
+}
+
+/// The round trips of a pre hook that takes itself for a pod's, and so sends its Events.
+fn round_trips_of_pre_hook(namespace: &Namespace) -> usize {
+    let relay = Relay::start(namespace, COUNTING_DELAY);
+    let command = namespace
+        .keystrap("deploy --hook pre")
+        .env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+    relay.front(command).ok();
+    relay.round_trips()
+}
+
+/// Asserts at most 6 round trips on the first pre hook of so many components, and 3 on a rerun.
+fn assert_few_round_trips(components: usize) {
+    let namespace = Namespace::create();
+    several::write_plan(&namespace, components);
+    let first = round_trips_of_pre_hook(&namespace);
+    several::create_consumers(&namespace, components);
+    namespace.keystrap("deploy").ok();
+    let rerun = round_trips_of_pre_hook(&namespace);
+    assert!(
+        (1..=6).contains(&first) && (1..=3).contains(&rerun),
+        "{first} round trips at first, and {rerun} on the rerun"
+    );
+}
+
+#[test]
+fn one_component_takes_six_round_trips_at_first_and_three_on_a_rerun() {
+    assert_few_round_trips(1);
+}
+
+#[test]
+fn six_components_take_no_more_round_trips_than_one_may() {
+    assert_few_round_trips(6);
 }
 
 #[test]

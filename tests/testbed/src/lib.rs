@@ -16,6 +16,7 @@ pub mod relay;
 pub mod released;
 pub mod server;
 pub mod service;
+pub mod several;
 pub mod tls;
 mod writer;
 

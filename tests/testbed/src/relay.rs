@@ -13,6 +13,9 @@ use tokio::task::JoinHandle;
 
 use crate::{Cmd, Namespace, RUNTIME};
 
+/// A delay that is longer than any step's work, so that the count of round trips is exact.
+pub const COUNTING_DELAY: Duration = Duration::from_secs(1);
+
 /// How the random bytes of a ServerHello begin if it is a HelloRetryRequest (RFC 8446, 4.1.3).
 const HELLO_RETRY: [u8; 8] = [0xcf, 0x21, 0xad, 0x74, 0xe5, 0x9a, 0x61, 0x11];
 /// Where they lie: after the headers of the record and the message, and the version.

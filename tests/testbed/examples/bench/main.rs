@@ -1,6 +1,7 @@
 //! keystrap beside the tools that it replaces, against one API server. Prints Markdown tables.
 
 mod consumers;
+mod crowd;
 mod growth;
 mod issuing;
 mod lifecycle;
@@ -10,7 +11,7 @@ mod rotation;
 mod values;
 
 fn main() {
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("issue", issuing::main_job),
         ("scale", issuing::at_scale),
         ("values", values::gitlab),
@@ -20,6 +21,7 @@ fn main() {
         ("breakdown", issuing::breakdown),
         ("network", network::round_trips),
         ("growth", growth::tenfold),
+        ("crowd", crowd::beside_many_pods),
         ("rotation", rotation::beside_replace_and_restart),
         ("reload", consumers::reload),
         ("probes", consumers::hundred_probes),

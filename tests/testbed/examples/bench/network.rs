@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::Namespace;
-use testbed::relay::Relay;
+use testbed::relay::{COUNTING_DELAY, Relay};
+use testbed::{Namespace, several};
 
 use crate::measure::{medians, run};
 use crate::values::PLAN as GITLAB;
-
-/// Longer than any step's work, so that the count is exact.
-const COUNTING_DELAY: Duration = Duration::from_secs(1);
 
 const CERTIFICATES: &str = "- name: certs
   pki:
@@ -39,6 +36,19 @@ pub(crate) fn round_trips() {
     namespace.keystrap("deploy").ok();
     measure("Its rerun", &namespace, "deploy --hook pre", &|| ());
     measure("`status` of that plan", &namespace, "status", &|| ());
+
+    let namespace = Namespace::create();
+    several::write_plan(&namespace, 6);
+    let first = || without_secrets(&namespace);
+    measure(
+        "The pre hook of six `pki` and `secrets` components",
+        &namespace,
+        "deploy --hook pre",
+        &first,
+    );
+    several::create_consumers(&namespace, 6);
+    namespace.keystrap("deploy").ok();
+    measure("Its rerun", &namespace, "deploy --hook pre", &|| ());
 
     let namespace = Namespace::create();
     write_bundle(&namespace, 100);

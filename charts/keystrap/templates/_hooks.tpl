@@ -16,7 +16,7 @@
 {{- $account := printf "%s-clean" $name -}}
 {{- if or .Values.rbac.create .Values.serviceAccount.name -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . "post-delete" -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" $account "annotations" $annotations "destroys" true "isHook" true) -}}
+{{- include "keystrap.v2.support" (dict "root" . "name" $account "annotations" $annotations "destroys" true "isHook" true) -}}
 {{- else -}}
 {{- /* Roles that the user binds are bound to the hooks' account. */ -}}
 {{- $account = printf "%s-hook" $name -}}
@@ -31,15 +31,15 @@
 
 {{- if $events -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . (join "," $events) -10) | fromYaml -}}
-{{- include "keystrap.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
+{{- include "keystrap.v2.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
 {{- end -}}
 {{- end -}}
 
-{{/* Takes a list: the Job's name, its events, and what "keystrap.jobSpec" takes. */}}
+{{/* Takes a list: the Job's name, its events, and what "keystrap.v2.jobSpec" takes. */}}
 {{- define "keystrap.hookJob" -}}
 {{- $name := first . -}}
 {{- $root := (last .).root -}}
-{{- $spec := include "keystrap.jobSpec" (last .) -}}
+{{- $spec := include "keystrap.v2.jobSpec" (last .) -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list $root (index . 1) 0) | fromYaml -}}
 {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed" -}}
 {{- /*

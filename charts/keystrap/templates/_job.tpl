@@ -1,7 +1,7 @@
 {{/*
 A Job's spec. Takes: root; name, of the account and ConfigMap; args; limits, with timeoutSeconds and retries; env, if any.
 */}}
-{{- define "keystrap.jobSpec" -}}
+{{- define "keystrap.v2.jobSpec" -}}
 {{- $values := .root.Values -}}
 {{- $timeout := int .limits.timeoutSeconds -}}
 {{- $labels := dict "app.kubernetes.io/name" "keystrap" "app.kubernetes.io/instance" .root.Release.Name -}}

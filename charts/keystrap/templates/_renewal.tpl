@@ -37,9 +37,9 @@ spec:
   jobTemplate:
     metadata:
       labels:
-        {{- include "keystrap.labels" . | nindent 8 }}
+        {{- include "keystrap.v2.labels" . | nindent 8 }}
     spec:
-      {{- include "keystrap.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
-{{- include "keystrap.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
+      {{- include "keystrap.v2.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
+{{- include "keystrap.v2.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
 {{- end -}}
 {{- end -}}

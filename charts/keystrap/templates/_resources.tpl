@@ -37,6 +37,9 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 {{/*
 Takes: scope, this chart's; plan and files, as text; and defaults, for fields that the plan leaves out.
 The templates below get a root: that scope, with PlanText, Plan (parsed) and PlanFiles.
+
+All charts of a release share one set of named templates, and an older keystrap may be among them.
+So the "v2" in a name must go up whenever that template comes to take or give something else.
 */}}
 {{- define "keystrap.all" -}}
 {{- if trim .plan -}}

@@ -136,7 +136,7 @@ mod tests {
             ),
             ("pin=42, NDI= or 3432!", "[redacted] or [redacted]"),
             ("it is OPEN SESAME today", "it is [redacted] today"),
-            ("ends in sesame", "ends in [redacted]"),
+            ("ends with sesame", "ends with [redacted]"),
             ("[111 112 101 110]", "[redacted]"),
             (
                 "digest 9f86d081884c7d65 of x7Kq2LmZ0pR4",

@@ -68,3 +68,28 @@ pub(crate) fn check_chain<'a>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::DAY;
+    use crate::x509::fixtures::{NOW, TestCa, key, server};
+    use crate::x509::renew_authority;
+
+    #[test]
+    fn of_two_certificates_of_a_root_the_path_takes_the_one_that_still_holds() {
+        let root = TestCa::new("root", 10 * DAY);
+        let short = renew_authority(&root.certificate, &root.key, DAY, false, NOW).unwrap();
+        let leaf = root
+            .signer()
+            .issue(&server("a"), &key(), 5 * DAY, NOW)
+            .unwrap();
+        let expected = Some(vec![leaf.clone(), root.certificate.clone()]);
+        for pool in [
+            [short.clone(), root.certificate.clone()],
+            [root.certificate.clone(), short.clone()],
+        ] {
+            assert_eq!(best_path(&[&leaf], &pool, NOW + 2 * DAY), expected);
+        }
+    }
+}

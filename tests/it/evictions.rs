@@ -152,7 +152,7 @@ fn a_role_that_may_not_evict_fails_and_the_error_names_the_rule() {
         .keystrap("rotate --timeout 20s")
         .run()
         .exits(1)
-        .says("keystrap-daemonset-agent");
+        .says("not allowed to get lease/keystrap-daemonset-agent");
     namespace.kubectl("delete pods --all").ok();
     assert_eq!(
         account.keystrap("deploy").ok().condition(0, "Progressing"),

@@ -117,7 +117,7 @@ fn no_read_of_a_rerun_waits_for_another() {
 }
 
 #[test]
-fn a_leaf_that_is_older_than_its_ledger_restarts_nothing() {
+fn a_leaf_that_is_older_than_its_record_restarts_nothing() {
     let namespace = Namespace::create();
     namespace.plan(&CERTIFICATES.replace("sts/db", "deploy/db"));
     namespace.apply(
@@ -126,7 +126,7 @@ fn a_leaf_that_is_older_than_its_ledger_restarts_nothing() {
     );
     namespace.keystrap("deploy").ok();
 
-    // The leaf is read, another run replaces it, and only then the ledger is read.
+    // The leaf is read, another run replaces it, and only then the record is read.
     let (release, released) = std::sync::mpsc::channel::<()>();
     let proxy = Proxy::start(&namespace, move |seen| {
         let is_held = seen.url.ends_with("secrets/ca")

@@ -248,7 +248,7 @@ fn consumers_restart_once_all_that_follows_from_a_new_value_is_written() {
     assert!(place("secret/client (InputChanged)") < place("restarted pod/db-2"));
     assert_eq!(restarts(&node), [1; 3]);
 
-    // The debt outlasts the hook that made it, and a new first item.
+    // The pending restart outlasts the hook that made it, and a new first item.
     edit(
         &namespace,
         "plan.yaml",
@@ -268,7 +268,7 @@ fn consumers_restart_once_all_that_follows_from_a_new_value_is_written() {
     namespace.keystrap("deploy").ok();
     assert_eq!(restarts(&node), [2; 3]);
 
-    // With the Secret, its record and the ledger all gone, the pods tell of the loss.
+    // With the Secret, its notes and the record of restarts all gone, the pods tell of the loss.
     namespace.delete("secrets/first");
     namespace.delete("secrets/db");
     let refusal = namespace

@@ -140,7 +140,7 @@ async fn sort_out(
             left.spared.push(one.entry);
         }
     }
-    staying.extend(bystanders(bundle, &doomed, kept, occasion, context).await?);
+    staying.extend(unlisted_objects(bundle, &doomed, kept, occasion, context).await?);
     doomed.retain(
         |one| match dependent(bundle, &one.address, &staying, occasion) {
             Some(dependent) => {
@@ -178,7 +178,7 @@ async fn planned(bundle: &Bundle, occasion: Occasion, context: &Context) -> Resu
 }
 
 /// The plan's Secrets and the objects spared earlier, as far as they exist and would go with a doomed object.
-async fn bystanders(
+async fn unlisted_objects(
     bundle: &Bundle,
     doomed: &[Doomed],
     kept: &BTreeSet<Entry>,

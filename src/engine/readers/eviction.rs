@@ -319,6 +319,18 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_counts_only_after_min_ready_seconds() {
+        for (available, expected) in [(2, "wait"), (3, "db-1")] {
+            let mut seen = observed("rrr", 0);
+            seen.workload = stateful_set(
+                json!({"replicas": 3, "minReadySeconds": 5}),
+                json!({"availableReplicas": available}),
+            );
+            assert_eq!(next(&seen, &[1]), expected);
+        }
+    }
+
+    #[test]
     fn nothing_goes_during_a_rollout() {
         let mut rolling = observed("rrr", 0);
         let status = json!({"currentRevision": "a", "updateRevision": "b", "updatedReplicas": 1});

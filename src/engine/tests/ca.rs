@@ -1,6 +1,6 @@
 //! The steps of a CA.
 
-use super::cluster::{Cluster, probe};
+use super::cluster::{Cluster, probe, secret};
 use super::run::{deploy, force, rotate, until};
 use super::{CLIENT, one_leaf};
 use crate::clock::{DAY, HOUR, MINUTE};
@@ -286,4 +286,61 @@ fn at_an_implied_port_another_cas_leaf_for_the_same_names_is_no_fault() {
             .has_passed()
     };
     assert_eq!([Origin::Implied, Origin::Stated].map(passes), [true, false]);
+}
+
+#[test]
+fn a_rotation_that_has_lost_its_new_key_starts_over() {
+    let mut cluster = Cluster::deployed(&one_leaf("", CLIENT));
+    cluster.enter(Phase::Trust);
+    let lost = cluster.state("ca").rotation.unwrap().next;
+    cluster.put("ca", "tls.key.next", "");
+    cluster.run(&deploy()).unwrap();
+    assert_ne!(cluster.state("ca").rotation.unwrap().next, lost);
+}
+
+#[test]
+fn only_a_ca_that_keystrap_never_held_is_taken_over() {
+    for (authority, keeps_marks, expected) in [
+        ("ifMissing: rotate", false, Some(Step::Trust)),
+        ("ifMissing: rotate", true, None),
+        ("", false, None),
+    ] {
+        let mut cluster = Cluster::deployed(&one_leaf(authority, CLIENT));
+        cluster.store.remove(&secret("ca"));
+        cluster.record("a").annotations.retain(|_, _| keeps_marks);
+        assert_eq!(
+            cluster.first_step(&deploy()).ok(),
+            expected,
+            "{authority} {keeps_marks}"
+        );
+    }
+}
+
+#[test]
+fn one_secret_that_is_restored_from_before_a_retirement_catches_up() {
+    for name in ["ca", "a"] {
+        let mut cluster = Cluster::deployed(&one_leaf(
+            "",
+            &format!("{CLIENT}}}, {{secretName: b, {CLIENT}"),
+        ));
+        cluster.enter(if name == "ca" {
+            Phase::Switch
+        } else {
+            Phase::Trust
+        });
+        let mut backup = cluster.record(name).clone();
+        if name == "a" {
+            let old = &cluster.certificates("a", "ca.crt")[..1];
+            backup
+                .data
+                .insert("ca.crt".to_owned(), Certificate::pem(old).into());
+        }
+        cluster.run(&rotate(RotateTarget::Authority)).unwrap();
+        let bundle = cluster.certificates("b", "ca.crt");
+
+        *cluster.record(name) = backup;
+        cluster.converge();
+        assert_eq!(cluster.certificates("a", "ca.crt"), bundle, "{name}");
+        assert_eq!(cluster.certificates("ca", "tls.crt"), bundle, "{name}");
+    }
 }

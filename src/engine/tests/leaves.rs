@@ -113,3 +113,21 @@ fn a_run_leaves_nothing_for_the_next_whatever_the_lifetimes() {
         }
     }
 }
+
+#[test]
+fn an_intermediate_is_reissued_for_another_path_length() {
+    for (stated, expected) in [
+        ("", None),
+        (", maxPathLen: 1", None),
+        (", maxPathLen: 0", Some("SpecChanged")),
+    ] {
+        let cluster = Cluster::deployed(&one_leaf("", "isCA: true, maxPathLen: 1"));
+        assert_eq!(
+            cluster
+                .with_plan(&one_leaf("", &format!("isCA: true{stated}")))
+                .reason("a"),
+            expected,
+            "{stated}"
+        );
+    }
+}

@@ -144,3 +144,42 @@ fn destroy_removes_only_what_is_ours_and_the_ca_last() {
         );
     }
 }
+
+#[test]
+fn a_key_that_is_marked_by_name_alone_is_ours_only_if_it_holds_our_ca() {
+    let plan = one_leaf("", CLIENT).replace("]}}", "], trust: [{object: secret/roots}]}}");
+    for is_ours in [true, false] {
+        let mut cluster = Cluster::deployed(&plan);
+        cluster
+            .record("roots")
+            .annotations
+            .remove("keystrap/owner-namespaces")
+            .unwrap();
+        if !is_ours {
+            cluster.put(
+                "roots",
+                "ca.crt",
+                Cluster::deployed(&plan).value("ca", "tls.crt").unwrap(),
+            );
+        }
+        assert_eq!(cluster.refusal(&deploy()).is_none(), is_ours);
+    }
+}
+
+#[test]
+fn destroy_leaves_a_placeholder_that_someone_has_filled() {
+    for is_filled in [false, true] {
+        let mut cluster = Cluster::deployed(
+            "- {name: s, secrets: {items: [{secretName: db, data: {password: {random: {}}, token: ''}}]}}",
+        );
+        if is_filled {
+            cluster.put("db", "token", "typed");
+        }
+        let run = cluster.begin(&deploy());
+        match &removals(&run.world, &run.request, 0, cluster.now).unwrap()[..] {
+            [Removal::Edit(_, edit)] if is_filled => assert!(edit.data.keys().eq(["password"])),
+            [Removal::Delete(_)] if !is_filled => {}
+            other => panic!("{other:?}"),
+        }
+    }
+}

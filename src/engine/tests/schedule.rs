@@ -3,7 +3,7 @@
 use super::cluster::{Cluster, secret};
 use super::run::{Run, deploy, force, rotate, rotate_key, until};
 use crate::clock::{DAY, HOUR};
-use crate::engine::{Action, Command, Outcome, Phase, Placement, RotateTarget, next};
+use crate::engine::{Action, Command, EngineError, Outcome, Phase, Placement, RotateTarget, next};
 
 /// A `pki` component with the CA `NAME-ca`, and a leaf for each workload.
 fn pki(name: &str, workloads: &[&str]) -> String {
@@ -223,4 +223,49 @@ fn a_leaf_is_written_only_while_its_ca_is_as_it_was_read() {
     assert!(
         batches[0].sources.contains(&secret("c-ca")) || batches[0].first == Some(secret("c-ca"))
     );
+}
+
+#[test]
+fn a_preflight_is_brief_only_while_other_work_waits() {
+    let cluster = running(&pki("c", &["a"]), &["a"]);
+    for may_yield in [false, true] {
+        let placement = Placement {
+            may_yield,
+            ..Placement::default()
+        };
+        let run = Run::new(
+            &cluster,
+            &cluster.components,
+            &rotate(RotateTarget::Authority),
+            &[placement],
+        );
+        let action = next(&run.world, &run.request, cluster.now);
+        assert!(
+            matches!(action, Action::Preflight(preflight) if preflight.others_wait == may_yield)
+        );
+    }
+}
+
+#[test]
+fn a_roll_that_has_failed_for_one_component_does_not_go_on_for_another() {
+    let mut cluster = running(&[PASSWORD, DSN].concat(), &["db"]);
+    let mut run = cluster.begin(&rotate_key("db", "password"));
+    let restart = loop {
+        match next(&run.world, &run.request, cluster.now) {
+            Action::Restart(restart) => break restart,
+            _ => assert!(run.step(&mut cluster).is_none()),
+        }
+    };
+    let workload = cluster.components[0].consumers[0].object().clone();
+    let failure = EngineError::StateMismatch {
+        secret: secret("db"),
+    };
+    run.world.note_restart(
+        restart.target.component,
+        &workload,
+        &restart.step,
+        Err(failure.into()),
+    );
+    run.finish(&mut cluster);
+    assert_eq!(cluster.restarts, 0);
 }

@@ -59,6 +59,8 @@ pub(crate) struct Restart {
     pub(crate) excused: BTreeSet<String>,
     /// The name of the pending restart.
     pub(crate) mark: String,
+    /// That name and those of `also`, for a pod template. One roll serves them all.
+    pub(crate) marks: BTreeSet<String>,
     /// Whether other work is waiting, so that a consumer in trouble is soon left for later.
     pub(crate) others_wait: bool,
 }

@@ -173,8 +173,11 @@ impl<'a> Settled<'a> {
         }
     }
 
-    /// The consumer that this workload is, if it has a restart pending, and the UIDs of the pods that are yet to go.
-    pub(super) fn pending_pods(&self, workload: &Address) -> Option<(usize, BTreeSet<String>)> {
+    /// The consumer that this workload is, if it has a restart pending; the UIDs of the pods that are yet to go; and the restart's name.
+    pub(super) fn pending_pods(
+        &self,
+        workload: &Address,
+    ) -> Option<(usize, BTreeSet<String>, String)> {
         let mut records = self.planner.records(&self.state.restarts);
         let (consumer, entry, loaded) =
             records.find(|(_, entry, _)| entry.consumer.object() == workload)?;
@@ -185,6 +188,7 @@ impl<'a> Settled<'a> {
             (
                 consumer,
                 &uids(&pending.restarting) | &uids(&pending.reloading),
+                loaded.mark(),
             )
         })
     }

@@ -42,7 +42,7 @@ pub(crate) use readers::outcome::Outcome;
 pub(crate) use request::{Command, Placement, Request, Rotate, RotateTarget};
 pub(crate) use schedule::next;
 pub(crate) use stored::marks::{MANAGED_BY, cert_manager_claim};
-pub(crate) use stored::restarts::{Piece, RESTART_ANNOTATION};
+pub(crate) use stored::restarts::{Piece, RESTART_ANNOTATION, has_mark};
 pub(crate) use stored::state::Phase;
 pub(crate) use values::problem::{Problem, ValueProblem, ValueProblems};
 pub(crate) use values::verified::{Check, Verification};

@@ -40,11 +40,16 @@ impl<'a> Round<'a> {
             world,
             request,
             now,
-            components: Vec::new(),
+            components: world
+                .components
+                .iter()
+                .map(|_| Status::NotReached)
+                .collect(),
         };
         let mut has_failure = false;
         let mut changing: BTreeSet<Address> = BTreeSet::new();
-        for (place, observed) in world.components.iter().enumerate() {
+        for place in world.order.iter().copied() {
+            let observed = &world.components[place];
             let status = round.status(place, has_failure, &changing);
             match &status {
                 Status::Failed(error) => {
@@ -54,7 +59,7 @@ impl<'a> Round<'a> {
                 Status::Active(Todo::Write(batch)) => changing.extend(batch.changing().cloned()),
                 _ => changing.extend(observed.component.written.iter().cloned()),
             }
-            round.components.push(status);
+            round.components[place] = status;
         }
         round
     }

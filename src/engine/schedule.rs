@@ -216,13 +216,15 @@ fn restart(round: &Round<'_>, settled: &Settled<'_>, task: &Task, others_wait: b
         excused: BTreeSet::new(),
         step: task.step.clone(),
         mark: task.mark.clone(),
+        marks: BTreeSet::new(),
         others_wait,
     };
     for other in round.all_settled() {
-        let Some((consumer, pods)) = other.pending_pods(object) else {
+        let Some((consumer, pods, mark)) = other.pending_pods(object) else {
             continue;
         };
         restart.excused.extend(pods);
+        restart.marks.insert(mark);
         if other.input.place != settled.input.place {
             restart.also.push(target(other, consumer));
         }

@@ -38,6 +38,8 @@ pub(crate) struct World {
     pub(super) has_restarted: bool,
     /// In the plan's order.
     pub(crate) components: Vec<Observed>,
+    /// Their places, with each follower after those that make its CA.
+    pub(super) order: Vec<usize>,
 }
 
 /// One component, and what is known of it.
@@ -100,6 +102,7 @@ impl World {
         };
         Self {
             components: components.iter().map(observe).collect(),
+            order: order(components),
             objects,
             workloads,
             verified: Verified::default(),
@@ -225,6 +228,30 @@ impl Observed {
             .map(|stored| stored.digests.clone())
             .unwrap_or_default()
     }
+}
+
+fn order(components: &[Rc<Component>]) -> Vec<usize> {
+    let depth = |component: &Component| {
+        component
+            .spec
+            .pki()?
+            .lineage
+            .as_ref()
+            .map(|lineage| lineage.depth)
+    };
+    let key = |place: &usize| {
+        let own = &components[*place];
+        let is_above = |other: &Rc<Component>| {
+            own.root().is_some_and(|root| {
+                other.name == root || other.root() == Some(root) && depth(other) < depth(own)
+            })
+        };
+        let last_above = components.iter().rposition(is_above);
+        (last_above.unwrap_or(0).max(*place), depth(own))
+    };
+    let mut places = Vec::from_iter(0..components.len());
+    places.sort_by_cached_key(key);
+    places
 }
 
 fn parse(component: &Component, objects: &Objects) -> Option<Rc<Parsed>> {

@@ -24,16 +24,17 @@ pub(super) enum ConsumerError {
         "no pod of {workload} can be reached from here ({example}), so nothing about it can be proven. Run keystrap in the cluster, as with `kubectl create job NAME --from=cronjob/RENEWAL`; if this is the cluster, check the probes' ports and any NetworkPolicy"
     )]
     Unreachable { workload: Address, example: String },
-    #[error(
-        "{0}. The next run carries on. If it is down for good because of its certificates, `keystrap rotate --force` restarts all its pods at once"
-    )]
-    Unfinished(Error),
+    #[error("{cause}. The next run carries on{}", if *has_certificates { ". If it is down for good because of its certificates, `keystrap rotate --force` restarts all its pods at once" } else { "" })]
+    Unfinished {
+        cause: Error,
+        has_certificates: bool,
+    },
 }
 
 impl Cause for ConsumerError {
     fn class(&self) -> Class {
         match self {
-            Self::Unfinished(cause) => cause.class,
+            Self::Unfinished { cause, .. } => cause.class,
             _ => Class::Failed,
         }
     }

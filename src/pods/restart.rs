@@ -62,12 +62,14 @@ impl Step<'_> {
             RestartStep::Restart { pods } if self.is_evicted => {
                 roll::roll(&wait, pods, &action.excused, list).await
             }
-            RestartStep::Restart { pods } => {
-                template::restart(&wait, pods, &action.excused, &action.mark, list).await
-            }
+            RestartStep::Restart { pods } => template::restart(&wait, pods, action, list).await,
         };
         restarted.map_err(|error| match error.class {
-            Class::TimedOut => ConsumerError::Unfinished(error).into(),
+            Class::TimedOut => ConsumerError::Unfinished {
+                cause: error,
+                has_certificates: action.target.material.expected.is_some(),
+            }
+            .into(),
             _ => error,
         })
     }

@@ -11,7 +11,7 @@ use super::wait::{ProofWatch, Turn, Wait};
 use crate::engine::readers::eviction;
 use crate::engine::readers::pod_list::PodList;
 use crate::engine::readers::proof::ProbeResult;
-use crate::engine::{Outcome, RESTART_ANNOTATION};
+use crate::engine::{Outcome, RESTART_ANNOTATION, Restart, has_mark};
 use crate::error::Result;
 use crate::lifecycle::Context;
 use crate::objects::readiness::{self, State};
@@ -19,12 +19,11 @@ use crate::objects::{Address, PatchType, Pod};
 
 const PODS_SHOWN: usize = 3;
 
-/// The same `mark` changes nothing twice. Leaves the last look at the pods in `list`.
+/// The same mark changes nothing twice. Leaves the last look at the pods in `list`.
 pub(super) async fn restart(
     wait: &Wait<'_>,
     pending: &BTreeSet<String>,
-    excused: &BTreeSet<String>,
-    mark: &str,
+    action: &Restart,
     list: &mut PodList,
 ) -> Result<Outcome> {
     let mut proof = ProofWatch::default();
@@ -37,10 +36,8 @@ pub(super) async fn restart(
             .metadata
             .as_ref()
             .and_then(|metadata| metadata.annotations.as_ref());
-        let is_marked = annotations.is_some_and(|all| {
-            all.get(RESTART_ANNOTATION)
-                .is_some_and(|found| found == mark)
-        });
+        let marks = annotations.and_then(|all| all.get(RESTART_ANNOTATION));
+        let is_marked = has_mark(marks.map(String::as_str), &action.mark);
         let turn = if !is_marked
             && look
                 .status
@@ -50,9 +47,14 @@ pub(super) async fn restart(
                 .any(|pod| pending.contains(&pod.uid))
         {
             proof.check_reach(wait.reader.consumer, &look.status.list, |_| true)?;
-            start(wait, &look, mark).await
+            start(
+                wait,
+                &look,
+                &Vec::from_iter(action.marks.iter().cloned()).join(","),
+            )
+            .await
         } else {
-            proof.check_material(wait.reader.consumer, &look.status.list, excused)?;
+            proof.check_material(wait.reader.consumer, &look.status.list, &action.excused)?;
             follow(wait, &look, pending)
         };
         *list = look.into_own_list();
@@ -61,7 +63,7 @@ pub(super) async fn restart(
     wait.run(|| wait.limit(), turn).await
 }
 
-async fn start(wait: &Wait<'_>, look: &Look, mark: &str) -> Result<Turn> {
+async fn start(wait: &Wait<'_>, look: &Look, marks: &str) -> Result<Turn> {
     let object = wait.reader.consumer.object();
     let context = wait.context;
     if let Some(example) = look.status.list.unreachable(|_| true) {
@@ -81,7 +83,7 @@ async fn start(wait: &Wait<'_>, look: &Look, mark: &str) -> Result<Turn> {
     }
     let patch = json!({
         "metadata": {"annotations": wait.annotations()},
-        "spec": {"template": {"metadata": {"annotations": {RESTART_ANNOTATION: mark}}}},
+        "spec": {"template": {"metadata": {"annotations": {RESTART_ANNOTATION: marks}}}},
     });
     context
         .cluster()?

@@ -242,7 +242,10 @@ impl Runner {
         }
         executor.stop_yielding();
         let endings = async {
-            executor.observe_again().await?;
+            // The pods of a dry run stay as they were, and would be restarted again.
+            if !self.options.dry_run {
+                executor.observe_again().await?;
+            }
             executor.deploy().await
         };
         self.end_group(places, endings.await)

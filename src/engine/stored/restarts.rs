@@ -11,7 +11,7 @@ use crate::clock::Time;
 use crate::digest::fingerprint;
 use crate::objects::Pod;
 
-/// On a pod template: the pending restart that its pods were made for.
+/// On a pod template: the pending restarts that its pods were made for, with commas between them.
 pub(crate) const RESTART_ANNOTATION: &str = "keystrap/restarted-for";
 
 /// More pods than this are stored by the creation time of the newest.
@@ -252,11 +252,17 @@ impl Loaded {
         let is_meant = |pod: &&Pod| match &pending.pods {
             PodSet::Uids(uids) => uids.contains(&pod.uid),
             PodSet::CreatedBy(newest) => {
-                pod.created_at <= Some(*newest) && pod.annotation(RESTART_ANNOTATION) != Some(&mark)
+                pod.created_at <= Some(*newest)
+                    && !has_mark(pod.annotation(RESTART_ANNOTATION), &mark)
             }
         };
         pods.iter().filter(is_meant).collect()
     }
+}
+
+/// Whether the value of `RESTART_ANNOTATION` names this restart.
+pub(crate) fn has_mark(annotation: Option<&str>, mark: &str) -> bool {
+    annotation.is_some_and(|marks| marks.split(',').any(|other| other == mark))
 }
 
 /// The pieces of `material` that are `known` with another digest.

@@ -269,3 +269,29 @@ fn a_roll_that_has_failed_for_one_component_does_not_go_on_for_another() {
     run.finish(&mut cluster);
     assert_eq!(cluster.restarts, 0);
 }
+
+#[test]
+fn a_follower_may_stand_before_its_root() {
+    let mut cluster = running(&[FOLLOWER, &pki("c", &["a"])].concat(), &["a", "b"]);
+    cluster.run(&rotate(RotateTarget::Authority)).unwrap();
+    assert_eq!(cluster.state("c-ca").phase(), None);
+    assert_eq!(
+        cluster.parties[1].trusts,
+        cluster.certificates("c-ca", "tls.crt")
+    );
+}
+
+#[test]
+fn one_mark_on_a_template_serves_every_component_that_waits_for_it() {
+    let mut cluster = running(&[PASSWORD, DSN].concat(), &["db"]);
+    cluster.sick.insert("db");
+    let mut run = cluster.begin(&rotate_key("db", "password"));
+    let mut marks = Vec::new();
+    while run.step(&mut cluster).is_none() {
+        if let Action::Restart(restart) = next(&run.world, &run.request, cluster.now) {
+            assert!(restart.marks.contains(&restart.mark));
+            marks.push(restart.marks);
+        }
+    }
+    assert!(marks.len() > 1 && marks.iter().all(|other| *other == marks[0]));
+}

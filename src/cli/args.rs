@@ -42,6 +42,8 @@ pub(super) enum Command {
     Rotate(Rotate),
     /// Destroy the components in reverse order, and wait for clean-up
     Destroy(Destroy),
+    /// Print the Secrets that hold what a plan can't make again, ready for `kubectl apply --server-side`
+    Backup,
     /// Check a plan, with no cluster
     Validate,
     /// Print the least Roles and bindings that a plan needs
@@ -76,6 +78,7 @@ impl Command {
             | Self::Status
             | Self::Rotate(_)
             | Self::Destroy(_)
+            | Self::Backup
             | Self::Validate
             | Self::Rbac(_) => true,
             _ => false,
@@ -123,6 +126,12 @@ pub(super) struct Shared {
     /// When `deploy` runs again, if the plan has no `schedule`
     #[arg(long, global = true, env = "KEYSTRAP_SCHEDULE", value_name = "CRON")]
     pub(super) schedule: Option<String>,
+    /// Set by charts/keystrap: where it stands among a release's charts
+    #[arg(long, global = true, env = "KEYSTRAP_CHART", hide = true)]
+    pub(super) chart: Option<String>,
+    /// Set by charts/keystrap: this is the release's CronJob
+    #[arg(long, global = true, env = "KEYSTRAP_RENEWAL", hide = true, value_parser = BoolishValueParser::new())]
+    pub(super) renewal: bool,
     /// Print what would change and why, and change nothing
     #[arg(long, global = true, env = "KEYSTRAP_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub(super) dry_run: bool,

@@ -216,18 +216,19 @@ impl Named {
 /// its pods, from bringing the cure. And no pod restarts for a new password before all that follows from it is written.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
-    if consumers.is_empty() || !spec.body.is_issuer() {
+    if !spec.body.is_issuer() {
         return 0;
     }
     let may_cure = |other: &&ComponentSpec| {
-        consumers.iter().any(|consumer| match &other.body {
-            Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
-            Body::Rollout(rollout) => rollout
-                .replaced
-                .iter()
-                .any(|workload| workload.object == consumer.object),
-            body => body.reads_from(&spec.body),
-        })
+        other.body.reads_from(&spec.body)
+            || consumers.iter().any(|consumer| match &other.body {
+                Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
+                Body::Rollout(rollout) => rollout
+                    .replaced
+                    .iter()
+                    .any(|workload| workload.object == consumer.object),
+                _ => false,
+            })
     };
     following
         .iter()

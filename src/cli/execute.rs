@@ -133,6 +133,8 @@ pub(super) fn validate(shared: &Shared) -> Result<Product> {
 fn intent(cli: &Cli) -> (Verb, Options) {
     let options = Options {
         dry_run: cli.shared.dry_run,
+        is_renewal: cli.shared.renewal,
+        chart: cli.shared.chart.clone(),
         ..Options::default()
     };
     match &cli.command {

@@ -2,6 +2,7 @@
 
 mod args;
 mod assemble;
+mod backup;
 mod certgen;
 mod error;
 mod execute;
@@ -90,6 +91,7 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
     let shared = &cli.shared;
     Ok(Product::Text(match &cli.command {
         Command::Validate => return execute::validate(shared),
+        Command::Backup => backup::print(shared).await?,
         Command::Rbac(account) => rbac::print(shared, account).await?,
         Command::Init {
             example: Some(example),

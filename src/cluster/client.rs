@@ -3,26 +3,29 @@
 //! Any request may be sent twice. That is safe because every write is either a compare-and-swap or
 //! idempotent, and callers take "it exists already" for a lost race.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use http_body_util::BodyExt;
+use k8s_openapi::jiff::fmt::rfc2822;
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::connect;
+use super::error::ClusterError;
 use super::failure::{ACCESS_DELAY, Failure, Outlook, is_from_admission};
 use super::request::Request;
 use super::secret_values::SecretValues;
-use crate::clock::brief;
+use crate::clock::{HOUR, Time, brief};
 use crate::digest::{hex, random};
 use crate::error::{Result, with_causes};
 use crate::objects::Address;
 use crate::objects::kind::Kind;
+use crate::x509::BACKDATE;
 
 /// How long the first try waits for an answer. Each stall doubles it, for slow admission webhooks.
 const FIRST_STALL: Duration = Duration::from_secs(5);
@@ -48,6 +51,8 @@ pub(super) struct Shared {
     pub(super) holder: String,
     pub(super) leases: RefCell<BTreeSet<Address>>,
     secret_values: RefCell<SecretValues>,
+    /// The time by our clock and by the API server's, at its last answer.
+    clocks: Cell<Option<(Time, Time)>>,
 }
 
 impl Cluster {
@@ -60,6 +65,7 @@ impl Cluster {
             holder: format!("{host}_{}", hex(&random::<6>())),
             leases: RefCell::default(),
             secret_values: RefCell::default(),
+            clocks: Cell::default(),
         };
         Ok(Self {
             shared: Rc::new(shared),
@@ -89,6 +95,16 @@ impl Cluster {
     /// For requests that only add detail, also once the run's time is up.
     pub(crate) fn briefly(&self) -> Self {
         self.within(Duration::from_secs(2), None).optional()
+    }
+
+    /// A clock that is ahead would issue certificates that nobody accepts yet, and one that is behind would misjudge them.
+    pub(crate) fn check_clock(&self) -> Result<()> {
+        match self.shared.clocks.get() {
+            Some((ours, theirs)) if ours > theirs + BACKDATE || ours + HOUR < theirs => {
+                Err(ClusterError::ClockSkew { ours, theirs }.into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For what another program passes on from the API server.
@@ -194,6 +210,13 @@ impl Cluster {
             )
         };
         let (head, body) = client.send(built).await.map_err(unreachable)?.into_parts();
+        let date = head
+            .headers
+            .get(http::header::DATE)
+            .and_then(|date| rfc2822::parse(date.to_str().ok()?).ok());
+        self.shared
+            .clocks
+            .set(date.map(|date| (Time::now(), Time(date.timestamp().as_second()))));
         if head.status.is_success() {
             return Ok(body);
         }

@@ -1,9 +1,14 @@
 //! What can go wrong with the cluster, other than one request.
 
+use crate::clock::Time;
 use crate::error::{Cause, Class, with_causes};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClusterError {
+    #[error(
+        "this machine's clock says {ours}, and the API server's {theirs}, so nothing is written. Set the one that is wrong"
+    )]
+    ClockSkew { ours: Time, theirs: Time },
     #[error(
         "found no cluster: pass --kubeconfig or set KUBECONFIG, or use --dir to work without one"
     )]
@@ -44,6 +49,7 @@ impl Cause for ClusterError {
             Self::ServiceAccount(_)
             | Self::Connection(_)
             | Self::ClientCertificate(_)
+            | Self::ClockSkew { .. }
             | Self::Plugin { .. }
             | Self::UnknownKind { .. } => Class::Failed,
         }

@@ -11,20 +11,25 @@ use super::diff::Diffs;
 use super::error::{ConsumersFailed, EngineError};
 use super::input::{Input, PkiInput};
 use super::material;
+use super::overwrite;
 use super::readers::material::Material;
 use super::readers::outcome::Outcome;
 use super::readers::restarts::{RestartPlanner, Task, uids};
+use super::save::Save;
 use super::stored::state::State;
-use super::values::problem::{ValueProblem, ValueProblems};
+use super::values::problem::{Problem, ValueProblem, ValueProblems};
+use super::values::tidy;
 use super::values::verified::Check;
 use super::writes::{self, Change};
 use crate::error::Result;
 use crate::objects::Address;
+use crate::plan::WrittenKeys;
 use crate::prose::first_few;
 
 pub(super) enum Todo<'a> {
     Verify(Vec<Check>),
     MakeCa(CaOrder),
+    Save(Save),
     Write(Batch),
     Settled(Box<Settled<'a>>),
 }
@@ -79,18 +84,26 @@ pub(super) fn take<'a>(
     todo(pki.input, Change::of_pki(pki, step, before, made)?)
 }
 
-fn todo(input: Input<'_>, change: Change) -> Result<Todo<'_>, EngineError> {
+fn todo(input: Input<'_>, mut change: Change) -> Result<Todo<'_>, EngineError> {
     if !change.unwritten.checks.is_empty() {
         return Ok(Todo::Verify(change.unwritten.checks));
     }
     // A `secrets` component writes all of its values or none. Certificates are renewed as far as they can be.
     let is_stuck = match input.pki() {
-        None => !change.unwritten.problems.is_empty(),
+        None => change
+            .unwritten
+            .problems
+            .iter()
+            .any(|one| !matches!(one.problem, Problem::StoredByServer { .. })),
         Some(_) => change.diffs.is_empty() && writes::holds_bundle(input, &change.unwritten),
     };
     if is_stuck {
         return Err(ValueProblems(change.unwritten.problems).into());
     }
+    if let Some(save) = change.take_save(input)? {
+        return Ok(Todo::Save(save));
+    }
+    change.spare(input)?;
     if !change.diffs.is_empty() {
         return Ok(Todo::Write(change.into_batch(input)?));
     }
@@ -160,6 +173,42 @@ impl<'a> Settled<'a> {
         }
         let batch = writes::batch(self.input, Diffs::new(), state)?;
         Ok(Some(batch).filter(|batch| !batch.diffs.is_empty()))
+    }
+
+    /// The same for a `secrets` component, whose record lies in the state Secret.
+    pub(super) fn save(&self) -> Option<Save> {
+        Save::of(self.input)
+            .with_restarts(self.input, &self.state.restarts)
+            .unless_empty()
+    }
+
+    /// Whether all its material is stored, and has reached its consumers.
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(self.interruption(), Ok(None))
+            && self.tasks().is_empty()
+            && self.pending_restarts().is_none()
+    }
+
+    /// The write that ends its renames, and its replacements if they have `spread`.
+    pub(super) fn tidy_batch(&self, has_spread: bool) -> Result<Option<Batch>, EngineError> {
+        let input = self.input;
+        let mut diffs = if has_spread {
+            tidy::finish_replacements(input)
+        } else {
+            Diffs::new()
+        };
+        if diffs.is_empty() && self.is_finished() {
+            diffs = tidy::remove_renamed_keys(input);
+        }
+        let check = overwrite::Check {
+            input,
+            authorities: Vec::new(),
+            derived: &WrittenKeys::new(),
+        };
+        if diffs.is_empty() || self.has_lost_ca() || !check.objections(&diffs).is_empty() {
+            return Ok(None);
+        }
+        writes::batch(input, diffs, &self.state).map(Some)
     }
 
     pub(super) fn tasks(&self) -> Vec<Task> {

@@ -1,15 +1,15 @@
 //! A `pki` or `secrets` component as the plan gives it. It never changes during a run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::readers::consumer::Consumer;
 use super::readers::layout::Layout;
 use super::stored::values::Writer;
+use super::whole_plan::WholePlan;
+use crate::objects::kind::STATEFUL_SET;
 use crate::objects::{Address, Pod};
-use crate::plan::{
-    Body, DataSpec, PkiSpec, Plan, Schedule, SecretsSpec, Template, WrittenKey, WrittenKeys,
-};
+use crate::plan::{DataEntry, DataSpec, KeyAddress, PkiSpec, Schedule, SecretsSpec, WrittenKey};
 
 pub(crate) struct Component {
     pub(crate) name: String,
@@ -22,49 +22,16 @@ pub(crate) struct Component {
     pub(crate) written: BTreeSet<Address>,
     /// The objects in which it reads what others write: an external CA, and what its values are made from.
     pub(crate) inputs: BTreeSet<Address>,
+    /// The further objects that `formerly` names.
+    pub(crate) formers: BTreeSet<Address>,
+    pub(crate) state_secrets: BTreeSet<Address>,
+    /// Those of its objects that hold something which the plan can't make again.
+    pub(super) irreplaceable: BTreeSet<Address>,
 }
 
 pub(crate) enum Spec {
     Pki(Box<PkiSpec>),
     Secrets(SecretsSpec),
-}
-
-/// What a component must know of the others, whether or not they run.
-pub(crate) struct WholePlan {
-    pub(super) name: String,
-    pub(super) components: BTreeSet<String>,
-    /// Every key that is in use: also a placeholder, and an external CA's.
-    pub(super) keys: WrittenKeys,
-    /// For each Secret, all its `secretTemplate`s in one. The last has the last word.
-    pub(super) templates: BTreeMap<Address, Template>,
-}
-
-impl WholePlan {
-    pub(crate) fn of(plan: &Plan) -> Self {
-        let mut keys = WrittenKeys::new();
-        let mut templates: BTreeMap<Address, Template> = BTreeMap::new();
-        for body in plan.components.iter().map(|component| &component.body) {
-            for written in body.written() {
-                keys.entry(written.object).or_default().insert(written.key);
-            }
-            if let Body::Pki(pki) = body {
-                let of_authority = keys.entry(pki.authority.secret.clone()).or_default();
-                of_authority.extend(pki.authority.keys().into_iter().map(|written| written.key));
-                of_authority.extend(pki.authority.root_key.clone());
-            }
-            for (secret, template) in body.templates() {
-                let merged = templates.entry(secret.clone()).or_default();
-                merged.labels.extend(template.labels.clone());
-                merged.annotations.extend(template.annotations.clone());
-            }
-        }
-        Self {
-            name: plan.name.clone(),
-            components: plan.components.iter().map(|one| one.name.clone()).collect(),
-            keys,
-            templates,
-        }
-    }
 }
 
 impl Component {
@@ -89,7 +56,21 @@ impl Component {
             .filter(|key| !own.contains(key))
             .map(|(object, _)| object.clone())
             .collect();
+        let entries = spec.data().iter().flat_map(|data| &data.entries);
+        let formers = entries
+            .flat_map(|entry| &entry.formerly)
+            .map(|former| &former.object);
+        let (state_secrets, irreplaceable) = match &spec {
+            Spec::Pki(pki) => (pki.state_secrets(&plan.name), pki.irreplaceable()),
+            Spec::Secrets(secrets) => (secrets.state_secrets(&plan.name), secrets.irreplaceable()),
+        };
         Self {
+            formers: formers
+                .filter(|object| !written.contains(object))
+                .cloned()
+                .collect(),
+            state_secrets,
+            irreplaceable,
             name: name.to_owned(),
             layout: Rc::new(Layout::new(&keys, authority, spec.data())),
             inputs,
@@ -103,16 +84,51 @@ impl Component {
 
     /// Every object that it reads.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Address> {
-        self.written.iter().chain(&self.inputs)
+        [
+            &self.written,
+            &self.inputs,
+            &self.formers,
+            &self.state_secrets,
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub(super) fn reads(&self, object: &Address) -> bool {
-        self.written.contains(object) || self.inputs.contains(object)
+        self.written.contains(object)
+            || self.inputs.contains(object)
+            || self.formers.contains(object)
+    }
+
+    pub(super) fn originals(&self) -> impl Iterator<Item = (KeyAddress, &DataEntry)> {
+        let entries = self
+            .spec
+            .data()
+            .iter()
+            .flat_map(|data| data.entries.iter().map(|entry| (&data.object, entry)));
+        entries
+            .filter(|(_, entry)| entry.recipe.is_original())
+            .map(|(object, entry)| (KeyAddress::new(object, &entry.key), entry))
+    }
+
+    /// The namespaces in which a claim may show that its originals were there before.
+    pub(crate) fn namespaces_of_claims(&self) -> BTreeSet<&str> {
+        let sets = self
+            .consumers
+            .iter()
+            .map(Consumer::object)
+            .filter(|workload| workload.kind.is(STATEFUL_SET));
+        sets.filter(|_| self.originals().next().is_some())
+            .map(|set| set.namespace.as_str())
+            .collect()
     }
 
     /// Whether the pod reads its material, or belongs to one of its consumers.
     pub(crate) fn concerns(&self, pod: &Pod) -> bool {
-        !self.layout.among(&pod.reads).is_empty()
+        pod.reads
+            .iter()
+            .any(|read| self.formers.contains(&read.object))
+            || !self.layout.among(&pod.reads).is_empty()
             || self
                 .consumers
                 .iter()
@@ -133,7 +149,13 @@ impl Component {
                 pki.leaves.iter().map(|leaf| &leaf.secret).min()
             }
             Spec::Pki(pki) => Some(&pki.authority.secret),
-            Spec::Secrets(secrets) => secrets.data.first().map(|item| &item.object),
+            Spec::Secrets(secrets) => {
+                let at_home = self
+                    .state_secrets
+                    .iter()
+                    .find(|secret| secret.namespace == secrets.namespace);
+                at_home.or(self.state_secrets.first())
+            }
         }
     }
 

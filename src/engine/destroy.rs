@@ -9,11 +9,13 @@ use super::orphans;
 use super::ownership::{self, Claim};
 use super::request::Request;
 use super::stored::marks::MANAGED_BY;
+use super::stored::state_secret::StateSecret;
 use super::stored::{slot, state};
+use super::values::copies;
 use super::world::World;
 use crate::clock::Time;
 use crate::objects::{Address, Edit, Record};
-use crate::plan::Content;
+use crate::plan::{Content, KeyAddress};
 use crate::secret::SecretBytes;
 
 #[derive(Debug, PartialEq)]
@@ -68,7 +70,47 @@ pub(crate) fn removals(
             removals.extend(removal(input, object, record)?);
         }
     }
+    removals.extend(
+        component
+            .state_secrets
+            .iter()
+            .filter_map(|secret| forget(input, secret)),
+    );
     Ok(removals)
+}
+
+/// Takes the component's entries out of a state Secret, after the values themselves.
+fn forget(input: Input<'_>, address: &Address) -> Option<Removal> {
+    let component = input.component;
+    let record = input.objects.record(address)?;
+    let stored = input.objects.state_secret(address);
+    let planned: BTreeSet<KeyAddress> = component.originals().map(|(place, _)| place).collect();
+    // What another chart of the release has stored stays, also once this one's entries are gone.
+    let of_planned = planned
+        .iter()
+        .filter_map(|place| stored.originals.get(place))
+        .map(|original| original.chart.clone());
+    let charts: Vec<Option<String>> = of_planned
+        .chain([None, input.run.command.chart.clone()])
+        .collect();
+    let mut rest = stored.clone();
+    rest.originals.retain(|place, original| {
+        let is_ours = original.component == component.name
+            || !component.plan.components.contains(&original.component);
+        let is_orphan = is_ours
+            && !component.plan.has_original(place)
+            && copies::is_own(input, place, original)
+            && charts.contains(&original.chart);
+        !planned.contains(place) && !is_orphan
+    });
+    let own = slot::saved_restarts(component, input.objects).map(|(_, own)| own);
+    rest.restarts.retain(|restarts| Some(restarts) != own);
+    if rest == StateSecret::EMPTY {
+        return Some(Removal::Delete(address.clone()));
+    }
+    let mut edit = rest.edit(stored);
+    edit.reduce(Some(record));
+    (rest != *stored).then(|| Removal::Edit(address.clone(), edit))
 }
 
 /// What was never adopted is not ours to remove.
@@ -98,7 +140,10 @@ fn removal(
         {
             has_ours = true;
             ownership::unmark(mark, &mut marks);
-            if !matches!(key.content, Content::Value | Content::Placeholder) {
+            if !matches!(
+                key.content,
+                Content::Value | Content::Previous | Content::Placeholder
+            ) {
                 keys.insert(key.key.clone());
             }
         }
@@ -117,7 +162,9 @@ fn removal(
     }
     for key in keys {
         let must_stay = record.requires(&key) && record.data.contains_key(&key);
-        edit.data.insert(key, must_stay.then(SecretBytes::default));
+        edit.data
+            .entry(key)
+            .or_insert(must_stay.then(SecretBytes::default));
     }
     edit.reduce(Some(record));
     if edit.is_empty() {
@@ -161,6 +208,19 @@ fn release_values(
             entry.recipe.is_placeholder() && input.objects.value(object, &entry.key).is_none();
         if notes.has(&entry.key) || is_unfilled {
             keys.extend(entry.keys().cloned());
+        }
+        let inputs = entry
+            .inputs
+            .iter()
+            .filter_map(|read| Some((read.reference.clone(), input.objects.input(read)?)));
+        let stored = input
+            .objects
+            .value(object, &entry.key)
+            .filter(|_| notes.has(&entry.key));
+        if let Some(rest) =
+            stored.and_then(|stored| entry.recipe.rest_of(stored.expose(), &inputs.collect()))
+        {
+            edit.put(&entry.key, rest);
         }
         notes.forget(&entry.key);
     }

@@ -10,9 +10,12 @@ use super::keep;
 use super::leaves::reissue::LeafReason;
 use super::stored::marks::{self, MANAGED_BY};
 use super::stored::state::Phase;
+use super::stored::state_secret::Slot;
 use super::stored::values::{self, ValueNotes, Writer};
 use crate::objects::{Address, Edit, Record};
+use crate::plan::KeyAddress;
 use crate::prose::first_few;
+use crate::values::{Inputs, Recipe};
 use crate::x509::{Encoding, Identity, KeyShape};
 
 pub(crate) type Diffs = BTreeMap<Address, Diff>;
@@ -24,6 +27,8 @@ pub(crate) struct Diff {
     pub(crate) leaves: Vec<NewLeaf>,
     /// They are made after the leaves, which they may read.
     pub(crate) values: Option<NewValues>,
+    /// For a state Secret.
+    pub(crate) originals: Vec<NewOriginal>,
     /// The most telling first. Empty for mere bookkeeping.
     pub(crate) reasons: Vec<Reason>,
 }
@@ -64,6 +69,34 @@ pub(crate) struct NewValues {
     pub(crate) is_refill: bool,
 }
 
+/// An original that is made in the state Secret, and published from there.
+#[derive(Clone)]
+pub(crate) struct NewOriginal {
+    pub(crate) place: KeyAddress,
+    pub(super) slot: Slot,
+    pub(crate) recipe: Recipe,
+    pub(crate) inputs: Inputs,
+}
+
+impl NewOriginal {
+    /// Its key in the state Secret.
+    pub(crate) fn key(&self) -> String {
+        self.slot.key(&self.place)
+    }
+}
+
+impl PartialEq for NewOriginal {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl fmt::Debug for NewOriginal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.key())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reason {
     /// A step of the CA, from this phase of a rotation that may have been aborted.
@@ -75,6 +108,12 @@ pub(crate) enum Reason {
     /// With the certificate's key, where the Secret's name doesn't tell which one is meant.
     Leaf(Option<String>, LeafReason),
     Value(String, ValueReason),
+    /// For a state Secret: someone else has changed this original.
+    Edited(KeyAddress),
+    RenamedAway {
+        key: String,
+        to: KeyAddress,
+    },
     BundleMissing,
     BundleChanged,
     Adopted,
@@ -89,6 +128,10 @@ pub(crate) enum ValueReason {
     Due,
     Requested,
     GenerationRaised,
+    /// The state Secret has a new value pending.
+    Replaced,
+    Restored,
+    Renamed,
 }
 
 impl Diff {
@@ -97,7 +140,10 @@ impl Diff {
     }
 
     pub(crate) fn changes_data(&self) -> bool {
-        !self.edit.data.is_empty() || !self.leaves.is_empty() || self.values.is_some()
+        !self.edit.data.is_empty()
+            || !self.leaves.is_empty()
+            || self.values.is_some()
+            || !self.originals.is_empty()
     }
 
     /// The keys that get new bytes, or new certificates and keys.
@@ -116,6 +162,13 @@ impl Diff {
                 NewLeaf::Encode { key_key, .. } => keys.extend([key_key.clone()]),
             }
         }
+        keys
+    }
+
+    /// The same with the values that are yet to be made.
+    pub(super) fn touched_keys(&self) -> BTreeSet<String> {
+        let mut keys = self.keys();
+        keys.extend(self.values.iter().flat_map(|values| values.keys.clone()));
         keys
     }
 
@@ -174,7 +227,8 @@ impl Reason {
             Self::Value(_, reason) => reason.name(),
             Self::BundleMissing => "Missing",
             Self::BundleChanged => "BundleChanged",
-            Self::Adopted => "Adopted",
+            Self::Adopted | Self::Edited(_) => "Adopted",
+            Self::RenamedAway { .. } => "Renamed",
             Self::Kept => "Kept",
             Self::TemplateChanged => "TemplateChanged",
         }
@@ -192,6 +246,19 @@ impl fmt::Display for Reason {
             Self::Leaf(None, reason) => return reason.fmt(out),
             Self::Leaf(Some(key), reason) => return write!(out, "{key}: {reason}"),
             Self::Value(key, reason) => return write!(out, "{key}: {}", reason.message()),
+            Self::Edited(KeyAddress { object, key }) => {
+                return write!(
+                    out,
+                    "someone else has changed {key} of {object}; the value before it stays here"
+                );
+            }
+            Self::RenamedAway { key, to } => {
+                return write!(
+                    out,
+                    "{key}: it is now {} of {}, and no pod reads it",
+                    to.key, to.object
+                );
+            }
             Self::BundleMissing => "the CA bundle is missing",
             Self::BundleChanged => "the CA bundle is out of date",
             Self::Adopted => "its data is valid, and stays as it is",
@@ -207,7 +274,9 @@ impl ValueReason {
             Self::Missing => "Missing",
             Self::InputChanged => "InputChanged",
             Self::Due => "Due",
-            Self::Requested | Self::GenerationRaised => "Requested",
+            Self::Requested | Self::GenerationRaised | Self::Replaced => "Requested",
+            Self::Restored => "Restored",
+            Self::Renamed => "Renamed",
         }
     }
 
@@ -218,6 +287,9 @@ impl ValueReason {
             Self::Due => "due for renewal",
             Self::Requested => "a new value was asked for",
             Self::GenerationRaised => "its generation was raised",
+            Self::Replaced => "the plan or an earlier run has asked for this value",
+            Self::Restored => "it is gone, and the state Secret has its copy",
+            Self::Renamed => "it is carried over from its former name",
         }
     }
 }

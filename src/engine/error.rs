@@ -30,6 +30,17 @@ pub(crate) enum EngineError {
         .0.located()
     )]
     DamagedNotes(Address),
+    #[error("the state Secret {} has no readable keystrap.json. Restore it; or save what it holds and delete it, to adopt the published values afresh", .0.located())]
+    DamagedStateSecret(Address),
+    #[error("the state Secret {} would hold {bytes} bytes, past the limit of 1 MiB. Spread the values over plans of different names", secret.located())]
+    StateSecretTooLarge { secret: Address, bytes: usize },
+    #[error("the CA in {} is being rotated, and `external: true` would leave that unfinished. Take the field off until the rotation has ended or is aborted", secret.located())]
+    ExternalInRotation { secret: Address },
+    #[error(
+        "the next phase would cut off the certificate in {}, which this component has written and this plan lacks. If a newer plan has it, run that. Otherwise delete the Secret once nothing reads it; if this role may not read it, also remove the annotation keystrap/wrote from this component's Secrets",
+        first_few(.0.iter().map(Address::located).collect())
+    )]
+    PassesOver(Vec<Address>),
     #[error(
         "the record of restarts in {} could grow to {} KiB, and Kubernetes allows 256 KiB of annotations. Spread the consumers over several components",
         holder.located(),
@@ -181,6 +192,16 @@ pub(crate) enum Conflict {
     )]
     CertManager { object: Address, mark: &'static str },
     #[error(
+        "{} is owned by {owner}, which may rewrite it and takes it along when it goes. To hand it over, delete that owner with `kubectl delete --cascade=orphan`, or stop it from managing the Secret and remove the Secret's ownerReferences. To only read it, list it under `items` with `external: true`",
+        object.located()
+    )]
+    Owned { object: Address, owner: String },
+    #[error(
+        "{} is rewritten by a controller, as its label or annotation {mark} shows. To hand it over, stop that controller from managing it and remove that mark. To only read it, list it under `items` with `external: true`",
+        object.located()
+    )]
+    Controlled { object: Address, mark: &'static str },
+    #[error(
         "{} belongs to the plan `{theirs}`. Use another name for it, or remove its annotation {mark} to hand it to `{ours}`",
         object.located()
     )]
@@ -250,6 +271,10 @@ impl Cause for EngineError {
             | Self::Immutable(_)
             | Self::DamagedState { .. }
             | Self::DamagedNotes(_)
+            | Self::DamagedStateSecret(_)
+            | Self::StateSecretTooLarge { .. }
+            | Self::ExternalInRotation { .. }
+            | Self::PassesOver(_)
             | Self::StateTooLarge { .. }
             | Self::CaSwapped { .. }
             | Self::DropsNeededCa { .. }

@@ -15,10 +15,11 @@ use super::readers::restarts::RestartPlanner;
 use super::readers::workloads::Workloads;
 use super::request::{ComponentRequest, Request};
 use super::stored::state::{Rotation, State};
+use super::stored::state_secret::Original;
 use super::world::{Observed, Stored, StoredPki, World};
 use crate::clock::Time;
 use crate::objects::{Address, Pod};
-use crate::plan::{LeafSpec, PkiSpec};
+use crate::plan::{self, KeyAddress, LeafSpec, PkiSpec, Presence};
 
 #[derive(Clone, Copy)]
 pub(super) struct Input<'a> {
@@ -108,6 +109,25 @@ impl<'a> Input<'a> {
 
     pub(super) fn is_requested(&self, object: &Address, key: &str) -> bool {
         !self.request.placement.is_guest && self.run.is_open(object, key, self.objects)
+    }
+
+    /// Whether `rotate --key` names it, also if that is done.
+    pub(super) fn is_named(&self, object: &Address, key: &str) -> bool {
+        !self.request.placement.is_guest && self.run.names(&KeyAddress::new(object, key))
+    }
+
+    /// Its entry in the state Secret.
+    pub(super) fn original(&self, place: &KeyAddress) -> Option<&'a Original> {
+        let secret = self.component.plan.state_secret(&place.object);
+        self.objects.state_secret(&secret).originals.get(place)
+    }
+
+    /// Whether a key that is missing comes back as it was.
+    pub(super) fn has_copy_or_is_text(&self, read: &plan::Input) -> bool {
+        read.presence != Presence::Required
+            || self
+                .original(&read.place())
+                .is_some_and(|original| original.copy.is_some())
     }
 
     pub(super) fn consumers(&self) -> &'a [Consumer] {

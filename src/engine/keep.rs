@@ -1,11 +1,12 @@
-//! The marks that stop Helm and Argo CD from deleting an object whose template has gone.
+//! The marks that stop Helm, Argo CD and Flux from deleting an object whose template has gone.
 
 use crate::objects::{Edit, Record};
 
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_SYNC: &str = "argocd.argoproj.io/sync-options";
 const ARGO_COMPARE: &str = "argocd.argoproj.io/compare-options";
-pub(super) const MARKS: [&str; 3] = [HELM_POLICY, ARGO_SYNC, ARGO_COMPARE];
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub(super) const MARKS: [&str; 4] = [HELM_POLICY, ARGO_SYNC, ARGO_COMPARE, FLUX_PRUNE];
 
 /// The second is what Argo CD tracks by before 3.0, unless it is told to use the first.
 const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
@@ -28,6 +29,9 @@ pub(crate) fn mark(record: Option<&Record>, edit: &mut Edit) {
     let mut marks = Vec::new();
     if is_helms(record) {
         marks.push((HELM_POLICY, "keep".to_owned()));
+    }
+    if has_label("kustomize.toolkit.fluxcd.io/name") {
+        marks.push((FLUX_PRUNE, "disabled".to_owned()));
     }
     if is_argos {
         marks.push((

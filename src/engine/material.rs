@@ -7,6 +7,7 @@ use super::input::{Input, PkiInput};
 use super::readers::material::Material;
 use super::readers::proof::Expected;
 use super::readers::revision;
+use super::stored::restarts::key_id;
 use super::stored::restarts::{Digest, Digests, Piece};
 use super::stored::state::State;
 use crate::digest::fingerprint;
@@ -21,6 +22,7 @@ pub(super) fn of(input: Input<'_>, authority: Option<&Authority>, state: &State)
         layout: component.layout.clone(),
         digests: Digests::new(),
         secrets: BTreeMap::new(),
+        is_by_key: input.pki().is_none(),
         expected: None,
         annotations: BTreeMap::new(),
         holder: holder.map(|holder| {
@@ -41,14 +43,14 @@ pub(super) fn of(input: Input<'_>, authority: Option<&Authority>, state: &State)
         return material;
     }
     // A lost Secret that `rotate --key` makes again is one that pods have read, not one that is yet to be made.
-    for (object, _) in input
+    for (object, key) in input
         .run
         .command
         .keys
         .iter()
         .filter(|(object, _)| component.written.contains(object))
     {
-        material.secrets.entry(object.id()).or_default();
+        material.secrets.entry(key_id(object, key)).or_default();
     }
     material
 }

@@ -6,8 +6,10 @@ use serde_json::{Map, Value};
 
 use super::error::EngineError;
 use super::stored::marks::Marks;
+use super::stored::state_secret::StateSecret;
 use super::stored::values::ValueNotes;
 use super::stored::{state, values};
+use crate::objects::kind::SECRET;
 use crate::objects::{Address, Record};
 use crate::plan::{Input, Presence};
 use crate::secret::SecretBytes;
@@ -17,6 +19,8 @@ pub(crate) struct Objects {
     found: BTreeMap<Address, Object>,
     /// Objects that have left the plan, and that the Role no longer allows a look at.
     pub(crate) forbidden: BTreeSet<Address>,
+    /// Namespaces that a mark names as the plan's home, and that hold it no more.
+    pub(crate) vacated: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -25,12 +29,17 @@ struct Object {
     marks: Marks,
     /// None if the annotation is damaged.
     notes: Option<ValueNotes>,
+    /// None unless it is a sound state Secret.
+    state_secret: Option<StateSecret>,
 }
 
 impl Objects {
     pub(crate) fn insert(&mut self, address: Address, record: Record) {
         let notes = record.annotation(values::ANNOTATION).unwrap_or("{}");
         let object = Object {
+            state_secret: is_state_secret(&address)
+                .then(|| StateSecret::parse(&address.namespace, &record))
+                .flatten(),
             marks: Marks::parse(&record),
             notes: serde_json::from_str(notes).ok(),
             record,
@@ -60,7 +69,7 @@ impl Objects {
             .cloned();
         match input.presence {
             Presence::Required => raw.filter(|bytes| !bytes.is_blank()),
-            Presence::MayBeEmpty => raw,
+            Presence::MayBeEmpty | Presence::Placeholder => raw,
             Presence::MayBeAbsent => Some(raw.unwrap_or_default()),
         }
     }
@@ -81,6 +90,43 @@ impl Objects {
         object.notes.clone().ok_or_else(damaged)
     }
 
+    /// None if there are none that can be read.
+    pub(super) fn stored_notes(&self, address: &Address) -> Option<&ValueNotes> {
+        self.found.get(address)?.notes.as_ref()
+    }
+
+    pub(super) fn is_replacing(&self, object: &Address, key: &str) -> bool {
+        self.stored_notes(object)
+            .is_some_and(|notes| notes.replacing.contains(key))
+    }
+
+    /// Whether it is an empty placeholder, or was made from one.
+    pub(super) fn is_empty_input(&self, input: &Input) -> bool {
+        let key = &input.reference.key;
+        input.presence == Presence::Placeholder && self.value(&input.object, key).is_none()
+            || self
+                .stored_notes(&input.object)
+                .is_some_and(|notes| notes.made_from_nothing.contains(key))
+    }
+
+    /// Empty if it is absent or damaged.
+    pub(super) fn state_secret(&self, address: &Address) -> &StateSecret {
+        let parsed = self
+            .found
+            .get(address)
+            .and_then(|object| object.state_secret.as_ref());
+        parsed.unwrap_or(const { &StateSecret::EMPTY })
+    }
+
+    pub(super) fn check_state_secret(&self, address: &Address) -> Result<(), EngineError> {
+        match self.found.get(address) {
+            Some(object) if object.state_secret.is_none() => {
+                Err(EngineError::DamagedStateSecret(address.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The entries of `keystrap/state`, each still as JSON.
     pub(super) fn states(&self, address: &Address) -> Result<Map<String, Value>, EngineError> {
         let text = self
@@ -92,23 +138,37 @@ impl Objects {
 
     /// An object whose notes say that one of its values was made from this key.
     pub(super) fn derived_from(&self, object: &Address, key: &str) -> Option<&Address> {
-        let name = format!("{}/{key}", object.name);
-        let has_read = |other: &Object| {
-            let mut reads = other.notes.iter().flat_map(|notes| notes.reads.values());
-            reads.any(|names| names.contains(&name))
+        let near = format!("{}/{key}", object.name);
+        let far = format!("{}/{near}", object.namespace);
+        let has_read = |(address, other): &(&Address, &Object)| {
+            let name = if address.namespace == object.namespace {
+                &near
+            } else {
+                &far
+            };
+            other
+                .notes
+                .iter()
+                .flat_map(|notes| notes.reads.values())
+                .any(|names| names.contains(name))
         };
-        self.found
-            .iter()
-            .find(|(address, other)| address.namespace == object.namespace && has_read(other))
-            .map(|(address, _)| address)
+        self.found.iter().find(has_read).map(|(address, _)| address)
     }
 
+    /// The state Secrets aside, which no pod reads.
     pub(crate) fn has_same_data(&self, other: &Self) -> bool {
-        let is_same = |(address, object): (&Address, &Object)| {
-            other
-                .record(address)
-                .is_some_and(|other| other.data == object.record.data)
-        };
-        self.found.len() == other.found.len() && self.found.iter().all(is_same)
+        self.published().eq(other.published())
     }
+
+    fn published(&self) -> impl Iterator<Item = (&Address, &BTreeMap<String, SecretBytes>)> {
+        let all = self
+            .found
+            .iter()
+            .filter(|(address, _)| !is_state_secret(address));
+        all.map(|(address, object)| (address, &object.record.data))
+    }
+}
+
+fn is_state_secret(address: &Address) -> bool {
+    address.kind.is(SECRET) && address.name.starts_with("keystrap.")
 }

@@ -1,15 +1,15 @@
 //! Whose a stored key is, and the marks that say so.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::component::Component;
 use super::error::{Conflict, EngineError};
 use super::objects::Objects;
 use super::parsed::Parsed;
-use super::stored::marks::{Marks, OWNER, PLANS, cert_manager_claim};
+use super::stored::marks::{MARKED_IN, Marks, OWNER, PLANS, cert_manager_claim, controller_claim};
 use super::stored::migrate;
 use super::stored::state::State;
-use crate::objects::Address;
+use crate::objects::{Address, Record, names};
 use crate::plan::WrittenKey;
 use crate::x509::Certificate;
 
@@ -17,7 +17,7 @@ use crate::x509::Certificate;
 pub(super) enum Claim {
     Free,
     Ours,
-    /// It has the plan's name and no home, and nothing in it is this plan's. `--force` may take it.
+    /// It has the plan's name and no home that holds, and nothing in it is this plan's. `--force` may take it.
     Unproven(Conflict),
     Taken(Conflict),
 }
@@ -46,6 +46,17 @@ impl Claims {
                 .entry(key.object.clone())
                 .or_default()
                 .insert(key.key.clone(), claim);
+        }
+        for secret in &component.state_secrets {
+            let conflict = objects
+                .record(secret)
+                .and_then(|record| other_writer(secret, record, true));
+            claims.extend(conflict.map(|conflict| {
+                (
+                    secret.clone(),
+                    BTreeMap::from([(String::new(), Claim::Taken(conflict))]),
+                )
+            }));
         }
         Self(claims)
     }
@@ -89,6 +100,16 @@ fn claim(component: &Component, key: &WrittenKey, objects: &Objects) -> Claim {
     if let Some(mark) = cert_manager_claim(record) {
         return Claim::Taken(Conflict::CertManager { object, mark });
     }
+    let is_irreplaceable = component.irreplaceable.contains(&object);
+    if let Some(conflict) = other_writer(&object, record, is_irreplaceable)
+        .filter(|_| is_irreplaceable || !key.is_shared)
+    {
+        return Claim::Taken(conflict);
+    }
+    let is_copy = match marks.homes.get(MARKED_IN) {
+        Some(namespace) => *namespace != object.namespace,
+        None => key.is_shared && object.namespace == component.home(),
+    };
     let ours = component.plan.name.clone();
     let is_by_key = key.is_shared && marks.owner.as_ref().is_none_or(|owner| *owner == ours);
     let (mark, plan) = if is_by_key {
@@ -117,13 +138,55 @@ fn claim(component: &Component, key: &WrittenKey, objects: &Objects) -> Claim {
     };
     match marks.homes.get(&key.key) {
         Some(home) if home == component.home() => Claim::Ours,
+        Some(home) if is_copy || objects.vacated.contains(home) => {
+            Claim::Unproven(namesake(Some(home)))
+        }
         Some(home) => Claim::Taken(namesake(Some(home))),
         None if is_at_home(component, key) => Claim::Ours,
         None => Claim::Unproven(namesake(None)),
     }
 }
 
-/// For a key whose mark names no home.
+/// A plain owner only deletes the object, which matters if it can't be made again.
+fn other_writer(object: &Address, record: &Record, is_irreplaceable: bool) -> Option<Conflict> {
+    let object = object.clone();
+    match record
+        .owners
+        .iter()
+        .find(|owner| owner.is_controller || is_irreplaceable)
+    {
+        Some(owner) => Some(Conflict::Owned {
+            object,
+            owner: owner.name.clone(),
+        }),
+        None => controller_claim(record).map(|mark| Conflict::Controlled { object, mark }),
+    }
+}
+
+/// For each other home that a mark names: a Secret that is there as long as the plan is.
+pub(crate) fn former_homes(component: &Component, objects: &Objects) -> BTreeSet<Address> {
+    let mut at_home = component
+        .irreplaceable
+        .iter()
+        .filter(|object| object.namespace == component.home());
+    let Some(own) = at_home.find(|object| objects.exists(object)) else {
+        return BTreeSet::new();
+    };
+    let home_of = |key: &WrittenKey| {
+        let marks = objects.marks(&key.object)?;
+        marks
+            .homes
+            .get(&key.key)
+            .filter(|_| marks.plan_of(&key.key) == Some(&component.plan.name))
+    };
+    let homes = component.keys.iter().filter_map(home_of);
+    let others = homes.filter(|home| *home != component.home() && names::label(home).is_ok());
+    others
+        .map(|home| Address::new(own.kind, home, &own.name))
+        .collect()
+}
+
+/// For a key whose mark names no home, or one that it has left.
 fn holds_own_material(
     component: &Component,
     key: &WrittenKey,
@@ -171,11 +234,24 @@ pub(super) fn mark(component: &Component, key: &WrittenKey, marks: &mut Marks) {
             .homes
             .insert(key.key.clone(), component.home().to_owned());
     }
+    let namespace = &key.object.namespace;
+    if namespace.is_empty() || namespace == component.home() {
+        forget_place(marks);
+    } else {
+        marks.homes.insert(MARKED_IN.to_owned(), namespace.clone());
+    }
 }
 
 pub(super) fn unmark(key: &str, marks: &mut Marks) {
     marks.plans.remove(key);
     marks.homes.remove(key);
+    forget_place(marks);
+}
+
+fn forget_place(marks: &mut Marks) {
+    if marks.homes.keys().eq([MARKED_IN]) {
+        marks.homes.clear();
+    }
 }
 
 fn is_at_home(component: &Component, key: &WrittenKey) -> bool {

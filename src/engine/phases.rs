@@ -146,7 +146,8 @@ impl<'a> Family<'a, '_> {
             }));
         };
         for member in &self.members {
-            match guards::refuse_cutting_off(member.input, rotation) {
+            let passes = guards::refuse_passing_over(member.input, authority, rotation);
+            match passes.and_then(|()| guards::refuse_cutting_off(member.input, rotation)) {
                 Ok(()) => {}
                 Err(_) if input.request.placement.may_yield => {
                     return Ok(Progress::Ended(Outcome::Blocked));

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use super::action::Batch;
 use super::ca::load::StoredCa;
+use super::diff::NewOriginal;
 use super::objects::Objects;
 use super::stored::state::{Phase, State};
 use super::world::{Observed, World};
 use crate::clock::Time;
 use crate::objects::Address;
-use crate::plan::AuthoritySpec;
+use crate::plan::{AuthoritySpec, KeyAddress};
 use crate::secret::SecretBytes;
 
 /// The flags that concern the engine. The default is a plain `deploy`.
@@ -18,6 +19,10 @@ use crate::secret::SecretBytes;
 pub(crate) struct Command {
     pub(crate) is_pre_hook: bool,
     pub(crate) no_wait: bool,
+    /// Whether a release's CronJob runs it.
+    pub(crate) is_renewal: bool,
+    /// Tells apart the charts of one release.
+    pub(crate) chart: Option<String>,
     pub(crate) rotate: Option<Rotate>,
     /// What `rotate --key` names: objects, and a key of each.
     pub(crate) keys: Vec<(Address, String)>,
@@ -57,6 +62,8 @@ pub(crate) struct Request {
     pub(super) started_at: Time,
     /// The named keys that this run has yet to replace, with what each held at the start.
     open_keys: BTreeMap<(Address, String), Option<SecretBytes>>,
+    /// The originals that this run has made.
+    generated: BTreeSet<KeyAddress>,
     /// One for each component of the world.
     pub(super) components: Vec<ComponentRequest>,
 }
@@ -108,9 +115,12 @@ impl Request {
         Self {
             command: command.clone(),
             started_at: now,
+            generated: BTreeSet::new(),
+            // A replacement that is under way meets the request.
             open_keys: command
                 .keys
                 .iter()
+                .filter(|(object, key)| !world.objects.is_replacing(object, key))
                 .map(|key| (key.clone(), held(key)))
                 .collect(),
             components: components
@@ -125,8 +135,29 @@ impl Request {
         held.is_some_and(|held| held.as_ref() == objects.value(object, key))
     }
 
+    pub(super) fn names(&self, place: &KeyAddress) -> bool {
+        self.command
+            .keys
+            .iter()
+            .any(|(object, key)| *object == place.object && *key == place.key)
+    }
+
+    pub(super) fn has_generated(&self, place: &KeyAddress) -> bool {
+        self.generated.contains(place)
+    }
+
     /// Takes in that a batch has written this object. A value may come out the same, so its bytes don't always tell.
     pub(crate) fn note_written(&mut self, batch: &Batch, object: &Address) {
+        for NewOriginal { place, .. } in batch
+            .diffs
+            .get(object)
+            .iter()
+            .flat_map(|diff| &diff.originals)
+        {
+            self.open_keys
+                .remove(&(place.object.clone(), place.key.clone()));
+            self.generated.insert(place.clone());
+        }
         let values = batch
             .diffs
             .get(object)

@@ -9,6 +9,7 @@ use super::phases::{self, Progress};
 use super::readers::outcome::Outcome;
 use super::readers::restarts::Task;
 use super::request::Request;
+use super::values::tidy;
 use super::world::World;
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -158,12 +159,16 @@ impl<'a> Round<'a> {
     /// A `secrets` component restarts nothing before all that follows from its values is written.
     fn held_restarts(&self, settled: &Settled<'_>) -> Option<Outcome> {
         let input = settled.input;
-        if input.pki().is_some() || settled.tasks().is_empty() {
-            return None;
-        }
         let placement = input.request.placement;
-        if placement.has_later_readers && placement.may_yield {
+        let has_tasks = input.pki().is_none() && !settled.tasks().is_empty();
+        if placement.has_later_readers
+            && placement.may_yield
+            && (has_tasks || input.pki().is_none() && tidy::is_replacing(input))
+        {
             return Some(Outcome::Blocked);
+        }
+        if !has_tasks {
+            return None;
         }
         let is_behind = |place: &usize| {
             let reader = &self.world.components[*place].component;
@@ -178,6 +183,30 @@ impl<'a> Round<'a> {
         Some(Outcome::Waiting(format!(
             "its consumers restart once `{name}` has written what follows from its values"
         )))
+    }
+
+    /// Whether its values have reached all that follows from them, and every consumer of that.
+    pub(super) fn has_spread(&self, settled: &Settled<'_>) -> bool {
+        let input = settled.input;
+        if !tidy::is_replacing(input)
+            || input.request.placement.has_later_readers
+            || !settled.is_finished()
+        {
+            return false;
+        }
+        let mut changed = input.component.written.clone();
+        for place in (input.place + 1..self.components.len()).filter(|place| !self.is_guest(*place))
+        {
+            let reader = &self.world.components[place].component;
+            if reader.inputs.is_disjoint(&changed) {
+                continue;
+            }
+            if !self.settled(place).is_some_and(Settled::is_finished) {
+                return false;
+            }
+            changed.extend(reader.written.iter().cloned());
+        }
+        true
     }
 
     pub(super) fn progress(&self, settled: &Settled<'a>) -> Result<Progress<'a>> {

@@ -12,6 +12,7 @@ use super::readers::preflight::Demand;
 use super::readers::restarts::Task;
 use super::request::Request;
 use super::round::{Round, Status};
+use super::save::{self, Save};
 use super::world::World;
 use crate::clock::Time;
 use crate::error::Result;
@@ -19,15 +20,17 @@ use crate::objects::Address;
 
 /// The first rule that has something to do wins. So each relies on all above it being met.
 pub(crate) fn next(world: &World, request: &Request, now: Time) -> Action {
-    const RULES: [fn(&Round<'_>) -> Option<Action>; 11] = [
+    const RULES: [fn(&Round<'_>) -> Option<Action>; 13] = [
         refuse_what_would_harm,
         verify_stored_values,
         make_cas,
         reopen_an_unreached_phase,
+        save_originals,
         write_material,
         list_pods,
         record_restarts,
         restart_a_consumer,
+        tidy_up,
         enter_the_next_phase,
         run_a_preflight,
         wait_for_what_is_blocked,
@@ -87,6 +90,15 @@ fn reopen_an_unreached_phase(round: &Round<'_>) -> Option<Action> {
     })
 }
 
+/// A value is in the state Secret before it is published.
+fn save_originals(round: &Round<'_>) -> Option<Action> {
+    let saves = round.todos().filter_map(|(_, todo)| match todo {
+        Todo::Save(save) => Some(save.clone()),
+        _ => None,
+    });
+    save(round, saves.collect())
+}
+
 fn write_material(round: &Round<'_>) -> Option<Action> {
     write(round.batches().cloned())
 }
@@ -115,7 +127,12 @@ fn record_restarts(round: &Round<'_>) -> Option<Action> {
             Err(error) => return Some(Action::Refuse(settled.input.place, error.into())),
         }
     }
-    write(batches)
+    write(batches).or_else(|| {
+        save(
+            round,
+            round.all_settled().filter_map(Settled::save).collect(),
+        )
+    })
 }
 
 /// Every consumer gets a turn before any that is in trouble is waited for.
@@ -135,6 +152,17 @@ fn restart_a_consumer(round: &Round<'_>) -> Option<Action> {
     Some(restart(round, settled, task, others_wait))
 }
 
+fn tidy_up(round: &Round<'_>) -> Option<Action> {
+    let mut batches = Vec::new();
+    for settled in round.all_settled() {
+        match settled.tidy_batch(round.has_spread(settled)) {
+            Ok(batch) => batches.extend(batch),
+            Err(error) => return Some(Action::Refuse(settled.input.place, error.into())),
+        }
+    }
+    write(batches)
+}
+
 fn enter_the_next_phase(round: &Round<'_>) -> Option<Action> {
     round
         .all_settled()
@@ -143,6 +171,7 @@ fn enter_the_next_phase(round: &Round<'_>) -> Option<Action> {
             Ok(Progress::Step(Todo::MakeCa(order))) => {
                 Some(Action::MakeCas(vec![(settled.input.place, order)]))
             }
+            Ok(Progress::Step(Todo::Save(one))) => save(round, vec![one]),
             Ok(Progress::Step(Todo::Write(batch))) => write([batch]),
             _ => None,
         })
@@ -187,6 +216,13 @@ fn stop(round: &Round<'_>) -> Action {
         )
     };
     Action::Stop((0..round.components.len()).map(outcome).collect())
+}
+
+fn save(round: &Round<'_>, saves: Vec<Save>) -> Option<Action> {
+    Some(match save::batch(round.world, &saves)? {
+        Ok(batch) => Action::Write(vec![batch]),
+        Err((place, error)) => Action::Refuse(place, error.into()),
+    })
 }
 
 /// As many of the batches as touch no object twice.

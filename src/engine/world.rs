@@ -8,6 +8,7 @@ use super::ca::evidence::CaEvidence;
 use super::ca::load::StoredCa;
 use super::ca::step::CaOrder;
 use super::component::Component;
+use super::digests;
 use super::error::EngineError;
 use super::objects::Objects;
 use super::orphans;
@@ -21,11 +22,9 @@ use super::stored::slot;
 use super::stored::state::State;
 use super::values::verified::Verified;
 use crate::clock::Time;
-use crate::digest::fingerprint;
 use crate::error::{Error, Result};
 use crate::objects::{Address, Record, Workload};
-use crate::plan::{Content, WrittenKeys};
-use crate::secret::SecretBytes;
+use crate::plan::WrittenKeys;
 
 pub(crate) struct World {
     pub(crate) objects: Objects,
@@ -64,7 +63,7 @@ pub(super) struct Stored {
     pub(super) state: State,
     pub(super) claims: Claims,
     pub(super) orphans: WrittenKeys,
-    /// A digest of the leaves and of the values' revision in each Secret, by the Secret's id.
+    /// A digest of the leaves and of the values' revision in each Secret, by the Secret's id; and of each key of a `secrets` component.
     pub(super) digests: BTreeMap<String, String>,
     pub(super) pki: Option<StoredPki>,
 }
@@ -134,7 +133,6 @@ impl World {
                 .is_none_or(|old| old.data != record.data)
             {
                 changed.insert(address.clone());
-                self.deleted.clear();
             }
             touched.insert(address.clone());
             self.objects.insert(address, record);
@@ -143,12 +141,16 @@ impl World {
         for observed in &mut self.components {
             let component = observed.component.clone();
             if changed.iter().any(|object| component.reads(object)) {
+                self.deleted.clear();
                 observed.parsed = parse(&component, &self.objects);
                 observed.consumers.clear();
                 observed.preflight = None;
                 roots.extend(observed.root);
             }
-            if touched.iter().any(|object| component.reads(object)) {
+            if touched
+                .iter()
+                .any(|object| component.reads(object) || component.state_secrets.contains(object))
+            {
                 observed.stored =
                     Stored::load(&component, &self.objects, observed.parsed.clone(), now);
                 observed
@@ -269,7 +271,11 @@ impl Stored {
         let cas = pki.as_ref().map_or(&[][..], |(spec, parsed)| {
             parsed.bundle(&spec.authority.secret, &spec.authority.cert_key)
         });
-        let digests = digests(component, objects);
+        component
+            .state_secrets
+            .iter()
+            .try_for_each(|secret| objects.check_state_secret(secret))?;
+        let digests = digests::of(component, objects);
         let state = slot::load(component, objects, &digests, cas)?;
         let claims = Claims::load(
             component,
@@ -290,43 +296,4 @@ impl Stored {
             pki,
         })
     }
-}
-
-fn digests(component: &Component, objects: &Objects) -> BTreeMap<String, String> {
-    let mut contents: BTreeMap<&Address, BTreeMap<&str, SecretBytes>> = BTreeMap::new();
-    for key in component
-        .keys
-        .iter()
-        .filter(|key| key.content == Content::LeafCertificate)
-    {
-        if let Some(text) = objects.value(&key.object, &key.key) {
-            contents
-                .entry(&key.object)
-                .or_default()
-                .insert(&key.key, text.clone());
-        }
-    }
-    let mut digests = BTreeMap::new();
-    for data in component
-        .spec
-        .data()
-        .iter()
-        .filter(|data| objects.exists(&data.object))
-    {
-        let mut notes = objects.notes(&data.object).unwrap_or_default();
-        let revision = notes.revisions.remove(&component.spec.writer());
-        if component.spec.pki().is_none() {
-            digests.insert(data.object.id(), revision.unwrap_or_default());
-            continue;
-        }
-        let of_object = contents.entry(&data.object).or_default();
-        of_object.extend(revision.map(|revision| ("", revision.as_str().into())));
-    }
-    for (secret, parts) in contents {
-        digests.insert(
-            secret.id(),
-            fingerprint(parts.values().map(SecretBytes::expose)),
-        );
-    }
-    digests
 }

@@ -1,6 +1,6 @@
 //! What must be written for a component's objects and its state to agree with the plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Batch;
 use super::ca::authority::{Authority, Signer};
@@ -13,14 +13,17 @@ use super::leaves::{bundles, issue};
 use super::material;
 use super::readers::revision;
 use super::request::Goal;
+use super::save::Save;
 use super::stored::marks::Marks;
 use super::stored::restarts::Piece;
 use super::stored::state::State;
+use super::stored::state_secret::Slot;
 use super::stored::{slot, state};
-use super::values::problem::ValueProblems;
+use super::values::problem::{Problem, ValueProblem, ValueProblems};
 use super::values::writes::{self as values, Unwritten};
-use super::{keep, orphans, ownership};
+use super::{keep, orphans, overwrite, ownership};
 use crate::objects::Address;
+use crate::plan::KeyAddress;
 
 /// A component after one batch of writes.
 pub(super) struct Change {
@@ -30,6 +33,8 @@ pub(super) struct Change {
     /// Without the state.
     pub(super) diffs: Diffs,
     pub(super) unwritten: Unwritten,
+    step: Step,
+    before: Option<Authority>,
 }
 
 impl Change {
@@ -43,6 +48,8 @@ impl Change {
         }
         Ok(Self {
             authority: None,
+            step: Step::Keep,
+            before: None,
             state,
             diffs,
             unwritten,
@@ -61,6 +68,7 @@ impl Change {
         let mut state = input.state.clone();
         let authority = step.apply(spec, before, made, &mut state, input.now)?;
 
+        state.kept = issue::kept_keys(pki);
         let mut diffs = marks(input);
         let lost_keys = issue::add(pki, &authority, &state, &mut diffs)?;
         bundles::add(pki, &authority, &state, &mut diffs);
@@ -108,10 +116,49 @@ impl Change {
         }
         Ok(Self {
             authority: Some(authority),
+            step,
+            before: before.cloned(),
             state,
             diffs,
             unwritten,
         })
+    }
+
+    /// What the state Secrets must hold before anything else is written.
+    pub(super) fn take_save(&mut self, input: Input<'_>) -> Result<Option<Save>, EngineError> {
+        let save =
+            std::mem::take(&mut self.unwritten.save).with_restarts(input, &self.state.restarts);
+        if !save.new.is_empty() {
+            // A password is not replaced if it, or what follows from it, could never be written.
+            refuse_immutable(input, self.unwritten.later.iter())?;
+        }
+        for new in save.new.iter().filter(|new| new.slot == Slot::Pending) {
+            refuse_stuck_followers(input, &new.place)?;
+        }
+        Ok(save.unless_empty())
+    }
+
+    /// Leaves out each object in which something would be lost. Only renewals go on without it.
+    pub(super) fn spare(&mut self, input: Input<'_>) -> Result<(), EngineError> {
+        let authorities = self.before.iter().chain(&self.authority).collect();
+        let check = overwrite::Check {
+            input,
+            authorities,
+            derived: &self.unwritten.derived,
+        };
+        let problems = check.objections(&self.diffs);
+        let is_renewal =
+            input.pki().is_some() && matches!(self.step, Step::Keep | Step::Renew { .. });
+        let is_needed = |problem: &ValueProblem| {
+            !is_renewal || Some(&problem.object) == input.component.state_holder()
+        };
+        if problems.iter().any(is_needed) {
+            return Err(ValueProblems(problems).into());
+        }
+        self.diffs
+            .retain(|object, _| problems.iter().all(|problem| problem.object != *object));
+        self.unwritten.problems.extend(problems);
+        Ok(())
     }
 
     pub(super) fn into_batch(self, input: Input<'_>) -> Result<Batch, EngineError> {
@@ -169,7 +216,7 @@ pub(super) fn batch(
     let first = component
         .state_holder()
         .filter(|holder| has_state && diffs.contains_key(*holder));
-    let mut sources = values::sources(component.spec.data(), &diffs);
+    let mut sources = values::sources(input, &diffs);
     sources.extend(component.spec.pki().map(|pki| pki.authority.secret.clone()));
     // Its own compare-and-swap shows that the first is as it was read.
     sources.retain(|source| Some(source) != first);
@@ -180,6 +227,43 @@ pub(super) fn batch(
         diffs,
         later: Default::default(),
     })
+}
+
+/// Refuses to replace an original if another component couldn't write what follows from it.
+fn refuse_stuck_followers(input: Input<'_>, place: &KeyAddress) -> Result<(), EngineError> {
+    let mut changing = BTreeSet::from([place.clone()]);
+    for observed in &input.world.components[input.place..] {
+        for data in observed.component.spec.data() {
+            for entry in data
+                .entries
+                .iter()
+                .filter(|entry| !entry.recipe.is_original())
+            {
+                if !entry
+                    .inputs
+                    .iter()
+                    .any(|read| changing.contains(&read.place()))
+                {
+                    continue;
+                }
+                if let Some(failure) = &observed.failure {
+                    let problem = Problem::StuckFollower {
+                        component: observed.component.name.clone(),
+                        why: failure.to_string(),
+                    };
+                    return Err(ValueProblems(vec![ValueProblem::new(
+                        &place.object,
+                        &place.key,
+                        problem,
+                    )])
+                    .into());
+                }
+                refuse_immutable(input, std::iter::once(&data.object))?;
+                changing.insert(KeyAddress::new(&data.object, &entry.key));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn refuse_immutable<'a>(
@@ -348,6 +432,9 @@ fn open_records(
 ) -> Result<(), EngineError> {
     let planner = input.restart_planner(material::of(input, before, state).into());
     planner.open_records(&mut state.restarts, is_writing);
+    if input.pki().is_none() {
+        return Ok(());
+    }
     let largest = State {
         restarts: planner.largest(&state.restarts),
         ..state.clone()

@@ -10,6 +10,10 @@ pub(crate) struct Options {
     pub(crate) namespace: String,
     pub(crate) dry_run: bool,
     pub(crate) no_wait: bool,
+    /// Whether a release's CronJob runs it.
+    pub(crate) is_renewal: bool,
+    /// Tells apart the charts of one release.
+    pub(crate) chart: Option<String>,
     /// The plan's `strict`.
     pub(crate) strict: bool,
     pub(crate) hook: Option<Hook>,
@@ -25,6 +29,8 @@ impl Options {
         Command {
             is_pre_hook: self.hook == Some(Hook::Pre),
             no_wait: self.no_wait,
+            is_renewal: self.is_renewal,
+            chart: self.chart.clone(),
             rotate: self.rotate,
             keys: self.keys.clone(),
         }

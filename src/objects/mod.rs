@@ -1,6 +1,7 @@
 //! Kubernetes objects as plain data: kinds, addresses, names, stored keys, pods, workloads and readiness. Pure.
 
 mod address;
+mod claim;
 pub(crate) mod kind;
 pub(crate) mod names;
 mod patch;
@@ -12,9 +13,10 @@ mod typed;
 mod workload;
 
 pub(crate) use address::{Address, ObjectRef};
+pub(crate) use claim::Claim;
 pub(crate) use patch::PatchType;
 pub(crate) use pod::Pod;
 pub(crate) use reads::Read;
-pub(crate) use record::{Edit, Record, TLS_TYPE};
+pub(crate) use record::{Edit, MAX_DATA_BYTES, Owner, Record, TLS_TYPE};
 pub(crate) use typed::{Malformed, typed};
 pub(crate) use workload::{Body as WorkloadBody, Workload};

@@ -33,6 +33,7 @@ pub(crate) struct Pod {
     /// The number of its DaemonSet's template.
     pub(crate) template_generation: Option<String>,
     pub(crate) reads: Vec<Read>,
+    pub(crate) has_claim: bool,
     /// keystrap's own.
     annotations: Vec<(String, String)>,
     named_ports: Vec<(String, i32)>,
@@ -77,6 +78,7 @@ impl From<api::Pod> for Pod {
             is_orphan: owners.is_empty(),
             revision: labels.remove("controller-revision-hash"),
             template_generation: labels.remove("pod-template-generation"),
+            has_claim: reads::has_claim(&spec),
             reads: reads::of(&namespace, &spec),
             annotations: annotations
                 .filter(|(name, _)| name.starts_with("keystrap/"))

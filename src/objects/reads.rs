@@ -16,6 +16,12 @@ pub(crate) struct Read {
     pub(crate) fixed_in: Option<String>,
 }
 
+impl Read {
+    pub(crate) fn covers(&self, object: &Address, key: &str) -> bool {
+        self.object == *object && self.key.as_ref().is_none_or(|own| own == key)
+    }
+}
+
 /// The same, as it stands in the spec.
 #[derive(Clone, Copy)]
 struct Named<'a> {
@@ -203,6 +209,13 @@ fn whole<'a>(kind: &'static Kind, name: &'a str, optional: Option<bool>) -> Name
         is_optional: optional == Some(true),
         fixed_in: None,
     }
+}
+
+pub(super) fn has_claim(spec: &PodSpec) -> bool {
+    spec.volumes
+        .iter()
+        .flatten()
+        .any(|volume| volume.persistent_volume_claim.is_some())
 }
 
 /// Init containers too.

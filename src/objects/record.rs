@@ -8,6 +8,7 @@ use crate::clock::Time;
 use crate::secret::SecretBytes;
 
 pub(crate) const TLS_TYPE: &str = "kubernetes.io/tls";
+pub(crate) const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// A stored object, as keys and their bytes.
 #[derive(Clone, Default)]
@@ -19,13 +20,27 @@ pub(crate) struct Record {
     /// When it was created, or last changed by another program than keystrap. A folder doesn't tell.
     pub(crate) touched_at: Option<Time>,
     pub(crate) created_at: Option<Time>,
+    pub(crate) owners: Vec<Owner>,
     pub(crate) immutable: bool,
     pub(crate) secret_type: Option<String>,
     /// The whole object, for the kinds whose keys are their `caBundle` fields.
     pub(crate) object: Option<Value>,
 }
 
+/// An owner reference. The object is deleted with its last owner.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    /// As in `SealedSecret/db`.
+    pub(crate) name: String,
+    pub(crate) is_controller: bool,
+}
+
 impl Record {
+    /// What counts towards `MAX_DATA_BYTES`.
+    pub(crate) fn size(&self) -> usize {
+        self.data.values().map(|bytes| bytes.expose().len()).sum()
+    }
+
     /// An empty value counts as absent.
     pub(crate) fn get(&self, key: &str) -> Option<&SecretBytes> {
         self.data.get(key).filter(|bytes| !bytes.is_blank())

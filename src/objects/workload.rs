@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::reads::{self, Read};
 use super::typed::{Malformed, typed};
+use crate::clock::Time;
 
 pub(crate) struct Workload {
     pub(crate) metadata: ObjectMeta,
@@ -91,6 +92,16 @@ impl Workload {
             Body::Deployment(spec, _) => &spec.template,
             Body::DaemonSet(spec, _) => &spec.template,
         }
+    }
+
+    pub(crate) fn created_at(&self) -> Option<Time> {
+        self.metadata.creation_timestamp.as_ref().map(Time::from)
+    }
+
+    /// Whether its pods keep data on a claim.
+    pub(crate) fn has_claim(&self) -> bool {
+        let has_templates = matches!(&self.body, Body::StatefulSet(spec, _) if spec.volume_claim_templates.iter().flatten().next().is_some());
+        has_templates || self.template().spec.as_ref().is_some_and(reads::has_claim)
     }
 
     /// The Secrets and ConfigMaps that its template names.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::pki_spec::{AuthoritySpec, LeafSpec};
 use super::written::{self, WrittenKey};
 use crate::objects::Address;
+use crate::objects::kind::SECRET;
 use crate::plan::field::{At, Checked, MAX_LIST_ITEMS};
 
 const MAX_NAMES_IN_PLAN: usize = 100_000;
@@ -21,6 +22,10 @@ pub(super) struct Claims {
     keys: BTreeMap<(Address, String), (Content, At)>,
     /// External authorities' Secrets, by the bundle of the component that must not write to them.
     external: Vec<(Address, Content)>,
+    /// The Secrets that no component writes to, with why not.
+    untouched: BTreeMap<Address, &'static str>,
+    /// The name of the plan's state Secrets.
+    state_secret: String,
     /// The Secrets under `items`.
     items: BTreeMap<Address, At>,
     leaves: usize,
@@ -28,6 +33,17 @@ pub(super) struct Claims {
 }
 
 impl Claims {
+    pub(super) fn new(state_secret: String) -> Self {
+        Self {
+            state_secret,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn keep_out(&mut self, secret: &Address, why: &'static str) {
+        self.untouched.insert(secret.clone(), why);
+    }
+
     pub(super) fn authority(
         &mut self,
         authority: &AuthoritySpec,
@@ -59,7 +75,6 @@ impl Claims {
         Ok(())
     }
 
-    /// One of them holds its component's record of restarts, so none may be shared.
     pub(super) fn item(&mut self, secret: &Address, at: &At) -> Checked<()> {
         if let Some(earlier) = self.items.insert(secret.clone(), at.clone()) {
             return Err(at.problem(format!(
@@ -94,6 +109,15 @@ impl Claims {
         at: &At,
     ) -> Checked<()> {
         self.keep_out_of_external(object, content, at)?;
+        let is_state_secret = object.kind.is(SECRET) && object.name == self.state_secret;
+        if let Some(why) = self
+            .untouched
+            .get(object)
+            .copied()
+            .or(is_state_secret.then_some("is the plan's state Secret"))
+        {
+            return Err(at.problem(format!("{object} {why}, so nothing else goes into it")));
+        }
         match self.keys.insert((object.clone(), key.to_owned()), (content.clone(), at.clone())) {
             Some((earlier, writer)) if earlier != *content || earlier == Content::Exclusive => {
                 Err(at.problem(format!(

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::claims::Content as Claim;
-use super::data_spec::{DataEntry, DataSpec, Presence};
+use super::data_spec::{DataEntry, DataSpec, KeyAddress, Presence};
 use super::field::{At, Checked, TextOr};
 use super::format;
+use super::formerly::Formerly;
 use super::generators::{self, Setting};
 use super::pki_spec::LeafSpec;
 use super::readable::{Content, Writer};
@@ -25,6 +26,8 @@ pub(super) struct Place<'a> {
     /// One, or with `perMember` one for each pod.
     pub(super) leaves: &'a [LeafSpec],
     pub(super) bundle_key: Option<&'a str>,
+    /// The item's.
+    pub(super) formerly: Formerly,
 }
 
 /// Adds the `data` field below `at` to the component's.
@@ -88,6 +91,10 @@ fn check_one(
             generation: 0,
             previous: None,
             inputs: Vec::new(),
+            formerly: Vec::new(),
+            is_new: false,
+            is_disposable: false,
+            confirmed: None,
         })
     };
     let text = match value {
@@ -112,12 +119,11 @@ fn check_one(
                 }
             }
             if entries.is_empty() {
-                entries.push(DataEntry {
-                    generation: generator.generation.unwrap_or(0),
-                    previous: at
-                        .field("previous")
-                        .optional(&generator.previous, names::data_key)?,
-                    ..entry(key, generators::check(generator, &setting, at)?)?
+                let plain = entry(key, generators::check(generator, &setting, at)?)?;
+                entries.push(if plain.recipe.is_original() {
+                    original(plain, generator, place, at)?
+                } else {
+                    plain
                 });
             }
             return Ok(entries);
@@ -127,6 +133,42 @@ fn check_one(
         key,
         Recipe::Text(at.check(setting.parse(text))?),
     )?])
+}
+
+/// Adds the fields that stand beside an original's generator.
+fn original(
+    entry: DataEntry,
+    generator: &format::Generator,
+    place: &Place<'_>,
+    at: &At,
+) -> Checked<DataEntry> {
+    let formerly = at
+        .field("formerly")
+        .optional(&generator.formerly, Formerly::of_key)?
+        .unwrap_or_default();
+    let places = formerly.places(&place.formerly, &KeyAddress::new(place.object, &entry.key));
+    if !place.object.kind.is(SECRET) && places.iter().any(|former| former.object.kind.is(SECRET)) {
+        return Err(at
+            .field("formerly")
+            .problem("a ConfigMap may not get a Secret's value"));
+    }
+    let generation = generator.generation.unwrap_or(0);
+    if generator.confirmed > Some(generation) {
+        return Err(at
+            .field("confirmed")
+            .problem("must not be above `generation`, since it holds for one replacement"));
+    }
+    Ok(DataEntry {
+        generation,
+        previous: at
+            .field("previous")
+            .optional(&generator.previous, names::data_key)?,
+        formerly: places,
+        is_new: formerly.is_new(&place.formerly),
+        is_disposable: generator.disposable.unwrap_or(false),
+        confirmed: generator.confirmed,
+        ..entry
+    })
 }
 
 /// Each after those that it reads.
@@ -213,10 +255,10 @@ fn connect(
                 .map_err(|error| error.to_string()),
         )?;
 
-        let presence = if matches!(entry.recipe, Recipe::Text(_)) {
-            Presence::MayBeEmpty
-        } else {
-            Presence::Required
+        let presence = match &entry.recipe {
+            recipe if recipe.is_placeholder() => Presence::Placeholder,
+            Recipe::Text(_) => Presence::MayBeEmpty,
+            _ => Presence::Required,
         };
         let mut add = |key: &str, presence: Presence| {
             scope.readable.add(

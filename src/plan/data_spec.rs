@@ -18,6 +18,20 @@ pub(crate) struct DataEntry {
     /// The key under which a replaced value is kept.
     pub(crate) previous: Option<String>,
     pub(crate) inputs: Vec<Input>,
+    /// Where an original may have been before a rename, the likeliest first.
+    pub(crate) formerly: Vec<KeyAddress>,
+    /// `formerly: none`.
+    pub(crate) is_new: bool,
+    pub(crate) is_disposable: bool,
+    /// The generation for which the user sees to the server.
+    pub(crate) confirmed: Option<u64>,
+}
+
+/// One key of one object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyAddress {
+    pub(crate) object: Address,
+    pub(crate) key: String,
 }
 
 /// A key that a recipe reads.
@@ -26,6 +40,8 @@ pub(crate) struct Input {
     pub(crate) reference: Reference,
     pub(crate) object: Address,
     pub(crate) presence: Presence,
+    /// Whether it lies in someone else's Secret.
+    pub(crate) is_external: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +49,8 @@ pub(crate) enum Presence {
     Required,
     /// It is text.
     MayBeEmpty,
+    /// It is empty until someone else fills it.
+    Placeholder,
     /// It is a `previous` key.
     MayBeAbsent,
 }
@@ -46,5 +64,20 @@ impl DataSpec {
 impl DataEntry {
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.key).chain(&self.previous)
+    }
+}
+
+impl KeyAddress {
+    pub(crate) fn new(object: &Address, key: &str) -> Self {
+        Self {
+            object: object.clone(),
+            key: key.to_owned(),
+        }
+    }
+}
+
+impl Input {
+    pub(crate) fn place(&self) -> KeyAddress {
+        KeyAddress::new(&self.object, &self.reference.key)
     }
 }

@@ -94,7 +94,7 @@ sections! {
         deletion_policy: Text,
     }
 
-    struct Item needs ["secretName", "data"] {
+    struct Item needs ["secretName"] {
         secret_name: Text,
         namespace: Text,
         /// The type of a new Secret. Default: Opaque.
@@ -102,6 +102,10 @@ sections! {
         secret_template: Option<SecretTemplate>,
         /// For each key, text with references such as `$(password | url)`, or a generator.
         data: Data,
+        /// The Secret's earlier name, from which its originals are carried over. `none` says that they are new.
+        formerly: Text,
+        /// Someone else's Secret, which has no `data`. Text in its namespace may read its keys.
+        external: Option<bool>,
     }
 
     /// Exactly one generator.
@@ -119,6 +123,12 @@ sections! {
         generation: Option<u64>,
         /// Beside the same: the key under which a replaced value is kept.
         previous: Text,
+        /// Beside the same: `KEY` or `SECRET/KEY`, where the value was before a rename. `none` says that it is new.
+        formerly: Text,
+        /// Beside the same: no stored data depends on it, so a restart of its readers is all that a new value needs.
+        disposable: Option<bool>,
+        /// Beside `generation`, the same number: you tell the server of this new value yourself.
+        confirmed: Option<u64>,
     }
 
     /// Random characters, or random bytes.

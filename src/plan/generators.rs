@@ -107,7 +107,7 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
     };
     if is_replaceable(entry) && !recipe.is_original() {
         return Err(at.problem(format!(
-            "`generation` and `previous` stand beside random, uuid, privateKey or once; {} follows its inputs",
+            "`generation`, `previous`, `formerly`, `disposable` and `confirmed` stand beside random, uuid, privateKey or once; {} follows its inputs",
             recipe.name()
         )));
     }
@@ -115,7 +115,11 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
 }
 
 fn is_replaceable(entry: &format::Generator) -> bool {
-    entry.generation.is_some() || entry.previous.get().is_some()
+    entry.generation.is_some()
+        || entry.previous.get().is_some()
+        || entry.formerly.get().is_some()
+        || entry.disposable.is_some()
+        || entry.confirmed.is_some()
 }
 
 fn private_key(stated: &format::PrivateKey, at: &At) -> Checked<Recipe> {
@@ -146,7 +150,7 @@ fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe
             return Err(at.problem(format!("is past the limit of {MAX_PARTS} parts")));
         }
         if is_replaceable(part) || part.once.0.is_some() {
-            return Err(at.problem("a part is replaced only with the whole text, and has no once, generation or previous"));
+            return Err(at.problem("a part is replaced only with the whole text, and has no once, generation, previous or formerly"));
         }
         if !text.references().any(|read| *read == Reference::own(name)) {
             return Err(at.problem(format!(

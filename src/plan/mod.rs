@@ -12,6 +12,7 @@ pub(crate) mod duration;
 mod etcd;
 mod field;
 mod format;
+mod formerly;
 mod generators;
 mod hooks;
 #[cfg(test)]
@@ -48,7 +49,7 @@ use scope::Scope;
 pub(crate) use bundle::BundleSpec;
 pub(crate) use chart::ChartRef;
 pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn};
-pub(crate) use data_spec::{DataEntry, DataSpec, Input, Presence};
+pub(crate) use data_spec::{DataEntry, DataSpec, Input, KeyAddress, Presence};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
 pub(crate) use members::MemberSets;
@@ -62,7 +63,7 @@ pub(crate) use schedule::Schedule;
 pub(crate) use secret_fields::Template;
 pub(crate) use secrets_spec::SecretsSpec;
 pub(crate) use version::Version;
-pub(crate) use written::{Content, WrittenKey, WrittenKeys};
+pub(crate) use written::{Content, WrittenKey, WrittenKeys, state_secret};
 
 pub(crate) const SCHEMA: &str = include_str!("schema.json");
 const API_VERSION: &str = "keystrap/v1";
@@ -108,6 +109,17 @@ pub(crate) enum Body {
 }
 
 impl Plan {
+    /// The objects that hold something which the plan can't make again.
+    pub(crate) fn irreplaceable(&self) -> BTreeSet<Address> {
+        let bodies = self.components.iter().map(|component| &component.body);
+        let of_body = |body: &Body| match body {
+            Body::Pki(pki) => &pki.irreplaceable() | &pki.state_secrets(&self.name),
+            Body::Secrets(secrets) => &secrets.irreplaceable() | &secrets.state_secrets(&self.name),
+            _ => BTreeSet::new(),
+        };
+        bodies.flat_map(of_body).collect()
+    }
+
     /// The keys that its components fill, which a bundle must leave alone.
     pub(crate) fn written_keys(&self) -> WrittenKeys {
         let mut all = WrittenKeys::new();
@@ -254,7 +266,7 @@ impl Draft {
             file,
             schedule: None,
             source: &self.source,
-            claims: claims::Claims::default(),
+            claims: claims::Claims::new(state_secret(&name, namespace).name),
             readable: readable::Readable::default(),
             warnings: Vec::new(),
         };
@@ -266,12 +278,21 @@ impl Draft {
             Ok(schedule) => scope.schedule = schedule,
             Err(problem) => scope.warnings.push(problem),
         }
+        let namespace_of = |entry: &format::Component, at: &At| -> Checked<String> {
+            let stated = at
+                .field("namespace")
+                .optional(&entry.namespace, names::label)?;
+            Ok(stated.unwrap_or_else(|| namespace.to_owned()))
+        };
+        for (at, entry) in at.field("components").each(&file.components) {
+            if let Some(secrets) = &entry.secrets {
+                scope.namespace = namespace_of(entry, &at)?;
+                secrets::note_external(secrets, &at.field("secrets"), &mut scope)?;
+            }
+        }
         let mut components: Vec<ComponentSpec> = Vec::new();
         for (at, entry) in at.field("components").each(&file.components) {
-            scope.namespace = at
-                .field("namespace")
-                .optional(&entry.namespace, names::label)?
-                .unwrap_or_else(|| namespace.to_owned());
+            scope.namespace = namespace_of(entry, &at)?;
             let component = component(entry, &at, &mut scope)?;
             if components.iter().any(|other| other.name == component.name) {
                 return Err(at

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data_spec::{Input, Presence};
 use super::written::{self, WrittenKey};
-use crate::objects::Address;
 use crate::objects::kind::SECRET;
+use crate::objects::{Address, names};
 use crate::prose::suggestion;
 use crate::values::Reference;
 
 /// Bounds the time that filling in all references takes.
 const MAX_WORK_BYTES: usize = 64 << 20;
+/// A guess at a value that the plan doesn't make.
+const EXTERNAL_BYTES: usize = 32;
 /// About a certificate or a key.
 pub(super) const PEM_BYTES: usize = 700;
 
@@ -38,6 +40,8 @@ pub(super) struct Readable {
     keys: BTreeMap<Address, BTreeMap<String, Known>>,
     /// The order in which each component first names its objects.
     ranks: BTreeMap<(String, Address), usize>,
+    /// The items that are `external`.
+    pub(super) external: BTreeSet<Address>,
     work: usize,
 }
 
@@ -108,7 +112,11 @@ impl Readable {
     ) -> Result<(Input, usize), String> {
         let object = match &reference.secret {
             None => home.clone(),
-            Some(name) if home.kind.is(SECRET) => Address::new(SECRET, &home.namespace, name),
+            Some(name) if home.kind.is(SECRET) => Address::new(
+                SECRET,
+                reference.namespace.as_ref().unwrap_or(&home.namespace),
+                name,
+            ),
             Some(_) => {
                 return Err(format!(
                     "reads `{reference}`, and a ConfigMap may not get a Secret's value"
@@ -116,6 +124,10 @@ impl Readable {
             }
         };
         let keys = self.keys.get(&object);
+        let is_known = keys.is_some_and(|keys| keys.contains_key(&reference.key));
+        if self.external.contains(&object) && !is_known {
+            return Ok((external(reference, object)?, EXTERNAL_BYTES));
+        }
         let Some(known) = keys.and_then(|keys| keys.get(&reference.key)) else {
             let mut names: BTreeSet<&str> = keys
                 .into_iter()
@@ -126,7 +138,7 @@ impl Readable {
                 names.extend(siblings.iter().map(String::as_str));
             } else if names.is_empty() {
                 return Err(format!(
-                    "reads `{reference}`, and nothing before it in the plan makes {}",
+                    "reads `{reference}`, and nothing before it in the plan makes {}. If it is someone else's, list it under `items` with `external: true`",
                     object.located()
                 ));
             }
@@ -156,6 +168,7 @@ impl Readable {
                 reference,
                 object,
                 presence,
+                is_external: false,
             },
             length,
         ))
@@ -171,4 +184,19 @@ impl Readable {
         }
         Ok(())
     }
+}
+
+fn external(reference: &Reference, object: Address) -> Result<Input, String> {
+    if reference.namespace.is_some() {
+        return Err(format!(
+            "reads `{reference}`, and an external Secret can be read only in its own namespace"
+        ));
+    }
+    names::data_key(&reference.key)?;
+    Ok(Input {
+        reference: reference.clone(),
+        object,
+        presence: Presence::Required,
+        is_external: true,
+    })
 }

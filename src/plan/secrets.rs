@@ -3,6 +3,7 @@
 use super::consumer_spec::RestartOn;
 use super::data::{self, Place};
 use super::field::{At, Checked};
+use super::formerly::{self, Formerly};
 use super::readable::Writer;
 use super::scope::Scope;
 use super::secret_fields::{self};
@@ -19,15 +20,21 @@ pub(super) fn check(
     let domain = members::cluster_domain(&secrets.cluster_domain, at)?;
     let mut all = Vec::new();
     let mut items = Vec::new();
+    let mut external = Vec::new();
     for (item_at, item) in at.field("items").each(&secrets.items) {
-        let name = item_at
-            .field("secretName")
-            .required(&item.secret_name, names::subdomain)?;
-        let secret = Address::new(
-            SECRET,
-            &scope.namespace_or(&item.namespace, &item_at)?,
-            &name,
-        );
+        let secret = address(item, &item_at, scope)?;
+        if item.external == Some(true) {
+            if item.data.is_some()
+                || item.secret_template.is_some()
+                || item.formerly.get().is_some()
+            {
+                return Err(
+                    item_at.problem("is external, and so has no data, secretTemplate or formerly")
+                );
+            }
+            external.push(secret);
+            continue;
+        }
         scope.claims.item(&secret, &item_at)?;
         let place = Place {
             object: &secret,
@@ -35,6 +42,10 @@ pub(super) fn check(
             cluster_domain: &domain,
             leaves: &[],
             bundle_key: None,
+            formerly: item_at
+                .field("formerly")
+                .optional(&item.formerly, Formerly::of_item)?
+                .unwrap_or_default(),
         };
         let mut own = Vec::new();
         data::check(&item.data, &place, &item_at, scope, &mut own)?;
@@ -47,7 +58,7 @@ pub(super) fn check(
             template: secret_fields::template(item.secret_template.as_ref(), &item_at)?,
         });
     }
-    if items.is_empty() {
+    if items.is_empty() && external.is_empty() {
         return Err(at.field("items").problem("lists no Secret"));
     }
     let consumers = consumer::check_all(&secrets.consumers, &domain, at, scope)?;
@@ -66,8 +77,40 @@ pub(super) fn check(
         namespace: scope.namespace.clone(),
         data: all,
         items,
+        external,
         consumers,
         schedule: scope.schedule.clone(),
         delete_on_destroy: secret_fields::deletes(&secrets.deletion_policy, at)?,
     })
+}
+
+/// Comes before all components are checked, since an external item may stand after what reads it.
+pub(super) fn note_external(
+    secrets: &format::Secrets,
+    at: &At,
+    scope: &mut Scope<'_>,
+) -> Checked<()> {
+    for (at, item) in at
+        .field("items")
+        .each(&secrets.items)
+        .filter(|(_, item)| item.external == Some(true))
+    {
+        at.field("secretName")
+            .required(&item.secret_name, formerly::secret_name)?;
+        let secret = address(item, &at, scope)?;
+        scope.claims.keep_out(&secret, "is an external item");
+        scope.readable.external.insert(secret);
+    }
+    Ok(())
+}
+
+fn address(item: &format::Item, at: &At, scope: &Scope<'_>) -> Checked<Address> {
+    let name = at
+        .field("secretName")
+        .required(&item.secret_name, names::subdomain)?;
+    Ok(Address::new(
+        SECRET,
+        &scope.namespace_or(&item.namespace, at)?,
+        &name,
+    ))
 }

@@ -4,14 +4,16 @@ use super::consumer_spec::ConsumerSpec;
 use super::data_spec::DataSpec;
 use super::schedule::Schedule;
 use super::secret_fields::Template;
+use crate::objects::Address;
 
 pub(crate) struct SecretsSpec {
     /// The namespace of whatever in it names none itself.
     pub(crate) namespace: String,
-    /// One for each item, in the plan's order. Never empty.
+    /// One for each item that is not external, in the plan's order.
     pub(crate) data: Vec<DataSpec>,
     /// In the same order.
     pub(crate) items: Vec<ItemSpec>,
+    pub(crate) external: Vec<Address>,
     pub(crate) consumers: Vec<ConsumerSpec>,
     pub(crate) schedule: Option<Schedule>,
     pub(crate) delete_on_destroy: bool,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data_spec::DataSpec;
+use super::data_spec::{DataEntry, DataSpec};
 use super::pki_spec::{AuthoritySpec, LeafSpec, PkiSpec, TrustSpec};
 use super::secrets_spec::SecretsSpec;
 use crate::objects::Address;
@@ -31,6 +31,8 @@ pub(crate) enum Content {
     LeafCertificate,
     LeafKey,
     Value,
+    /// The value that an original had before.
+    Previous,
     /// Empty text, for someone else to fill.
     Placeholder,
 }
@@ -107,6 +109,19 @@ impl TrustSpec {
     }
 }
 
+/// A plan's state Secret in one namespace.
+pub(crate) fn state_secret(plan: &str, namespace: &str) -> Address {
+    Address::new(SECRET, namespace, &format!("keystrap.{plan}"))
+}
+
+fn irreplaceable(all: &[DataSpec]) -> impl Iterator<Item = Address> {
+    let is_irreplaceable =
+        |entry: &DataEntry| entry.recipe.is_original() || entry.recipe.has_room_for_others();
+    all.iter()
+        .filter(move |data| data.entries.iter().any(is_irreplaceable))
+        .map(|data| data.object.clone())
+}
+
 impl DataSpec {
     fn written(&self) -> Vec<WrittenKey> {
         let mut keys = Vec::new();
@@ -116,10 +131,16 @@ impl DataSpec {
             } else {
                 Content::Value
             };
+            keys.push(WrittenKey::new(
+                &self.object,
+                &entry.key,
+                content,
+                &entry.key,
+            ));
+            let previous = entry.previous.iter();
             keys.extend(
-                entry
-                    .keys()
-                    .map(|key| WrittenKey::new(&self.object, key, content, &entry.key)),
+                previous
+                    .map(|key| WrittenKey::new(&self.object, key, Content::Previous, &entry.key)),
             );
         }
         keys
@@ -127,6 +148,31 @@ impl DataSpec {
 }
 
 impl PkiSpec {
+    /// The objects that hold something which the plan can't make again.
+    pub(crate) fn irreplaceable(&self) -> BTreeSet<Address> {
+        let kept = self
+            .leaves
+            .iter()
+            .filter(|leaf| leaf.keeps_key())
+            .map(|leaf| &leaf.secret);
+        let own = (!self.authority.external).then_some(&self.authority.secret);
+        kept.chain(own)
+            .cloned()
+            .chain(irreplaceable(&self.data))
+            .collect()
+    }
+
+    /// Certificates alone need none.
+    pub(crate) fn state_secrets(&self, plan: &str) -> BTreeSet<Address> {
+        let with_originals = self
+            .data
+            .iter()
+            .filter(|data| data.entries.iter().any(|entry| entry.recipe.is_original()));
+        with_originals
+            .map(|data| state_secret(plan, &data.object.namespace))
+            .collect()
+    }
+
     pub(crate) fn written(&self) -> Vec<WrittenKey> {
         let mut keys = self.authority.written();
         keys.extend(self.leaves.iter().flat_map(LeafSpec::written));
@@ -144,6 +190,17 @@ impl PkiSpec {
 }
 
 impl SecretsSpec {
+    pub(crate) fn irreplaceable(&self) -> BTreeSet<Address> {
+        irreplaceable(&self.data).collect()
+    }
+
+    pub(crate) fn state_secrets(&self, plan: &str) -> BTreeSet<Address> {
+        self.data
+            .iter()
+            .map(|data| state_secret(plan, &data.object.namespace))
+            .collect()
+    }
+
     pub(crate) fn written(&self) -> Vec<WrittenKey> {
         self.data.iter().flat_map(DataSpec::written).collect()
     }

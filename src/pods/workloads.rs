@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
 
 use super::consumer::lease_of;
 use super::list;
-use crate::cluster::{CONCURRENCY, Cluster};
+use crate::cluster::{CONCURRENCY, Cluster, Filter};
 use crate::engine::Component;
 use crate::engine::readers::workloads::Workloads;
 use crate::error::{Error, Result};
 use crate::json::Fields;
-use crate::objects::{Address, Pod, Workload};
+use crate::objects::kind::CLAIM;
+use crate::objects::{Address, Claim, Pod, Workload, typed};
 
 type Annotations = Vec<(String, String)>;
 
-/// Also tells which consumers could not be read, which concerns only their own components.
+/// Also tells what could not be read, by an object of each component that needs it.
 pub(crate) async fn observe(
     components: &[Rc<Component>],
     cluster: &Cluster,
@@ -33,10 +35,29 @@ pub(crate) async fn observe(
         .collect::<Vec<_>>();
 
     let mut workloads = Workloads::default();
-    let (found, listed) = tokio::join!(reading, list_running(&mut workloads, components, cluster));
+    let (found, claims, listed) = tokio::join!(
+        reading,
+        claims(components, cluster),
+        list_running(&mut workloads, components, cluster)
+    );
     listed?;
 
     let mut failures = BTreeMap::new();
+    for (namespace, listed) in claims {
+        match listed {
+            Ok(claims) => workloads.claims.extend(claims),
+            Err(error) => {
+                let in_need = components
+                    .iter()
+                    .filter(|component| component.namespaces_of_claims().contains(namespace));
+                failures.extend(
+                    in_need
+                        .flat_map(|component| component.written.first())
+                        .map(|object| (object.clone(), error.clone())),
+                );
+            }
+        }
+    }
     for (address, outcome) in found {
         match outcome {
             Ok((workload, annotations)) => {
@@ -79,6 +100,30 @@ pub(crate) async fn list_running(
         .collect();
     workloads.running = lists.into_iter().flatten().flatten().collect();
     Ok(())
+}
+
+async fn claims<'a>(
+    components: &'a [Rc<Component>],
+    cluster: &Cluster,
+) -> Vec<(&'a str, Result<Vec<Claim>>)> {
+    let namespaces: BTreeSet<&str> = components
+        .iter()
+        .flat_map(|component| component.namespaces_of_claims())
+        .collect();
+    let list = async |namespace: &'a str| {
+        let mut claims = Vec::new();
+        let mut keep =
+            |object: Value| claims.extend(typed(&object["metadata"]).ok().and_then(Claim::of));
+        let listed = cluster
+            .visit(CLAIM, namespace, &Filter::Labels(String::new()), &mut keep)
+            .await;
+        (namespace, listed.map(|_| claims).map_err(Error::from))
+    };
+    futures::stream::iter(namespaces)
+        .map(list)
+        .buffered(CONCURRENCY)
+        .collect()
+        .await
 }
 
 async fn read(

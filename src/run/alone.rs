@@ -6,11 +6,12 @@ use super::destroy;
 use super::group::Group;
 use super::issuer::Issuer;
 use super::report::Report;
+use crate::engine::Spec;
 use crate::engine::status::{self, Status};
 use crate::error::{Class, Result};
 use crate::lifecycle::{Attempt, Component, Context, Needs, Permissions};
 use crate::objects::Address;
-use crate::objects::kind::{CONFIG_MAP, POD, SECRET};
+use crate::objects::kind::{CLAIM, CONFIG_MAP, POD, SECRET};
 use crate::plan::MemberSets;
 use crate::pods::mismatches;
 
@@ -31,7 +32,7 @@ impl Issuer {
 impl Component for Issuer {
     fn permissions(&self, needs: Needs, permissions: &mut Permissions) {
         let component = &self.component;
-        for object in &component.written {
+        for object in component.written.iter().chain(&component.state_secrets) {
             if !object.kind.is(SECRET) && !object.kind.is(CONFIG_MAP) {
                 permissions.on(object, &["get", "update"]);
                 continue;
@@ -44,7 +45,17 @@ impl Component for Issuer {
             // To see who reads the material, and to refuse to make anew what pods still run on.
             permissions.over(POD, &object.namespace, &["list"]);
         }
-        for object in &component.inputs {
+        for object in &component.formers {
+            permissions.on(object, &["get", "patch"]);
+        }
+        for namespace in component.namespaces_of_claims() {
+            permissions.over(CLAIM, namespace, &["list"]);
+        }
+        let external = match &component.spec {
+            Spec::Secrets(secrets) => secrets.external.as_slice(),
+            Spec::Pki(_) => &[],
+        };
+        for object in component.inputs.iter().chain(external) {
             permissions.on(object, &["get"]);
         }
         for follower in &self.followers {

@@ -3,12 +3,13 @@
 use super::group::Group;
 use super::issuer::Issuer;
 use crate::clock::Time;
-use crate::engine::{self, Command, Removal, World, status};
+use crate::engine::{self, Removal, World, status};
 use crate::error::Result;
 use crate::lifecycle::{Attempt, Context};
 use crate::store::LostRaces;
 
 pub(super) async fn remove(issuer: &Issuer, context: &Context) -> Result<()> {
+    Group::of(issuer, context).sweep()?;
     let mut races = LostRaces::default();
     'again: loop {
         let (world, removals) = find(issuer, context).await?;
@@ -42,7 +43,7 @@ async fn find(issuer: &Issuer, context: &Context) -> Result<(World, Vec<Removal>
     if let Some(error) = world.components[0].failure.take() {
         return Err(error);
     }
-    let request = group.request(&world, &Command::default());
+    let request = group.request(&world, &context.options.command());
     status::warnings_of_destroy(&world, 0)
         .into_iter()
         .for_each(|warning| context.warn(warning));

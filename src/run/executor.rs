@@ -212,7 +212,9 @@ impl<'a> Executor<'a> {
         let mut validity = Validity::Current;
         let mut all_written = Vec::new();
         for (batch, (outcome, written, verified)) in batches.iter().zip(sent) {
-            self.world.components[batch.component].new_ca = None;
+            self.world.components[batch.component]
+                .new_ca
+                .take_if(|_| batch.first.is_some());
             self.confirmed.insert(batch.component);
             written
                 .iter()
@@ -237,6 +239,16 @@ impl<'a> Executor<'a> {
 
     /// Names an object that is written too often.
     fn count_writes(&mut self, batches: &[Batch]) -> Option<(usize, Address)> {
+        // A long chain of values writes the state Secret once for each new link.
+        let is_new = |batch: &Batch| {
+            batch
+                .diffs
+                .keys()
+                .any(|object| !self.writes.contains_key(&(batch.component, object.clone())))
+        };
+        if batches.iter().any(is_new) {
+            self.writes.values_mut().for_each(|count| *count = 0);
+        }
         for batch in batches {
             for object in batch.diffs.keys() {
                 let count = self

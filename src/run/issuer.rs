@@ -47,7 +47,7 @@ impl Issuer {
         let component = &self.component;
         let authority = component.spec.pki().map(|pki| &pki.authority.secret);
         authority
-            .or(component.state_holder())
+            .or(component.spec.data().first().map(|data| &data.object))
             .map_or(component.name.clone(), Address::to_string)
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::clock::Time;
 use crate::digest::{hex, random};
 use crate::engine::{
-    CaOrder, Chain, Check, Component, Diff, EngineError, LeafKey, NewLeaf, NewValues, Objects,
-    Problem, Signer, ValueProblem, ValueProblems, Verification,
+    CaOrder, Chain, Check, Component, Diff, EngineError, LeafKey, NewLeaf, NewOriginal, NewValues,
+    Objects, Problem, Signer, ValueProblem, ValueProblems, Verification,
 };
 use crate::objects::{Address, Edit};
 use crate::plan::DataEntry;
@@ -25,6 +25,7 @@ pub(crate) fn ca(order: &CaOrder, key: Option<Arc<Key>>, now: Time) -> Result<Si
             subject,
             is_successor,
             max_path_len,
+            constrained_by,
             lifetime,
             ..
         } => {
@@ -34,7 +35,14 @@ pub(crate) fn ca(order: &CaOrder, key: Option<Arc<Key>>, now: Time) -> Result<Si
                 subject = subject.with(Attribute::SerialNumber, &hex(&random::<8>()));
             }
             (
-                x509::self_sign(&subject, *max_path_len, &key, *lifetime, now)?,
+                x509::self_sign(
+                    &subject,
+                    *max_path_len,
+                    constrained_by.as_ref(),
+                    &key,
+                    *lifetime,
+                    now,
+                )?,
                 key,
             )
         }
@@ -75,8 +83,11 @@ pub(crate) fn key_shapes(component: &Component, object: &Address, diff: &Diff) -
         .values
         .iter()
         .flat_map(|values| entries(component, object, values));
+    let recipes = entries
+        .map(|entry| &entry.recipe)
+        .chain(diff.originals.iter().map(|new| &new.recipe));
     of_leaves
-        .chain(entries.flat_map(|entry| entry.recipe.key_shapes()))
+        .chain(recipes.flat_map(|recipe| recipe.key_shapes()))
         .collect()
 }
 
@@ -182,7 +193,16 @@ impl ValueOrder {
         mut keys: Keys,
         now: Time,
     ) -> Result<(Edit, Vec<Verification>), EngineError> {
-        let mut has_changed = self.values.is_refill;
+        let replaces = |(key, new): (&String, &Option<SecretBytes>)| {
+            self.before
+                .get(key)
+                .is_some_and(|old| Some(old) != new.as_ref())
+        };
+        let mut has_changed = self.values.is_refill
+            || edit
+                .data
+                .iter()
+                .any(|change| !edit.public.contains(change.0) && replaces(change));
         let mut verified = Vec::new();
         for entry in &self.entries {
             let made = self.value(entry, &edit, &mut keys, now).map_err(|error| {
@@ -243,6 +263,26 @@ impl ValueOrder {
         }
         Ok(verification)
     }
+}
+
+/// Adds the new originals to the edit of a state Secret.
+pub(crate) fn originals(
+    all: &[NewOriginal],
+    mut edit: Edit,
+    mut keys: Keys,
+    now: Time,
+) -> Result<Edit, EngineError> {
+    for new in all {
+        let problem = |error: ValueError| {
+            ValueProblem::new(&new.place.object, &new.place.key, Problem::Failed(error))
+        };
+        let value = new
+            .recipe
+            .make(None, &new.inputs, &mut keys, now)
+            .map_err(|error| ValueProblems(vec![problem(error)]))?;
+        edit.put(&new.key(), value);
+    }
+    Ok(edit)
 }
 
 pub(crate) fn verify(check: Check, now: Time) -> Verification {

@@ -12,7 +12,7 @@ use super::group::Group;
 use super::make;
 use crate::clock::Time;
 use crate::cluster::CONCURRENCY;
-use crate::engine::{Check, ListPods, Objects, World, departed};
+use crate::engine::{Check, ListPods, Objects, World, departed, former_homes};
 use crate::error::{Error, Result};
 use crate::lifecycle::Context;
 use crate::objects::{Address, Pod, Record};
@@ -58,6 +58,22 @@ impl Group<'_> {
             World::new(&self.components, objects, None, Time::now()),
             &failures,
         ))
+    }
+
+    /// Call this before a run that may write.
+    pub(super) fn sweep(&self) -> Result<()> {
+        let context = self.context();
+        let objects = self
+            .components
+            .iter()
+            .flat_map(|component| &component.written);
+        let namespaces: BTreeSet<&String> = objects
+            .map(|object| &object.namespace)
+            .filter(|_| !context.options.dry_run)
+            .collect();
+        namespaces
+            .into_iter()
+            .try_for_each(|namespace| context.store.sweep(namespace))
     }
 
     async fn read_objects(&self) -> Result<(Objects, Failures)> {
@@ -109,6 +125,18 @@ impl Group<'_> {
                 objects.forbidden.insert(object);
             } else if let Some(record) = read(&object, self.context()).await? {
                 objects.insert(object, record);
+            }
+        }
+        let former: BTreeSet<Address> = self
+            .components
+            .iter()
+            .flat_map(|component| former_homes(component, &objects))
+            .collect();
+        for object in former {
+            if !is_forbidden(&object, self.context()).await?
+                && read(&object, self.context()).await?.is_none()
+            {
+                objects.vacated.insert(object.namespace);
             }
         }
         Ok((objects, failures))

@@ -64,6 +64,7 @@ impl<'a> Group<'a> {
 
     /// Reads the world, and warns of what the command would do.
     pub(super) async fn start(self) -> Result<Executor<'a>> {
+        self.sweep()?;
         let world = self.observe().await?;
         let request = self.request(&world, &self.context().options.command());
         for place in self

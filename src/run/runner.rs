@@ -186,18 +186,22 @@ impl Runner {
             let mut later_issuers = later
                 .iter()
                 .flat_map(|place| &self.steps[*place].entry.issuer);
+            let has_later_readers = later_issuers.any(|other| {
+                !other
+                    .component
+                    .inputs
+                    .is_disjoint(&issuer.component.written)
+            });
+            let has_cause = !issuer.consumers.is_empty()
+                || has_later_readers && issuer.component.spec.pki().is_none();
+            let may_yield = has_cause
+                && later
+                    .first()
+                    .is_some_and(|next| *next <= self.reach(&places[index..]));
             let placement = Placement {
                 is_guest: false,
-                may_yield: !issuer.consumers.is_empty()
-                    && later
-                        .first()
-                        .is_some_and(|next| *next <= self.reach(&places[index..])),
-                has_later_readers: later_issuers.any(|other| {
-                    !other
-                        .component
-                        .inputs
-                        .is_disjoint(&issuer.component.written)
-                }),
+                may_yield,
+                has_later_readers: has_later_readers && may_yield,
             };
             members.push(Member {
                 issuer,

@@ -125,6 +125,11 @@ impl Writer<'_> {
         }
         let mut keys = keys.into_iter();
         let edit = make::leaves(object, diff, self.objects, &mut keys, Time::now())?;
+        if !diff.originals.is_empty() {
+            let all = diff.originals.clone();
+            let made = spawn_blocking(move || make::originals(&all, edit, keys, Time::now())).await;
+            return Ok(made.map_err(RunError::from)??);
+        }
         let Some(values) = &diff.values else {
             return Ok(edit);
         };

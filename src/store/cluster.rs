@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
 use super::injection;
@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::json;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::objects::typed;
-use crate::objects::{Address, Edit, PatchType, Record, TLS_TYPE};
+use crate::objects::{Address, Edit, Owner, PatchType, Record, TLS_TYPE};
 use crate::secret::SecretBytes;
 
 pub(super) async fn read(cluster: &Cluster, address: &Address) -> Result<Option<Record>> {
@@ -108,6 +108,16 @@ fn record(address: &Address, object: Value) -> Result<Record> {
         .chain(&metadata.creation_timestamp);
     record.touched_at = times.map(Time::from).max();
     record.created_at = metadata.creation_timestamp.as_ref().map(Time::from);
+    let owner = |reference: OwnerReference| Owner {
+        name: format!("{}/{}", reference.kind, reference.name),
+        is_controller: reference.controller == Some(true),
+    };
+    record.owners = metadata
+        .owner_references
+        .into_iter()
+        .flatten()
+        .map(owner)
+        .collect();
     record.version = metadata.resource_version.unwrap_or_default();
     record.labels = metadata.labels.unwrap_or_default();
     record.annotations = metadata.annotations.unwrap_or_default();

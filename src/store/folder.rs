@@ -4,7 +4,7 @@
 //! neither a crash nor a reader ever meets a key beside another key's certificate. A lock on the
 //! parent folder makes the comparison and the swap one step for other runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, chown, symlink};
@@ -13,12 +13,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
-use super::MAX_DATA_BYTES;
 use super::error::StoreError;
 use crate::digest::fingerprint;
 use crate::error::{Error, Result};
-use crate::objects::kind::SECRET;
-use crate::objects::{Address, Edit, Record};
+use crate::objects::kind::{CONFIG_MAP, SECRET};
+use crate::objects::{Address, Edit, MAX_DATA_BYTES, Record};
 
 /// No key of a Secret can start with two dots.
 const METADATA_FILE: &str = "..keystrap.json";
@@ -71,6 +70,43 @@ pub(super) fn delete(root: &Path, address: &Address, current: &Record) -> Result
         .is_some())
 }
 
+pub(super) fn sweep(root: &Path, namespace: &str) -> Result<()> {
+    for kind in [SECRET, CONFIG_MAP] {
+        let any = Place::of(root, &Address::new(kind, namespace, "any"));
+        sweep_folder(&any.parent).map_err(|error| any.failure("clean up beside", error))?;
+    }
+    Ok(())
+}
+
+/// An old folder goes only if the new one is in place. Until then it is the only one.
+fn sweep_folder(parent: &Path) -> io::Result<()> {
+    let Some(lock) = missing_as_none(File::open(parent))? else {
+        return Ok(());
+    };
+    lock.lock()?;
+    let names: Vec<String> = fs::read_dir(parent)?
+        .flatten()
+        .flat_map(|entry| entry.file_name().into_string())
+        .collect();
+    let replaced: BTreeSet<String> = names.iter().map(|name| hidden_name(name, "old")).collect();
+    let is_staging = |name: &str| {
+        name.starts_with('.')
+            && name.ends_with(".new")
+            && name.len() == hidden_name("", "new").len()
+    };
+    for name in names
+        .iter()
+        .filter(|name| is_staging(name) || replaced.contains(*name))
+    {
+        fs::remove_dir_all(parent.join(name))?;
+    }
+    Ok(())
+}
+
+fn hidden_name(name: &str, ending: &str) -> String {
+    format!(".{}.{ending}", fingerprint([name]))
+}
+
 struct Place {
     parent: PathBuf,
     folder: PathBuf,
@@ -89,8 +125,7 @@ impl Place {
             } else {
                 "_configmaps"
             });
-        let hidden =
-            |ending: &str| parent.join(format!(".{}.{ending}", fingerprint([&address.name])));
+        let hidden = |ending: &str| parent.join(hidden_name(&address.name, ending));
         Self {
             folder: parent.join(&address.name),
             staging: hidden("new"),

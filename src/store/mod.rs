@@ -11,12 +11,10 @@ use std::path::PathBuf;
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
-use crate::objects::{Address, Edit, Record};
+use crate::objects::{Address, Edit, MAX_DATA_BYTES, Record};
 
 use error::StoreError;
 pub(crate) use races::LostRaces;
-
-const MAX_DATA_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) enum Store {
@@ -45,7 +43,7 @@ impl Store {
         edit: &Edit,
     ) -> Result<Option<Record>> {
         let edited = edit.applied_to(current);
-        let size: usize = edited.data.values().map(|bytes| bytes.expose().len()).sum();
+        let size = edited.size();
         if size > MAX_DATA_BYTES && edited.object.is_none() {
             return Err(StoreError::TooLarge {
                 object: address.clone(),
@@ -54,13 +52,24 @@ impl Store {
             .into());
         }
         match self {
-            Self::Cluster(api) => cluster::write(api, address, current, edit).await,
+            Self::Cluster(api) => {
+                api.check_clock()?;
+                cluster::write(api, address, current, edit).await
+            }
             Self::Folder(root) => {
                 // Files are written without awaiting anything, and a signal must get its turn in between.
                 let written = folder::write(root, address, current, edit);
                 tokio::task::yield_now().await;
                 written
             }
+        }
+    }
+
+    /// Removes what a killed run has left in this namespace's folder, which may be a key.
+    pub(crate) fn sweep(&self, namespace: &str) -> Result<()> {
+        match self {
+            Self::Cluster(_) => Ok(()),
+            Self::Folder(root) => folder::sweep(root, namespace),
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use bcrypt::{HashParts, Version};
 
 use super::error::ValueError;
+use super::standing::Standing;
 use super::text::{Inputs, Text};
 use crate::digest::random;
 
@@ -44,6 +45,36 @@ impl Bcrypt {
                 None => [stored, b"\n", &line].concat(),
             },
         )
+    }
+
+    pub(super) fn check(&self, stored: &[u8], inputs: &Inputs) -> Result<Standing, ValueError> {
+        let all = || lines(stored).map(|line| &stored[line]);
+        // A file of other users only gains a line.
+        let is_file_of_others = self.line_start(inputs)?.is_some_and(|start| {
+            all().all(|line| {
+                !line.starts_with(start.as_bytes())
+                    && (line.contains(&b':') || line.starts_with(b"#"))
+            })
+        });
+        Ok(Standing {
+            agrees: self.verifies(stored, inputs)?,
+            is_from_inputs: is_file_of_others,
+            is_shared: self.user.is_none() && all().count() > 1,
+            ..Standing::default()
+        })
+    }
+
+    /// None if the file has no other user's line.
+    pub(super) fn other_lines(&self, stored: &[u8], inputs: &Inputs) -> Option<Vec<u8>> {
+        let start = self
+            .line_start(inputs)
+            .ok()
+            .flatten()
+            .filter(|_| lines(stored).count() > 1)?;
+        let others = stored
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|line| !line.starts_with(start.as_bytes()));
+        Some(others.flatten().copied().collect())
     }
 
     pub(super) fn verifies(&self, stored: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {

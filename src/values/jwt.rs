@@ -12,6 +12,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Map, Value, json};
 
 use super::error::ValueError;
+use super::standing::Standing;
 use super::text::{Inputs, Text};
 use super::{jwk, openssh};
 use crate::clock::{HOUR, Time};
@@ -63,13 +64,6 @@ fn fill_all(claims: &BTreeMap<String, Claim>, inputs: &Inputs) -> Result<Claims,
         .collect()
 }
 
-/// A token that verifies, and has the planned claims.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Validity {
-    pub(super) expires_at: Option<Time>,
-    pub(super) renew_at: Option<Time>,
-}
-
 enum Signer {
     Shared(Box<hmac::Key>),
     Private(Box<Key>),
@@ -101,17 +95,20 @@ impl Jwt {
         Ok(format!("{signed}.{signature}").into())
     }
 
-    /// None if the token is no longer the one that the plan asks for.
     pub(super) fn check(
         &self,
         stored: &[u8],
         inputs: &Inputs,
         now: Time,
-    ) -> Result<Option<Validity>, ValueError> {
+    ) -> Result<Standing, ValueError> {
         let signer = self.signer(inputs)?;
         let stated = fill_all(&self.claims, inputs)?;
         let Some(mut claims) = verified_claims(stored, &signer) else {
-            return Ok(None);
+            return Ok(Standing::default());
+        };
+        let signed = Standing {
+            is_from_inputs: true,
+            ..Standing::default()
         };
         let [issued_at, expires_at] =
             ["iat", "exp"].map(|name| claims.get(name)?.as_i64().map(Time));
@@ -121,20 +118,21 @@ impl Jwt {
             expires_at.is_none_or(|end| end > now + (duration + duration / 100 + HOUR))
         };
         if claims != stated || self.duration.is_some_and(outlasts) {
-            return Ok(None);
+            return Ok(signed);
         }
-        let mut validity = Validity {
+        let mut standing = Standing {
+            agrees: true,
             expires_at,
-            renew_at: None,
+            ..signed
         };
         if let Some(end) = expires_at
             && !stated.contains_key("exp")
         {
             let actual = issued_at.map(|start| end.since(start));
             let lifetime = actual.into_iter().chain(self.duration).min();
-            validity.renew_at = Some(end - lifetime.unwrap_or_default() / 3);
+            standing.renew_at = Some(end - lifetime.unwrap_or_default() / 3);
         }
-        Ok(Some(validity))
+        Ok(standing)
     }
 
     fn signer(&self, inputs: &Inputs) -> Result<Signer, ValueError> {

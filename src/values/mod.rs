@@ -9,6 +9,7 @@ mod kubeconfig;
 mod openssh;
 mod random;
 mod recipe;
+mod standing;
 mod stores;
 mod text;
 
@@ -17,7 +18,8 @@ pub(crate) use hash::{Bcrypt, COSTS};
 pub(crate) use jwt::{Claim, Jwt};
 pub(crate) use kubeconfig::Kubeconfig;
 pub(crate) use random::{ALNUM, CharacterClass, Random, RandomEncoding, RandomSource, SYMBOLS};
-pub(crate) use recipe::{Recipe, Standing};
+pub(crate) use recipe::Recipe;
+pub(crate) use standing::Standing;
 pub(crate) use stores::{Store, StoreContent};
 pub(crate) use text::{Inputs, MAX_VALUE_BYTES, Reference, Text};
 

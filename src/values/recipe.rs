@@ -9,6 +9,7 @@ use super::jwt::Jwt;
 use super::kubeconfig::Kubeconfig;
 use super::openssh;
 use super::random::{self, Random};
+use super::standing::Standing;
 use super::stores::{Store, StoreContent};
 use super::text::{Inputs, Reference, Text};
 use crate::clock::Time;
@@ -32,14 +33,6 @@ pub(crate) enum Recipe {
     Jwt(Jwt),
     Store(Store),
     Kubeconfig(Kubeconfig),
-}
-
-/// What a stored value is worth, by today's inputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
-    pub(crate) agrees: bool,
-    pub(crate) expires_at: Option<Time>,
-    pub(crate) renew_at: Option<Time>,
 }
 
 impl Recipe {
@@ -85,6 +78,24 @@ impl Recipe {
     /// Empty text only makes room for someone else's value.
     pub(crate) fn is_placeholder(&self) -> bool {
         matches!(self, Self::Text(text) if text.is_empty())
+    }
+
+    /// Whether it is one other key, byte for byte.
+    pub(crate) fn is_copy(&self) -> bool {
+        matches!(self, Self::Text(text) if text.is_copy())
+    }
+
+    /// Whether what is stored under its key may have parts that only someone else could put back.
+    pub(crate) fn has_room_for_others(&self) -> bool {
+        self.is_placeholder() || matches!(self, Self::Bcrypt(hash) if hash.user.is_some())
+    }
+
+    /// The entries of others in what is stored, which `destroy` leaves.
+    pub(crate) fn rest_of(&self, stored: &[u8], inputs: &Inputs) -> Option<Vec<u8>> {
+        match self {
+            Self::Bcrypt(hash) => hash.other_lines(stored, inputs),
+            _ => None,
+        }
     }
 
     fn texts(&self) -> Vec<&Text> {
@@ -216,25 +227,19 @@ impl Recipe {
         inputs: &Inputs,
         now: Time,
     ) -> Result<Standing, ValueError> {
-        let agrees = match self {
-            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. } => true,
-            Self::Text(text) => text.is_met_by(stored, inputs)?,
-            Self::Bcrypt(hash) => hash.verifies(stored, inputs)?,
-            Self::Store(store) => store.is_met_by(stored, inputs)?,
-            Self::Kubeconfig(file) => file.make(inputs)? == stored,
-            Self::Jwt(token) => {
-                let validity = token.check(stored, inputs, now)?;
-                let times = validity.unwrap_or_default();
-                return Ok(Standing {
-                    agrees: validity.is_some(),
-                    expires_at: times.expires_at,
-                    renew_at: times.renew_at,
-                });
-            }
-        };
-        Ok(Standing {
+        let agreeing = |agrees: bool| Standing {
             agrees,
             ..Standing::default()
-        })
+        };
+        match self {
+            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. } => {
+                Ok(agreeing(true))
+            }
+            Self::Text(text) => text.is_met_by(stored, inputs).map(agreeing),
+            Self::Bcrypt(hash) => hash.check(stored, inputs),
+            Self::Store(store) => store.check(stored, inputs),
+            Self::Kubeconfig(file) => file.check(stored, inputs),
+            Self::Jwt(token) => token.check(stored, inputs, now),
+        }
     }
 }

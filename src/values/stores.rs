@@ -1,10 +1,9 @@
 //! Java's key stores and trust stores, in PKCS#12.
 
-use std::collections::BTreeSet;
-
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
 
 use super::error::ValueError;
+use super::standing::Standing;
 use super::text::{Inputs, Text};
 use crate::x509::{Certificate, Key};
 
@@ -62,41 +61,93 @@ impl Store {
             .map_err(|_| ValueError::NotStored)
     }
 
-    /// Whether it opens, and holds the material and no other.
-    pub(super) fn is_met_by(&self, stored: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
+    /// It agrees if it opens, and holds the material under the stated alias.
+    pub(super) fn check(&self, stored: &[u8], inputs: &Inputs) -> Result<Standing, ValueError> {
         let password = self.password.fill_field("password", inputs)?;
         let Ok(store) = KeyStore::from_pkcs12(stored, &password, Pkcs12ImportPolicy::Strict) else {
-            return Ok(false);
+            return Ok(Standing::default());
         };
-        if self
+        let mut standing = match &self.content {
+            StoreContent::Key { chain, key } => {
+                check_key(&store, &chain.fill(inputs)?, &key.fill(inputs)?)?
+            }
+            StoreContent::Trust { bundle } => self.check_trust(&store, &bundle.fill(inputs)?)?,
+        };
+        standing.agrees &= self
             .alias
             .as_ref()
-            .is_some_and(|alias| store.entry(alias).is_none())
-        {
-            return Ok(false);
-        }
-        match &self.content {
-            StoreContent::Key { chain, key } => {
-                let Some((_, entry)) = store.private_key_chain() else {
-                    return Ok(false);
-                };
-                let found = pem::encode(&pem::Pem::new("PRIVATE KEY", entry.key().as_der()));
-                let wanted = Key::parse(&key.fill(inputs)?)?.id();
-                // Other tools add the root to the chain.
-                Ok(entry.certs().starts_with(&certificates(chain, inputs)?)
-                    && Key::parse(found.as_bytes()).is_ok_and(|key| key.id() == wanted))
-            }
-            StoreContent::Trust { bundle } => {
-                let wanted = certificates(bundle, inputs)?;
-                let wanted: BTreeSet<Option<&[u8]>> =
-                    wanted.iter().map(|ca| Some(ca.as_der())).collect();
-                let found = store.entries().map(|(_, entry)| match entry {
-                    KeyStoreEntry::Certificate(ca) => Some(ca.as_der()),
-                    _ => None,
-                });
-                Ok(wanted == found.collect())
-            }
-        }
+            .is_none_or(|alias| store.entry(alias).is_some());
+        Ok(standing)
+    }
+
+    /// Under one of our aliases, a CA that the bundle lacks is one that has left it.
+    fn check_trust(&self, store: &KeyStore, bundle: &[u8]) -> Result<Standing, ValueError> {
+        let wanted = Certificate::parse_all(bundle)?;
+        let is_wanted = |entry: &KeyStoreEntry| {
+            certificate(entry)
+                .is_some_and(|ca| wanted.iter().any(|other| other.key_id == ca.key_id))
+        };
+        let is_our_alias = |alias: &str| {
+            let stem = alias
+                .rsplit_once('-')
+                .filter(|(_, number)| number.parse::<u32>().is_ok())
+                .map(|(stem, _)| stem);
+            [Some(alias), stem].contains(&Some(self.alias.as_deref().unwrap_or("ca")))
+        };
+        let found: Vec<Option<Certificate>> = store
+            .entries()
+            .map(|(_, entry)| certificate(entry))
+            .collect();
+        let is_in_bundle =
+            |ca: &Option<Certificate>| ca.as_ref().is_some_and(|ca| wanted.contains(ca));
+        Ok(Standing {
+            agrees: found.iter().all(is_in_bundle)
+                && wanted.iter().all(|ca| found.contains(&Some(ca.clone()))),
+            is_from_inputs: store.entries().all(|(_, entry)| is_wanted(entry)),
+            is_shared: store
+                .entries()
+                .any(|(alias, entry)| !is_wanted(entry) && !is_our_alias(alias)),
+            ..Standing::default()
+        })
+    }
+}
+
+/// Other tools add the root, to the chain or as an entry of its own.
+fn check_key(store: &KeyStore, chain: &[u8], key: &[u8]) -> Result<Standing, ValueError> {
+    let chain = Certificate::parse_all(chain)?;
+    let wanted = Key::parse(key)?.id();
+    let Some((own, entry)) = store.private_key_chain() else {
+        return Ok(Standing {
+            is_shared: store.entries().next().is_some(),
+            ..Standing::default()
+        });
+    };
+    let found = pem::encode(&pem::Pem::new("PRIVATE KEY", entry.key().as_der()));
+    let has_key = Key::parse(found.as_bytes()).is_ok_and(|key| key.id() == wanted);
+    let has_chain = entry
+        .certs()
+        .iter()
+        .map(|link| link.as_der())
+        .take(chain.len())
+        .eq(chain.iter().map(|link| link.der.as_ref()));
+    let is_issuer = |entry: &KeyStoreEntry| {
+        certificate(entry).is_some_and(|ca| chain.iter().any(|link| link.is_issued_by(&ca)))
+    };
+    let is_shared = store
+        .entries()
+        .any(|(alias, entry)| alias != own && !is_issuer(entry));
+    Ok(Standing {
+        agrees: has_key && has_chain,
+        is_from_inputs: has_key && !is_shared,
+        is_shared,
+        ..Standing::default()
+    })
+}
+
+fn certificate(entry: &KeyStoreEntry) -> Option<Certificate> {
+    match entry {
+        KeyStoreEntry::Certificate(one) => Certificate::from_der(one.as_der().to_vec()).ok(),
+        _ => None,
     }
 }
 

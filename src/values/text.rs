@@ -15,6 +15,8 @@ pub(crate) type Inputs = BTreeMap<Reference, SecretBytes>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Reference {
+    /// None for the same namespace.
+    pub(crate) namespace: Option<String>,
     /// None for a key of the same object.
     pub(crate) secret: Option<String>,
     pub(crate) key: String,
@@ -32,6 +34,7 @@ enum Part {
 impl Reference {
     pub(crate) fn own(key: &str) -> Self {
         Self {
+            namespace: None,
             secret: None,
             key: key.to_owned(),
         }
@@ -72,6 +75,11 @@ impl Text {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it is one other key, byte for byte.
+    pub(super) fn is_copy(&self) -> bool {
+        matches!(self.0.as_slice(), [Part::Read(_, filters)] if filters.is_empty())
     }
 
     pub(crate) fn references(&self) -> impl Iterator<Item = &Reference> {
@@ -160,16 +168,19 @@ fn part(inner: &str, constants: &[(&str, &str)], own_secret: Option<&str>) -> Re
             .map(Part::Plain)
             .map_err(|_| format!("the filters of {name} give no text"));
     }
-    let reference = match name.split_once('/') {
-        None => Reference::own(name),
-        Some((secret, key)) => {
-            let secret = secret.to_ascii_lowercase();
-            let is_own = secret == "." || Some(secret.as_str()) == own_secret;
-            Reference {
-                secret: if is_own { None } else { Some(secret) },
-                key: key.to_owned(),
-            }
-        }
+    let (path, key) = name.rsplit_once('/').unwrap_or((".", name));
+    let path = path.to_ascii_lowercase();
+    let (namespace, secret) = path
+        .split_once('/')
+        .map_or((None, path.as_str()), |(namespace, secret)| {
+            (Some(namespace), secret)
+        });
+    let namespace = namespace.filter(|namespace| !constants.contains(&("NAMESPACE", namespace)));
+    let is_own = namespace.is_none() && (secret == "." || Some(secret) == own_secret);
+    let reference = Reference {
+        namespace: namespace.map(str::to_owned),
+        secret: (!is_own).then(|| secret.to_owned()),
+        key: key.to_owned(),
     };
     Ok(Part::Read(reference, filters))
 }
@@ -186,9 +197,9 @@ fn filtered(mut value: Vec<u8>, filters: &[Filter]) -> Result<Vec<u8>, ValueErro
 
 impl fmt::Display for Reference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.secret {
-            Some(secret) => write!(out, "{secret}/{}", self.key),
-            None => out.write_str(&self.key),
+        for part in self.namespace.iter().chain(&self.secret) {
+            write!(out, "{part}/")?;
         }
+        out.write_str(&self.key)
     }
 }

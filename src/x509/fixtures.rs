@@ -31,6 +31,7 @@ impl TestCa {
         let certificate = self_sign(
             &Subject::default().with(Attribute::CommonName, name),
             None,
+            None,
             &key,
             lifetime,
             NOW,

@@ -36,6 +36,10 @@ const ISSUER: usize = 3;
 const SUBJECT: usize = 5;
 const EXTENSIONS: usize = 7;
 
+// The OIDs of two extensions, in DER.
+const NAME_CONSTRAINTS: [u8; 5] = [0x06, 0x03, 0x55, 0x1d, 0x1e];
+const AUTHORITY_KEY_IDENTIFIER: [u8; 5] = [0x06, 0x03, 0x55, 0x1d, 0x23];
+
 /// Whom a leaf is for, and what for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
@@ -204,10 +208,11 @@ impl webpki::ExtendedKeyUsageValidator for Purpose<'_> {
     }
 }
 
-/// A new root CA.
+/// A new root CA, with the name constraints of `predecessor`.
 pub(crate) fn self_sign(
     subject: &Subject,
     max_path_len: Option<u8>,
+    predecessor: Option<&Certificate>,
     key: &Key,
     lifetime: Duration,
     now: Time,
@@ -215,6 +220,12 @@ pub(crate) fn self_sign(
     let mut fields = authority_draft(key, max_path_len, lifetime, now)?;
     fields[ISSUER] = subject.der();
     fields[SUBJECT] = subject.der();
+    if let Some(predecessor) = predecessor {
+        let mut all = split_extensions(&fields[EXTENSIONS]).ok_or(Error::DamagedCertificate)?;
+        let inherited = extensions(predecessor).into_iter().flatten();
+        all.extend(inherited.filter(|extension| has_oid(extension, NAME_CONSTRAINTS)));
+        fields[EXTENSIONS] = join_extensions(&all);
+    }
     sign(&fields, key)
 }
 
@@ -248,25 +259,31 @@ pub(crate) fn renew_authority(
 
 /// All extensions but the authority key identifier, which may name the old serial.
 fn lasting_extensions(root: &Certificate) -> Option<Vec<u8>> {
-    const AUTHORITY_KEY_IDENTIFIER: [u8; 5] = [0x06, 0x03, 0x55, 0x1d, 0x23];
-    let fields = der::split(der::split(&root.der)?.first()?)?;
-    let list = yasna::parse_der(fields.last()?, |reader| {
+    let mut all = extensions(root)?;
+    all.retain(|extension| !has_oid(extension, AUTHORITY_KEY_IDENTIFIER));
+    Some(join_extensions(&all))
+}
+
+fn extensions(certificate: &Certificate) -> Option<Vec<Vec<u8>>> {
+    let fields = der::split(der::split(&certificate.der)?.first()?)?;
+    split_extensions(fields.last()?)
+}
+
+fn split_extensions(field: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let list = yasna::parse_der(field, |reader| {
         reader.read_tagged(Tag::context(3), |inner| inner.read_der())
-    })
-    .ok()?;
-    let mut extensions = der::split(&list)?;
-    extensions.retain(|extension| {
-        der::split(extension).is_some_and(|parts| {
-            parts
-                .first()
-                .is_some_and(|oid| *oid != AUTHORITY_KEY_IDENTIFIER)
-        })
     });
-    Some(yasna::construct_der(|writer| {
-        writer.write_tagged(Tag::context(3), |inner| {
-            inner.write_der(&der::join(&extensions))
-        })
-    }))
+    der::split(&list.ok()?)
+}
+
+fn join_extensions(all: &[Vec<u8>]) -> Vec<u8> {
+    yasna::construct_der(|writer| {
+        writer.write_tagged(Tag::context(3), |inner| inner.write_der(&der::join(all)))
+    })
+}
+
+fn has_oid(extension: &[u8], oid: [u8; 5]) -> bool {
+    der::split(extension).is_some_and(|parts| parts.first().is_some_and(|first| *first == oid))
 }
 
 fn constraints(max_path_len: Option<u8>) -> IsCa {

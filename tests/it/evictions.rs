@@ -44,7 +44,12 @@ fn the_next_pod_goes_only_once_the_last_has_been_ready_for_min_ready_seconds() {
         |time: &serde_json::Value| text(time).parse::<jiff::Timestamp>().unwrap().as_second();
     namespace.keystrap("rotate").ok();
     let [last, next] = ["db-2", "db-1"].map(|pod| namespace.get(&format!("pods/{pod}")).unwrap());
-    let ready_at = seconds(&last["status"]["conditions"][1]["lastTransitionTime"]);
+    let mut conditions = testbed::items(&last["status"]["conditions"]).iter();
+    let ready_at = seconds(
+        &conditions
+            .find(|condition| condition["type"] == "Ready")
+            .unwrap()["lastTransitionTime"],
+    );
     assert!(seconds(&next["metadata"]["creationTimestamp"]) >= ready_at + 4);
     assert_eq!(restarts(&node), [1; 3]);
 }

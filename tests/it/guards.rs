@@ -136,7 +136,7 @@ fn a_policy_that_quotes_a_stored_value_shows_none_of_it() {
 }
 
 #[test]
-fn a_request_for_text_that_comes_out_the_same_is_met_by_one_write() {
+fn a_request_for_text_that_comes_out_the_same_ends_with_a_warning() {
     let namespace = deployed(
         "- {name: s, secrets: {items: [{secretName: s, data: {password: {random: {}}, login: {once: {text: 'admin:$(password)'}}}}]}}",
     );
@@ -146,7 +146,7 @@ fn a_request_for_text_that_comes_out_the_same_is_met_by_one_write() {
             .under(testbed::Cmd::new("/usr/bin/timeout").line("-s KILL 20"))
             .ok()
             .says("follows from s/password");
-        assert_eq!(run.changes(), ["updated secret/s Requested"]);
+        assert_eq!(run.changes(), NONE);
     }
 }
 

@@ -99,7 +99,7 @@ fn a_leaf_is_reissued_for_its_own_reason_under_the_same_ca() {
     let stranger = deployed(&pki(""));
     let ca = namespace.secret("ca");
     let foreign = stranger.secret("server");
-    let damages: [(&dyn Fn(), &str, i32); 6] = [
+    let damages: [(&dyn Fn(), &str, i32); 5] = [
         (
             &|| namespace.delete("secrets/server"),
             "created secret/server Missing",
@@ -113,16 +113,6 @@ fn a_leaf_is_reissued_for_its_own_reason_under_the_same_ca() {
         (
             &|| namespace.put_secret("server", &[("tls.key", &foreign["tls.key"])]),
             "updated secret/server KeyMismatch",
-            1,
-        ),
-        (
-            &|| {
-                namespace.put_secret(
-                    "server",
-                    &[("tls.crt", pair(&foreign).0), ("tls.key", pair(&foreign).1)],
-                )
-            },
-            "updated secret/server OtherIssuer",
             1,
         ),
         (
@@ -146,6 +136,19 @@ fn a_leaf_is_reissued_for_its_own_reason_under_the_same_ca() {
         assert_eq!(namespace.keystrap("deploy").ok().changes(), [change]);
         assert_one_ca(&namespace);
     }
+    namespace.put_secret(
+        "server",
+        &[("tls.crt", pair(&foreign).0), ("tls.key", pair(&foreign).1)],
+    );
+    follow_advice(
+        &namespace,
+        &namespace
+            .keystrap("deploy")
+            .run()
+            .exits(3)
+            .says("of another CA"),
+    );
+    assert_one_ca(&namespace);
     assert_eq!(
         namespace.keystrap("rotate").ok().changes(),
         [

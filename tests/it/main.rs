@@ -26,6 +26,7 @@ mod intermediates;
 mod issuing;
 mod judges;
 mod kubeconfigs;
+mod losses;
 mod monitoring;
 mod namesakes;
 mod node;

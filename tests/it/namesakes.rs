@@ -76,6 +76,12 @@ fn the_second_plan_is_refused_a_key_of_the_first_and_may_have_another() {
         "configmaps/roots",
         json!({"metadata": {"annotations": {HOMES: null, "keystrap/bundles": null}}}),
     );
+    second
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("someone else's CAs");
+    shared.patch("configmaps/roots", json!({"data": {"ca.crt": null}}));
     second.keystrap("deploy").ok();
     assert_eq!(roots(&shared, "ca.crt"), second.secret("ca")["tls.crt"]);
 }
@@ -99,7 +105,10 @@ fn a_key_that_the_first_release_marked_goes_to_the_plan_whose_ca_it_holds() {
 
     assert_eq!(first.keystrap("deploy").ok().changes(), NONE);
     let marks = &shared.get("configmaps/roots").unwrap()["metadata"]["annotations"];
-    assert_eq!(marks[HOMES], json!({"ca.crt": first.name}).to_string());
+    assert_eq!(
+        marks[HOMES],
+        json!({".": shared.name, "ca.crt": first.name}).to_string()
+    );
     assert_eq!(roots(&shared, "ca.crt"), first.secret("ca")["tls.crt"]);
 }
 

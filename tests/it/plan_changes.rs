@@ -136,8 +136,12 @@ fn a_stale_leaf_that_returns_is_reissued() {
         )
     };
     let namespace = deployed(&plan("a"));
+    let mut stale = namespace.get("secrets/a").unwrap();
+    stale["metadata"]["resourceVersion"].take();
     namespace.plan(&plan("b"));
+    namespace.delete("secrets/a");
     namespace.keystrap("rotate --authority").ok();
+    namespace.post("secrets", stale);
     namespace.plan(&plan("a"));
     assert_eq!(
         namespace.keystrap("deploy").ok().changes(),

@@ -56,9 +56,14 @@ impl Restored {
         }
     }
 
-    /// An account with the Role that the release printed.
+    /// An account with the Role that the release printed, and the two rules that the changelog adds for its values.
     fn account(&self) -> Account<'_> {
-        self.namespace.account("job")
+        let account = self.namespace.account("job");
+        account.grant(
+            "[{apiGroups: [''], resources: [secrets], resourceNames: [keystrap.released], verbs: [get, patch]},
+              {apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list]}]",
+        );
+        account
     }
 
     /// How often db-0, db-1, web, inner-0, app-0 and partner-0 have been restarted.
@@ -76,13 +81,13 @@ impl Restored {
         ]
     }
 
-    /// Asserts that the plan is healthy, and that a `deploy` writes nothing.
+    /// Asserts that the plan is healthy, that a `deploy` changes nothing, and that the next writes nothing.
     #[track_caller]
     fn assert_settled(&self, account: &Account<'_>) -> Output {
-        let writes = account.writes();
         account.keystrap("status").ok();
+        assert_eq!(account.keystrap("deploy").ok().changes(), NONE);
+        let writes = account.writes();
         let rerun = account.keystrap("deploy").ok();
-        assert_eq!(rerun.changes(), NONE);
         assert_eq!(account.writes(), writes);
         rerun
     }
@@ -166,7 +171,8 @@ fn the_records_of_values_and_leftovers_still_count() {
     assert!(login["uri"] == format!("postgresql://app:{}@db/other", login["password"]));
 
     namespace.patch("secrets/host-keys", json!({"data": {"settings": null}}));
-    namespace.keystrap("deploy").run().exits(3).says("Lost");
+    namespace.keystrap("deploy").ok().says("Restored");
+    assert!(namespace.secret("host-keys") == restored.before["host-keys"]);
 
     namespace.keystrap("destroy").ok();
     assert_eq!(namespace.names("secrets"), ["corporate"]);
@@ -244,14 +250,14 @@ fn the_restarts_that_each_component_owed_are_made_and_no_others() {
     restored.assert_settled(&account);
 }
 
-/// Each Secret's files in a `--dir` folder, with its labels and annotations if `with_metadata` is set.
-fn secrets_in(folder: &Path, with_metadata: bool) -> Secrets {
+/// Each Secret's files in a `--dir` folder.
+fn secrets_in(folder: &Path) -> Secrets {
     let mut secrets = Secrets::new();
     for secret in fs::read_dir(folder.join("default")).unwrap().flatten() {
         let name = secret.file_name().into_string().unwrap();
         for file in fs::read_dir(secret.path()).into_iter().flatten().flatten() {
             let key = file.file_name().into_string().unwrap();
-            if file.path().is_file() && (with_metadata || !key.starts_with("..")) {
+            if file.path().is_file() && !key.starts_with("..") {
                 let content = String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned();
                 secrets
                     .entry(name.clone())
@@ -282,11 +288,16 @@ fn a_folder_opens_at_rest_and_in_each_phase() {
             command.stdin(released::family_plan()).ok()
         };
         assert_eq!(run("deploy").says("spare-leaf").changes(), NONE);
-        assert!(secrets_in(&folder, true) == secrets_in(&kept, true));
+        let mut migrated = secrets_in(&folder);
+        let state = migrated.remove("keystrap.released").unwrap();
+        assert!(
+            migrated == secrets_in(&kept)
+                && state["copy_login_password"] == migrated["login"]["password"]
+        );
 
         run(ROTATE);
-        let before = secrets_in(&kept, false);
-        let after = secrets_in(&folder, false);
+        let before = secrets_in(&kept);
+        let after = secrets_in(&folder);
         assert_rotated(&before, &after);
         match new_key {
             Some(key) => assert!(after["ca"]["tls.key"] == before["ca"][key]),

@@ -115,7 +115,7 @@ fn ssh_keygen_and_a_jwt_library_take_each_key_type() {
     );
     namespace.keystrap("deploy").ok();
     assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
-    for secret in namespace.names("secrets") {
+    for secret in (0..5).map(|place| format!("key-{place}")) {
         namespace.mount(&secret);
         let public = namespace
             .tool("ssh-keygen", &format!("-y -f {secret}/id"))

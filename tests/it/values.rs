@@ -13,8 +13,10 @@ fn with_key_store(more: &str) -> String {
     pki(more).replace("commonName: client", data)
 }
 
+/// With its copy.
 fn remove_key(namespace: &Namespace, secret: &str, key: &str) {
     namespace.patch(&format!("secrets/{secret}"), json!({"data": {key: null}}));
+    namespace.delete("secrets/keystrap.test");
 }
 
 #[test]
@@ -86,6 +88,7 @@ fn values_are_made_under_the_least_role_and_never_shown() {
         account.keystrap("destroy").ok().changes(),
         [
             "deleted secret/db Destroyed",
+            "deleted secret/keystrap.test Destroyed",
             "updated secret/app Destroyed"
         ]
     );
@@ -271,6 +274,7 @@ fn consumers_restart_once_all_that_follows_from_a_new_value_is_written() {
     // With the Secret, its notes and the record of restarts all gone, the pods tell of the loss.
     namespace.delete("secrets/first");
     namespace.delete("secrets/db");
+    namespace.delete("secrets/keystrap.test");
     let refusal = namespace
         .keystrap("deploy")
         .run()
@@ -467,6 +471,7 @@ fn a_copy_in_another_secret_shows_that_a_password_was_there() {
     let namespace = deployed(&passwords(""));
     let login = namespace.secret("app");
     namespace.delete("secrets/db");
+    namespace.delete("secrets/keystrap.test");
     let refusal = namespace
         .keystrap("deploy")
         .run()

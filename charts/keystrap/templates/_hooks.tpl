@@ -1,5 +1,5 @@
 {{/* Helm runs hooks before it creates ordinary objects, so all that these Jobs need is a hook too. */}}
-{{- define "keystrap.hooks" -}}
+{{- define "keystrap.v3.hooks" -}}
 {{- $name := include "keystrap.fullname" . -}}
 {{- $events := list -}}
 {{- range $side := list "post" "pre" -}}
@@ -7,7 +7,7 @@
 {{- $own := printf "%s-install,%s-upgrade,%s-rollback" $side $side $side -}}
 {{- $events = append $events $own -}}
 {{- $job := dict "root" $ "name" (printf "%s-hook" $name) "args" (list "deploy" (printf "--hook=%s" $side)) "limits" $.Values.hooks -}}
-{{- include "keystrap.hookJob" (list (printf "%s-%s" $name $side) $own $job) -}}
+{{- include "keystrap.v3.hookJob" (list (printf "%s-%s" $name $side) $own $job) -}}
 {{- end -}}
 {{- end -}}
 
@@ -16,7 +16,7 @@
 {{- $account := printf "%s-clean" $name -}}
 {{- if or .Values.rbac.create .Values.serviceAccount.name -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . "post-delete" -10) | fromYaml -}}
-{{- include "keystrap.v2.support" (dict "root" . "name" $account "annotations" $annotations "destroys" true "isHook" true) -}}
+{{- include "keystrap.v3.support" (dict "root" . "name" $account "annotations" $annotations "destroys" true "isHook" true) -}}
 {{- else -}}
 {{- /* Roles that the user binds are bound to the hooks' account. */ -}}
 {{- $account = printf "%s-hook" $name -}}
@@ -26,20 +26,20 @@
 {{- $installed := dict "name" (include "keystrap.storedPlanName" .) "key" ".installed" "optional" true -}}
 {{- $env := list (dict "name" "KEYSTRAP_DRY_RUN" "valueFrom" (dict "configMapKeyRef" $installed)) -}}
 {{- $job := dict "root" . "name" $account "args" (list "destroy") "limits" .Values.hooks "env" $env -}}
-{{- include "keystrap.hookJob" (list (printf "%s-cleanup" $name) "post-delete" $job) -}}
+{{- include "keystrap.v3.hookJob" (list (printf "%s-cleanup" $name) "post-delete" $job) -}}
 {{- end -}}
 
 {{- if $events -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list . (join "," $events) -10) | fromYaml -}}
-{{- include "keystrap.v2.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
+{{- include "keystrap.v3.support" (dict "root" . "name" (printf "%s-hook" $name) "annotations" $annotations "destroys" false "isHook" true) -}}
 {{- end -}}
 {{- end -}}
 
-{{/* Takes a list: the Job's name, its events, and what "keystrap.v2.jobSpec" takes. */}}
-{{- define "keystrap.hookJob" -}}
+{{/* Takes a list: the Job's name, its events, and what "keystrap.v3.jobSpec" takes. */}}
+{{- define "keystrap.v3.hookJob" -}}
 {{- $name := first . -}}
 {{- $root := (last .).root -}}
-{{- $spec := include "keystrap.v2.jobSpec" (last .) -}}
+{{- $spec := include "keystrap.v3.jobSpec" (last .) -}}
 {{- $annotations := include "keystrap.hookAnnotations" (list $root (index . 1) 0) | fromYaml -}}
 {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-failed" -}}
 {{- /*

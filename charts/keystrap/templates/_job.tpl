@@ -1,7 +1,7 @@
 {{/*
 A Job's spec. Takes: root; name, of the account and ConfigMap; args; limits, with timeoutSeconds and retries; env, if any.
 */}}
-{{- define "keystrap.v2.jobSpec" -}}
+{{- define "keystrap.v3.jobSpec" -}}
 {{- $values := .root.Values -}}
 {{- $timeout := int .limits.timeoutSeconds -}}
 {{- $labels := dict "app.kubernetes.io/name" "keystrap" "app.kubernetes.io/instance" .root.Release.Name -}}
@@ -10,7 +10,8 @@ A Job's spec. Takes: root; name, of the account and ConfigMap; args; limits, wit
 {{- $labels = merge $labels (dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled") -}}
 {{- $annotations = dict "sidecar.istio.io/inject" "false" "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" -}}
 {{- end -}}
-{{- $env := .env | default list -}}
+{{- /* The charts of one release share a plan's name, and so a state Secret. */ -}}
+{{- $env := append (.env | default list) (dict "name" "KEYSTRAP_CHART" "value" (dir .root.Template.BasePath)) -}}
 {{- if $values.renewal.enabled }}{{ $env = append $env (dict "name" "KEYSTRAP_SCHEDULE" "value" $values.renewal.schedule) }}{{ end -}}
 {{- with ($values.apiServer).host -}}
 {{- $env = concat $env (list (dict "name" "KUBERNETES_SERVICE_HOST" "value" .) (dict "name" "KUBERNETES_SERVICE_PORT" "value" ($values.apiServer.port | default 443 | int | toString))) -}}

@@ -13,7 +13,7 @@
 {{- end -}}
 {{- end -}}
 
-{{- define "keystrap.v2.labels" -}}
+{{- define "keystrap.v3.labels" -}}
 {{- $own := dict "app.kubernetes.io/name" "keystrap" "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/managed-by" .Release.Service -}}
 {{- toYaml (merge $own (.Values.commonLabels | default dict)) -}}
 {{- end -}}
@@ -21,7 +21,7 @@
 {{/* An object's metadata. Takes a list: the root, its name, and its own annotations. */}}
 {{- define "keystrap.metadata" -}}
 {{- $root := first . -}}
-{{- $metadata := dict "name" (index . 1) "namespace" $root.Release.Namespace "labels" (include "keystrap.v2.labels" $root | fromYaml) -}}
+{{- $metadata := dict "name" (index . 1) "namespace" $root.Release.Namespace "labels" (include "keystrap.v3.labels" $root | fromYaml) -}}
 {{- with merge (deepCopy (last . | default dict)) ($root.Values.commonAnnotations | default dict) }}{{ $_ := set $metadata "annotations" . }}{{ end -}}
 {{- toYaml $metadata -}}
 {{- end -}}

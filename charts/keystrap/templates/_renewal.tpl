@@ -13,7 +13,7 @@
 {{- end -}}
 
 {{/* Hook objects come and go, so the CronJob has ordinary ones of its own. */}}
-{{- define "keystrap.renewal" -}}
+{{- define "keystrap.v3.renewal" -}}
 {{- $name := include "keystrap.storedPlanName" . -}}
 {{- $only := include "keystrap.renewed" . -}}
 {{- if not $only -}}
@@ -37,9 +37,9 @@ spec:
   jobTemplate:
     metadata:
       labels:
-        {{- include "keystrap.v2.labels" . | nindent 8 }}
+        {{- include "keystrap.v3.labels" . | nindent 8 }}
     spec:
-      {{- include "keystrap.v2.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal) | nindent 6 }}
-{{- include "keystrap.v2.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
+      {{- include "keystrap.v3.jobSpec" (dict "root" . "name" $name "args" $args "limits" .Values.renewal "env" (list (dict "name" "KEYSTRAP_RENEWAL" "value" "true"))) | nindent 6 }}
+{{- include "keystrap.v3.support" (dict "root" . "name" $name "annotations" dict "destroys" false "isHook" false) -}}
 {{- end -}}
 {{- end -}}

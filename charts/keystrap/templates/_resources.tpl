@@ -30,7 +30,7 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 {{- $plan := required "keystrap.resources needs a `plan`" .plan -}}
 {{- $defaults := dict "strict" true -}}
 {{- if $scope.Values.renewal.enabled }}{{ $_ := set $defaults "schedule" $scope.Values.renewal.schedule }}{{ end -}}
-{{- include "keystrap.all" (dict "scope" $scope "plan" (include "keystrap.asText" (list $plan)) "files" $files "defaults" $defaults) -}}
+{{- include "keystrap.v3.all" (dict "scope" $scope "plan" (include "keystrap.asText" (list $plan)) "files" $files "defaults" $defaults) -}}
 {{- end -}}
 {{- end -}}
 
@@ -39,17 +39,17 @@ Takes: scope, this chart's; plan and files, as text; and defaults, for fields th
 The templates below get a root: that scope, with PlanText, Plan (parsed) and PlanFiles.
 
 All charts of a release share one set of named templates, and an older keystrap may be among them.
-So the "v2" in a name must go up whenever that template comes to take or give something else.
+So the "v3" in a name must go up whenever that template comes to take or give something else.
 */}}
-{{- define "keystrap.all" -}}
+{{- define "keystrap.v3.all" -}}
 {{- if trim .plan -}}
 {{- $root := pick .scope "Values" "Chart" "Files" "Release" "Capabilities" "Template" -}}
 {{- $defaults := merge (dict "apiVersion" "keystrap/v1" "name" (replace "." "-" $root.Release.Name)) .defaults -}}
 {{- $_ := set $root "PlanText" (include "keystrap.withDefaults" (list .plan $defaults)) -}}
 {{- $_ := set $root "Plan" (include "keystrap.parse" $root.PlanText | fromJson) -}}
 {{- $_ := set $root "PlanFiles" .files -}}
-{{- include "keystrap.hooks" $root -}}
-{{- include "keystrap.renewal" $root -}}
+{{- include "keystrap.v3.hooks" $root -}}
+{{- include "keystrap.v3.renewal" $root -}}
 {{- include "keystrap.alerts" $root -}}
 {{- end -}}
 {{- end -}}

@@ -2,19 +2,19 @@
 The rules that `keystrap rbac` prints for the plan, as JSON: a list for each namespace, and under ""
 for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 */}}
-{{- define "keystrap.v2.rules" -}}
+{{- define "keystrap.v3.rules" -}}
 {{- $plan := .root.Plan -}}
 {{- $grants := dict -}}
 {{- range $plan.components | default list | compact -}}
-{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook -}}
-{{- with .pki }}{{ include "keystrap.v2.needs.pki" (list $at .) }}{{ end -}}
-{{- with .secrets }}{{ include "keystrap.v2.needs.secrets" (list $at .) }}{{ end -}}
-{{- with .rollout }}{{ include "keystrap.v2.needs.rollout" (list $at .) }}{{ end -}}
-{{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.v2.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
-{{- with ((.etcd).members).statefulSet }}{{ include "keystrap.v2.allow" (list $at "" "sts" . "get") }}{{ end -}}
-{{- if and .migration $.isHook }}{{ include "keystrap.v2.needs.migration" (list $at .migration) }}{{ end -}}
+{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook "plan" ($plan.name | toString) -}}
+{{- with .pki }}{{ include "keystrap.v3.needs.pki" (list $at .) }}{{ end -}}
+{{- with .secrets }}{{ include "keystrap.v3.needs.secrets" (list $at .) }}{{ end -}}
+{{- with .rollout }}{{ include "keystrap.v3.needs.rollout" (list $at .) }}{{ end -}}
+{{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.v3.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
+{{- with ((.etcd).members).statefulSet }}{{ include "keystrap.v3.allow" (list $at "" "sts" . "get") }}{{ end -}}
+{{- if and .migration $.isHook }}{{ include "keystrap.v3.needs.migration" (list $at .migration) }}{{ end -}}
 {{- end -}}
-{{- include "keystrap.v2.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}
+{{- include "keystrap.v3.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}
 
 {{- $rules := dict -}}
 {{- $known := dict -}}
@@ -33,95 +33,129 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- toJson $rules -}}
 {{- end -}}
 
-{{- define "keystrap.v2.needs.pki" -}}
+{{- define "keystrap.v3.needs.pki" -}}
 {{- $at := first . -}}
 {{- $pki := last . -}}
 {{- $authority := required "a pki component needs an authority" $pki.authority -}}
 {{- $leaves := $pki.certificates | default list | compact -}}
 {{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $pki.deletionPolicy)) "delete")) -}}
-{{- include "keystrap.v2.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
+{{- include "keystrap.v3.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
 {{- range ternary $leaves (append $leaves $authority) (eq (include "keystrap.isOn" $authority.external) "true") -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "secret" "" "create") -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "pod" "" "list") -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
-{{- if .members }}{{ include "keystrap.v2.allow" (list $at .namespace "sts" (required "`members` needs a statefulSet" .members.statefulSet) "get") }}{{ end -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "secret" "" "create") -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "pod" "" "list") -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
+{{- if .members }}{{ include "keystrap.v3.allow" (list $at .namespace "sts" (required "`members` needs a statefulSet" .members.statefulSet) "get") }}{{ end -}}
 {{- end -}}
 {{- range $pki.trust | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
 {{- $holdsKeys := has $object.resource (list "secrets" "configmaps") -}}
-{{- if $holdsKeys }}{{ include "keystrap.v2.allow" (list $at .namespace $object.kind "" "create") }}{{ include "keystrap.v2.allow" (list $at .namespace "pod" "" "list") }}{{ end -}}
-{{- include "keystrap.v2.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
+{{- if $holdsKeys }}{{ include "keystrap.v3.allow" (list $at .namespace $object.kind "" "create") }}{{ include "keystrap.v3.allow" (list $at .namespace "pod" "" "list") }}{{ end -}}
+{{- include "keystrap.v3.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
 {{- end -}}
-{{- include "keystrap.v2.needs.consumers" (list $at $pki.consumers) -}}
+{{- range concat $leaves ($pki.trust | default list | compact) -}}
+{{- include "keystrap.v3.needs.originals" (list $at . $write $pki.consumers) -}}
+{{- end -}}
+{{- include "keystrap.v3.needs.consumers" (list $at $pki.consumers) -}}
 {{- end -}}
 
-{{- define "keystrap.v2.needs.secrets" -}}
+{{- define "keystrap.v3.needs.secrets" -}}
 {{- $at := first . -}}
 {{- $secrets := last . -}}
 {{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $secrets.deletionPolicy)) "delete")) -}}
 {{- range get $secrets "items" | default list | compact -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "secret" "" "create") -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "pod" "" "list") -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "secret" (required "every item needs a secretName" .secretName) $write) -}}
+{{- $name := required "every item needs a secretName" .secretName -}}
+{{- if include "keystrap.isOn" .external -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "secret" $name "get") -}}
+{{- else -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "secret" $name $write) -}}
+{{- include "keystrap.v3.needs.stateSecret" (list $at .namespace $write) -}}
+{{- include "keystrap.v3.needs.originals" (list $at . $write $secrets.consumers) -}}
 {{- end -}}
-{{- include "keystrap.v2.needs.consumers" (list $at $secrets.consumers) -}}
+{{- end -}}
+{{- include "keystrap.v3.needs.consumers" (list $at $secrets.consumers) -}}
 {{- end -}}
 
-{{- define "keystrap.v2.needs.consumers" -}}
+{{/* Takes a list: the component's place; an item, certificate or trust target; the verbs for writing; the consumers. */}}
+{{- define "keystrap.v3.needs.originals" -}}
+{{- $at := index . 0 -}}
+{{- $holder := index . 1 -}}
+{{- range $value := $holder.data | default dict -}}
+{{- if and (kindIs "map" $value) (pick $value "random" "uuid" "privateKey" "once") -}}
+{{- include "keystrap.v3.needs.stateSecret" (list $at $holder.namespace (index $ 2)) -}}
+{{- range index $ 3 | default list | compact -}}
+{{- if eq (include "keystrap.object" .object | fromJson).resource "statefulsets" }}{{ include "keystrap.v3.allow" (list $at .namespace "pvc" "" "list") }}{{ end -}}
+{{- end -}}
+{{- $own := $value.formerly | default "" | toString | trim -}}
+{{- $former := $holder.formerly | default "none" | toString | trim -}}
+{{- if contains "/" $own }}{{ include "keystrap.v3.allow" (list $at $holder.namespace "secret" (first (splitList "/" $own)) "get patch") }}{{ end -}}
+{{- if and (ne $own "none") (ne $former "none") }}{{ include "keystrap.v3.allow" (list $at $holder.namespace "secret" $former "get patch") }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes a list: the component's place, a namespace, and the verbs for writing. */}}
+{{- define "keystrap.v3.needs.stateSecret" -}}
+{{- $at := first . -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) "secret" "" "create") -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) "pod" "" "list") -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) "secret" (printf "keystrap.%s" (trim $at.plan)) (last .)) -}}
+{{- end -}}
+
+{{- define "keystrap.v3.needs.consumers" -}}
 {{- $at := first . -}}
 {{- range last . | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
 {{- $restarts := ne (lower (trim (toString .restartOn))) "never" -}}
-{{- include "keystrap.v2.allow" (list $at .namespace $object.kind $object.name (ternary "get patch" "get" (and $restarts (ne $object.resource "statefulsets")))) -}}
-{{- include "keystrap.v2.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (eq (include "keystrap.isOn" .refresh) "true"))) -}}
+{{- include "keystrap.v3.allow" (list $at .namespace $object.kind $object.name (ternary "get patch" "get" (and $restarts (ne $object.resource "statefulsets")))) -}}
+{{- include "keystrap.v3.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (eq (include "keystrap.isOn" .refresh) "true"))) -}}
 {{- if and $restarts (or (ne $object.resource "deployments") (.probes | default list | compact)) -}}
-{{- include "keystrap.v2.needs.evictions" (list $at .namespace $object) -}}
+{{- include "keystrap.v3.needs.evictions" (list $at .namespace $object) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
 
 {{/* Takes a list: the component's place, the workload's namespace, and the workload. */}}
-{{- define "keystrap.v2.needs.evictions" -}}
+{{- define "keystrap.v3.needs.evictions" -}}
 {{- $lease := printf "keystrap-%s-%s" (trimSuffix "s" (last .).resource) (lower (last .).name) -}}
-{{- include "keystrap.v2.allow" (list (first .) (index . 1) "eviction" "" "create") -}}
-{{- include "keystrap.v2.allow" (list (first .) (index . 1) "lease" "" "create") -}}
-{{- include "keystrap.v2.allow" (list (first .) (index . 1) "lease" $lease "get update") -}}
+{{- include "keystrap.v3.allow" (list (first .) (index . 1) "eviction" "" "create") -}}
+{{- include "keystrap.v3.allow" (list (first .) (index . 1) "lease" "" "create") -}}
+{{- include "keystrap.v3.allow" (list (first .) (index . 1) "lease" $lease "get update") -}}
 {{- end -}}
 
-{{- define "keystrap.v2.needs.rollout" -}}
+{{- define "keystrap.v3.needs.rollout" -}}
 {{- $at := first . -}}
 {{- $rollout := last . -}}
 {{- $runsPods := not (empty $rollout.selector) -}}
 {{- range $rollout.objects | default list | compact -}}
 {{- $object := include "keystrap.object" . | fromJson -}}
-{{- include "keystrap.v2.allow" (list $at "" $object.kind $object.name "get list watch") -}}
+{{- include "keystrap.v3.allow" (list $at "" $object.kind $object.name "get list watch") -}}
 {{- if and (include "keystrap.isOn" $rollout.replaceOutdated) $object.builtIn (has $object.resource (list "statefulsets" "daemonsets")) -}}
-{{- include "keystrap.v2.needs.evictions" (list $at "" $object) -}}
-{{- if and $at.isHook (eq $object.resource "statefulsets") }}{{ include "keystrap.v2.allow" (list $at "" "sts" $object.name "patch") }}{{ end -}}
+{{- include "keystrap.v3.needs.evictions" (list $at "" $object) -}}
+{{- if and $at.isHook (eq $object.resource "statefulsets") }}{{ include "keystrap.v3.allow" (list $at "" "sts" $object.name "patch") }}{{ end -}}
 {{- end -}}
 {{- $runsPods = or $runsPods (and $object.builtIn (has $object.resource (list "statefulsets" "deployments" "daemonsets" "replicasets" "jobs" "pods"))) -}}
 {{- end -}}
-{{- if $rollout.selector }}{{ range list "sts" "deploy" "ds" }}{{ include "keystrap.v2.allow" (list $at "" . "" "list watch") }}{{ end }}{{ end -}}
-{{- if $runsPods }}{{ range list "pod" "event" }}{{ include "keystrap.v2.allow" (list $at "" . "" "list") }}{{ end }}{{ end -}}
+{{- if $rollout.selector }}{{ range list "sts" "deploy" "ds" }}{{ include "keystrap.v3.allow" (list $at "" . "" "list watch") }}{{ end }}{{ end -}}
+{{- if $runsPods }}{{ range list "pod" "event" }}{{ include "keystrap.v3.allow" (list $at "" . "" "list") }}{{ end }}{{ end -}}
 {{- end -}}
 
-{{- define "keystrap.v2.needs.migration" -}}
+{{- define "keystrap.v3.needs.migration" -}}
 {{- $at := first . -}}
-{{- include "keystrap.v2.allow" (list $at (last .).storageNamespace "secret" "" "list") -}}
+{{- include "keystrap.v3.allow" (list $at (last .).storageNamespace "secret" "" "list") -}}
 {{- range (last .).hooks | default list | compact -}}
 {{- range concat (.before | default list) (.after | default list) | compact -}}
-{{- with .wait }}{{ include "keystrap.v2.needs.rollout" (list $at .) }}{{ end -}}
+{{- with .wait }}{{ include "keystrap.v3.needs.rollout" (list $at .) }}{{ end -}}
 {{- range $verb, $action := pick . "delete" "patch" -}}
 {{- $object := $action -}}
 {{- if $action.object }}{{ $object = include "keystrap.object" $action.object | fromJson }}{{ end -}}
-{{- include "keystrap.v2.allow" (list $at $action.namespace $object.kind $object.name (printf "get list watch %s" $verb)) -}}
+{{- include "keystrap.v3.allow" (list $at $action.namespace $object.kind $object.name (printf "get list watch %s" $verb)) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
 
 {{/* Notes a grant. Takes a list: the component's place; a namespace, or none for its own; a kind; a name, or none for all; the verbs. */}}
-{{- define "keystrap.v2.allow" -}}
+{{- define "keystrap.v3.allow" -}}
 {{- $at := index . 0 -}}
 {{- $kind := include "keystrap.kind" (index . 2) | fromJson -}}
 {{- $namespace := ternary "" (index . 1 | default $at.namespace | toString | trim | lower) $kind.clusterWide -}}

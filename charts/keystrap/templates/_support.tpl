@@ -2,7 +2,7 @@
 What a Job needs around it: its ConfigMap, account, roles and bindings.
 Takes: root; name; annotations; destroys and isHook, which widen the roles.
 */}}
-{{- define "keystrap.v2.support" -}}
+{{- define "keystrap.v3.support" -}}
 {{- $root := .root -}}
 {{- $home := $root.Release.Namespace -}}
 {{- $account := $root.Values.serviceAccount.name | default .name -}}
@@ -16,7 +16,7 @@ metadata:
   {{- toYaml (merge (deepCopy $metadata) (dict "annotations" ($root.Values.serviceAccount.annotations | default dict))) | nindent 2 }}
 {{- end }}
 {{- if $root.Values.rbac.create }}
-{{- $rules := include "keystrap.v2.rules" . | fromJson }}
+{{- $rules := include "keystrap.v3.rules" . | fromJson }}
 {{- range $namespace, $extra := dict $home $root.Values.rbac.extraRules "" $root.Values.rbac.extraClusterRules }}
 {{- if $extra }}
 {{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) (include "keystrap.text" (list $root $extra) | fromYamlArray)) }}

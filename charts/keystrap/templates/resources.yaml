@@ -4,5 +4,5 @@
 {{- range $path, $content := .Values.files }}
 {{- $_ := set $files $path (include "keystrap.text" (list $ $content)) }}
 {{- end }}
-{{- include "keystrap.all" (dict "scope" . "plan" (include "keystrap.text" (list . .Values.plan)) "files" $files "defaults" dict) }}
+{{- include "keystrap.v3.all" (dict "scope" . "plan" (include "keystrap.text" (list . .Values.plan)) "files" $files "defaults" dict) }}
 {{- end }}

@@ -56,12 +56,14 @@ impl PlanClaims {
                 }),
                 Body::Secrets(secrets) => {
                     let is_retained = !secrets.delete_on_destroy;
-                    claims.secrets.extend(
-                        secrets
-                            .data
-                            .iter()
-                            .map(|item| (item.object.clone(), is_retained)),
-                    );
+                    let items = secrets.data.iter().map(|item| item.object.clone());
+                    let all = items.chain(secrets.state_secrets(&plan.name));
+                    claims
+                        .secrets
+                        .extend(all.map(|secret| (secret, is_retained)));
+                    claims
+                        .secrets
+                        .extend(secrets.external.iter().map(|secret| (secret.clone(), true)));
                 }
                 Body::Pki(pki) => {
                     let leaves = pki.leaves.iter().map(|leaf| &leaf.secret);
@@ -193,8 +195,13 @@ mod tests {
 
     #[test]
     fn a_secret_is_retained_by_its_components_deletion_policy() {
-        let expected = [("login", false), ("leaf", true), ("ca", true)]
-            .map(|(name, is_retained)| (Address::new(SECRET, "ns", name), is_retained));
+        let expected = [
+            ("login", false),
+            ("keystrap.p", false),
+            ("leaf", true),
+            ("ca", true),
+        ]
+        .map(|(name, is_retained)| (Address::new(SECRET, "ns", name), is_retained));
         assert_eq!(claims().secrets, expected);
     }
 }

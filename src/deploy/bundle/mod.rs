@@ -2,6 +2,7 @@
 
 pub(crate) mod apply;
 mod claims;
+mod contents;
 mod drift;
 mod error;
 mod fields;
@@ -193,7 +194,11 @@ impl Bundle {
             handover::strike(taken, &self.claims, context).await?;
         }
         let left = remove::prune(self, &departed, &inventory, context).await?;
-        let entries = wanted.into_iter().chain(left.moving).collect();
+        let entries = wanted
+            .into_iter()
+            .chain(left.moving)
+            .chain(left.held)
+            .collect();
         let is_stored = inventory.write(entries, left.spared, context).await?;
         Ok(is_stored.then_some(seen))
     }
@@ -279,6 +284,8 @@ impl Component for Bundle {
                 && has_run
                 && readiness::removes_itself(&pair.desired.body))
         });
+        let departed: Vec<Entry> = inventory.entries.difference(&wanted).cloned().collect();
+        let held = remove::held(self, &departed, &inventory, context).await?;
         let drifted = pairs.into_iter().filter_map(|pair| {
             Some(format!(
                 "{}: {}",
@@ -288,9 +295,9 @@ impl Component for Bundle {
         });
         let findings: Vec<String> = drifted
             .chain(
-                inventory
-                    .entries
-                    .difference(&wanted)
+                departed
+                    .iter()
+                    .filter(|entry| !held.contains(entry))
                     .map(|entry| format!("{}: still to be pruned or handed over", entry.object())),
             )
             .collect();

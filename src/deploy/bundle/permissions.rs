@@ -1,5 +1,6 @@
 //! What RBAC demands of whoever applies a set of manifests.
 
+use super::contents;
 use super::owner::Bundle;
 use crate::deploy::rollout::permissions_to_explain;
 use crate::json::Fields;
@@ -21,6 +22,11 @@ pub(super) fn to_manage(bundle: &Bundle, permissions: &mut Permissions) {
         &bundle.inventory.namespace,
         &["create"],
     );
+    bundle
+        .spec
+        .manifests
+        .iter()
+        .for_each(|manifest| contents::permissions(manifest, permissions));
     permissions.on(&bundle.inventory, &["get", "patch", "delete"]);
     // No Role can be put into a namespace that the bundle has yet to create.
     for manifest in bundle

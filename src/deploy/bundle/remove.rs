@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::apply::stage;
+use super::contents::{self, DELETE_CONTENTS, Going};
 use super::inventory::{Entry, Inventory};
 use super::owner::{self, Bundle, OWNER};
 use crate::cluster::CONCURRENCY;
@@ -32,6 +33,8 @@ pub(super) struct Left {
     pub(super) moving: Vec<Entry>,
     /// These are marked to be kept, or are someone else's.
     pub(super) spared: Vec<Entry>,
+    /// Namespaces and CRDs that go once what others keep in them is gone.
+    pub(super) held: Vec<Entry>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +56,24 @@ pub(super) async fn prune(
         sort_out(bundle, departed, &inventory.kept, Occasion::Prune, context).await?;
     delete(&doomed, "Pruned", "it has left the bundle", context).await?;
     Ok(left)
+}
+
+/// Those of the departed that wait for others' objects to go.
+pub(super) async fn held(
+    bundle: &Bundle,
+    departed: &[Entry],
+    inventory: &Inventory<'_>,
+    context: &Context,
+) -> Result<Vec<Entry>> {
+    if !departed.iter().any(|entry| {
+        [NAMESPACE, CRD]
+            .iter()
+            .any(|kind| entry.object().kind.is(kind))
+    }) {
+        return Ok(Vec::new());
+    }
+    let (_, left) = sort_out(bundle, departed, &inventory.kept, Occasion::Prune, context).await?;
+    Ok(left.held)
 }
 
 pub(super) async fn destroy(bundle: &Bundle, context: &Context) -> Result<()> {
@@ -153,8 +174,38 @@ async fn sort_out(
             None => true,
         },
     );
+    left.held = holding_others(bundle, &doomed, occasion, context).await?;
+    doomed.retain(|one| !left.held.contains(&one.entry));
     doomed.sort_by_key(|one| Reverse(stage(&one.object.kind)));
     Ok((doomed, left))
+}
+
+/// The namespaces and CRDs that hold someone else's claims, workloads or instances.
+async fn holding_others(
+    bundle: &Bundle,
+    doomed: &[Doomed],
+    occasion: Occasion,
+    context: &Context,
+) -> Result<Vec<Entry>> {
+    let destroyed = bundle
+        .claims
+        .bundles
+        .iter()
+        .filter(|other| occasion == Occasion::Destroy && other.is_selected);
+    let going = Going {
+        uids: doomed.iter().map(|one| one.live.uid()).collect(),
+        bundles: destroyed.map(|other| other.id.as_str()).collect(),
+    };
+    let mut held = Vec::new();
+    for one in doomed {
+        if let Some(why) =
+            contents::objection(&one.address, &one.live, &going, context.cluster()?).await?
+        {
+            context.warn(format!("{} stays, since {why}. To let it go with all that it holds, annotate it with {DELETE_CONTENTS}=true", one.address));
+            held.push(one.entry.clone());
+        }
+    }
+    Ok(held)
 }
 
 pub(super) fn is_kept(live: &Value) -> bool {

@@ -240,7 +240,14 @@ impl CreateSecret {
             let now = Time::now();
             let named =
                 |organization: &str| Subject::default().with(Attribute::Organization, organization);
-            let ca = x509::self_sign(&named("keystrap webhook CA"), None, &ca_key, LIFETIME, now)?;
+            let ca = x509::self_sign(
+                &named("keystrap webhook CA"),
+                None,
+                None,
+                &ca_key,
+                LIFETIME,
+                now,
+            )?;
             let identity = Identity {
                 subject: named("keystrap webhook"),
                 names: self.hosts.clone(),

@@ -10,8 +10,10 @@ use crate::engine::readers::{revision, unlisted};
 use crate::engine::stored::restarts::Piece;
 use crate::engine::stored::state::{Phase, Rotation};
 use crate::objects::Address;
+use crate::objects::kind::SECRET;
 use crate::plan::{LeafSpec, RestartOn};
-use crate::x509::AltName;
+use crate::secret::SecretBytes;
+use crate::x509::{AltName, Certificate};
 
 /// All that must hold before anything is written. `--force` is for a cluster that is down already.
 pub(crate) fn check(
@@ -201,5 +203,52 @@ pub(crate) fn refuse_cutting_off(input: Input<'_>, rotation: &Rotation) -> Resul
         Ok(())
     } else {
         Err(EngineError::WouldCutOff { phase, containers })
+    }
+}
+
+/// Refuses to leave a phase that has not reached a leaf which the record lists, as when an older plan runs.
+pub(crate) fn refuse_passing_over(
+    input: Input<'_>,
+    root: &Authority,
+    rotation: &Rotation,
+) -> Result<(), EngineError> {
+    let retiring: Vec<&Certificate> = root
+        .bundle
+        .iter()
+        .filter(|ca| rotation.retiring.contains_key(&ca.key_id))
+        .collect();
+    let needs_retiring_ca = |text: &SecretBytes| {
+        let chain = Certificate::parse_all(text.expose()).unwrap_or_default();
+        let is_live_leaf = chain
+            .first()
+            .is_some_and(|leaf| !leaf.is_root() && input.now < leaf.not_after);
+        is_live_leaf
+            && chain
+                .iter()
+                .any(|link| retiring.iter().any(|ca| link.is_issued_by(ca)))
+    };
+    let mut leaves = Vec::new();
+    for (object, keys) in input
+        .stored
+        .orphans
+        .iter()
+        .filter(|(object, _)| object.kind.is(SECRET))
+    {
+        // A certificate has two keys at least, and a trust target one.
+        let may_be_one =
+            input.objects.forbidden.contains(object) && keys.len() > 1 && !rotation.aborted;
+        if may_be_one
+            || keys
+                .iter()
+                .filter_map(|key| input.objects.value(object, key))
+                .any(needs_retiring_ca)
+        {
+            leaves.push(object.clone());
+        }
+    }
+    if leaves.is_empty() || rotation.phase == Phase::Retire {
+        Ok(())
+    } else {
+        Err(EngineError::PassesOver(leaves))
     }
 }

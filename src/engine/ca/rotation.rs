@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::authority::Authority;
 use super::load::StoredCa;
 use super::step::{self, Step};
-use crate::clock::{DAY, Time, brief};
+use crate::clock::{DAY, HOUR, Time, brief};
 use crate::engine::error::{EngineError, Remedy};
 use crate::engine::input::PkiInput;
 use crate::engine::leaves::reissue::renew_at;
@@ -110,7 +110,9 @@ fn is_renewal_due(pki: PkiInput<'_>, authority: &Authority) -> bool {
         && now + (2 * spec.overlap + ROTATION_MARGIN) < end;
     let is_due = now >= renew_at(authority.certificate(), &spec.lifetime)
         && now + step::lifetime(spec) > end;
-    now >= end || is_due && !is_leaving
+    // A run with a wrong clock has made one that nobody accepts yet.
+    let is_premature = authority.certificate().not_before > now + HOUR;
+    now >= end || is_premature || is_due && !is_leaving
 }
 
 /// Whether `ifMissing: rotate` applies: another tool made the CA, and never stored its key.

@@ -38,6 +38,8 @@ pub(crate) enum CaOrder {
         /// A successor's subject gets a random serial number, since verifiers and probes tell CAs apart by subject.
         is_successor: bool,
         max_path_len: Option<u8>,
+        /// The CA whose name constraints it takes on.
+        constrained_by: Option<Certificate>,
         shape: KeyShape,
         lifetime: Duration,
     },
@@ -61,6 +63,13 @@ impl Step {
                     None => spec.subject.clone(),
                 },
                 is_successor: old.is_some(),
+                constrained_by: before.and_then(|before| {
+                    before
+                        .chain()
+                        .links()
+                        .find(|link| link.has_name_constraints)
+                        .cloned()
+                }),
                 max_path_len: spec.max_path_len.or_else(|| old?.path_length()),
                 shape: spec.key.resolve(signer.map(|signer| signer.key.shape())),
                 lifetime,

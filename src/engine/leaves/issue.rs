@@ -1,5 +1,7 @@
 //! Which leaves are issued, by which CA, and what each keeps of the stored one.
 
+use std::collections::BTreeSet;
+
 use super::reissue::{IDENTIFYING, LeafReason, Standard, StoredLeaf};
 use crate::engine::ca::authority::{Authority, Signer};
 use crate::engine::diff::{Diff, Diffs, LeafKey, NewLeaf, Reason};
@@ -22,7 +24,8 @@ pub(crate) fn add(
     let mut lost_keys = Vec::new();
     for (leaf, stored) in pki.leaves() {
         let needs_new_key = input.is_requested(&leaf.secret, &leaf.key_key);
-        let lacks_key = stored.certificate().is_some() && stored.key_shape().is_none();
+        let was_there = stored.certificate().is_some() || state.kept.contains(&kept_name(leaf));
+        let lacks_key = was_there && stored.key_shape().is_none();
         if leaf.keeps_key() && lacks_key && !needs_new_key {
             lost_keys.push(ValueProblem::new(
                 &leaf.secret,
@@ -63,6 +66,21 @@ pub(crate) fn add(
         ));
     }
     Ok(lost_keys)
+}
+
+/// The keys that the plan says to keep, and that are or were there. An intermediate that says nothing can be made anew.
+pub(crate) fn kept_keys(pki: PkiInput<'_>) -> BTreeSet<String> {
+    let kept = pki
+        .leaves()
+        .filter(|(leaf, _)| leaf.key.is_kept == Some(true));
+    let seen = kept.filter(|(leaf, stored)| {
+        stored.key_shape().is_some() || pki.input.state.kept.contains(&kept_name(leaf))
+    });
+    seen.map(|(leaf, _)| kept_name(leaf)).collect()
+}
+
+fn kept_name(leaf: &LeafSpec) -> String {
+    format!("{}/{}", leaf.secret.name, leaf.key_key)
 }
 
 /// Whether a leaf waits for the switch phase of a takeover, which then doesn't wait for `overlap`.

@@ -123,6 +123,11 @@ impl StoredLeaf {
         self.key.as_ref().ok().map(|(_, shape)| *shape)
     }
 
+    pub(crate) fn has_its_key(&self) -> bool {
+        let pair = self.certificate().zip(self.key.as_ref().ok());
+        pair.is_some_and(|(certificate, (key_id, _))| certificate.key_id == *key_id)
+    }
+
     pub(crate) fn is_issued_by(&self, ca: &Certificate) -> bool {
         let issuer = self.issuer.as_ref();
         issuer.is_some_and(|issuer| {

@@ -44,7 +44,10 @@ impl Layout {
                 Content::CaBundle => Piece::Trust,
                 Content::CaKey => Piece::AuthorityKey,
                 Content::LeafCertificate | Content::LeafKey => Piece::Leaves,
-                Content::RotatingCaKey | Content::Value | Content::Placeholder => continue,
+                Content::RotatingCaKey
+                | Content::Value
+                | Content::Previous
+                | Content::Placeholder => continue,
             };
             layout.add(&key.object, &key.key, BTreeSet::from([piece]), false);
         }
@@ -84,6 +87,10 @@ impl Layout {
 
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Address> {
         self.0.keys()
+    }
+
+    pub(crate) fn keys<'a>(&'a self, object: &Address) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.entries(object, None).map(|entry| entry.key.as_str())
     }
 
     pub(crate) fn holds(&self, object: &Address, key: Option<&str>, piece: Piece) -> bool {

@@ -14,8 +14,10 @@ pub(crate) struct Material {
     pub(crate) layout: Rc<Layout>,
     /// Of each piece but the leaves.
     pub(in crate::engine) digests: Digests,
-    /// Of the leaves and the values in each Secret, by the Secret's id.
+    /// Of the leaves and the values in each Secret, by the Secret's id; and of each key, by `key_id`.
     pub(crate) secrets: BTreeMap<String, String>,
+    /// Whether the record of restarts follows each key, as it can where it lies in a Secret's data.
+    pub(crate) is_by_key: bool,
     /// None for material that no handshake shows.
     pub(crate) expected: Option<Expected>,
     /// What a workload or its Lease is annotated with once a pod restarts.

@@ -10,6 +10,7 @@ use super::outcome::Outcome;
 use super::proof::ProbeResult;
 use super::workloads::{ConsumerStatus, Workloads};
 use crate::clock::Time;
+use crate::engine::stored::restarts::key_id;
 use crate::engine::stored::restarts::{
     Currency, Digest, Digests, Loaded, MOST_PODS_LISTED, PendingRestart, Piece, PodSet, Restarts,
 };
@@ -125,7 +126,10 @@ impl<'a> RestartPlanner<'a> {
                 || entry.consumer.spec.restart_on == RestartOn::Any && !is_yet_to_be_made;
             let secrets = self.tracked(self.material.read_by(entry.workload));
             for secret in &secrets {
-                restarts.track(secret, today.get(secret), is_urgent);
+                // A key that is new restarts nobody, so it is followed only once it is there.
+                if !self.material.is_by_key || is_urgent && today.contains_key(secret) {
+                    restarts.track(secret, today.get(secret), is_urgent);
+                }
             }
             reads.insert(&entry.id, secrets);
         }
@@ -146,12 +150,17 @@ impl<'a> RestartPlanner<'a> {
         }
     }
 
-    /// The ids of those objects whose digests the record follows.
+    /// The ids under which the record follows these objects.
     fn tracked<'b>(&self, objects: impl IntoIterator<Item = &'b Address>) -> BTreeSet<String> {
-        objects
+        let layout = &self.material.layout;
+        let objects = objects
             .into_iter()
-            .filter(|object| self.material.layout.is_tracked(object))
-            .map(Address::id)
+            .filter(|object| layout.is_tracked(object));
+        if !self.material.is_by_key {
+            return objects.map(Address::id).collect();
+        }
+        objects
+            .flat_map(|object| layout.keys(object).map(|key| key_id(object, key)))
             .collect()
     }
 

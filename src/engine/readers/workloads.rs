@@ -6,7 +6,7 @@ use super::gate::GateStatus;
 use super::outcome::Outcome;
 use super::pod_list::PodList;
 use crate::error::Result;
-use crate::objects::{Address, Pod, Workload};
+use crate::objects::{Address, Claim, Pod, Workload};
 
 /// As they were when the material was read.
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub(crate) struct Workloads {
     pub(crate) annotations: BTreeMap<Address, Vec<(String, String)>>,
     /// The running pods that read the material or belong to a consumer.
     pub(crate) running: Vec<Pod>,
+    /// Those beside the StatefulSets that read originals.
+    pub(crate) claims: Vec<Claim>,
     /// The namespaces whose pods RBAC hides.
     pub(crate) hidden: BTreeSet<String>,
 }
@@ -48,6 +50,7 @@ impl Workloads {
         found: BTreeMap::new(),
         annotations: BTreeMap::new(),
         running: Vec::new(),
+        claims: Vec::new(),
         hidden: BTreeSet::new(),
     };
 

@@ -80,6 +80,7 @@ pub(crate) fn refusal(
         NextPhase::Take(_)
     );
     if is_due && settled.pending_restarts().is_none() && input.absent_objects().is_empty() {
+        guards::refuse_passing_over(input, authority, rotation)?;
         guards::refuse_cutting_off(input, rotation)?;
     }
     Ok(())
@@ -95,7 +96,7 @@ pub(crate) fn checks(world: &World, request: &Request, places: &[usize], now: Ti
     {
         let before = checks.len();
         for spec in input.component.spec.data() {
-            let assessment = super::values::assess::assess(input, spec, &WrittenKeys::new());
+            let assessment = super::values::writes::assess(input, spec, &WrittenKeys::new());
             checks.extend(
                 assessment
                     .into_iter()

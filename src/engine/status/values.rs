@@ -4,8 +4,8 @@ use super::rows::{Finding, ObjectRow, Status, ValueRow};
 use crate::engine::diff::ValueReason;
 use crate::engine::error::EngineError;
 use crate::engine::input::Input;
-use crate::engine::values::assess::{ValueState, assess};
-use crate::engine::values::problem::Problem;
+use crate::engine::values::assess::ValueState;
+use crate::engine::values::writes::assess;
 use crate::objects::readiness::State;
 use crate::plan::{DataEntry, DataSpec, WrittenKeys};
 use crate::prose::first_few;
@@ -37,7 +37,7 @@ pub(super) fn add(input: Input<'_>, status: &mut Status) -> Result<(), EngineErr
         for (entry, state) in spec.entries.iter().zip(&assessment.states) {
             is_being_replaced |= matches!(
                 state.reason(),
-                Some(ValueReason::GenerationRaised | ValueReason::Due)
+                Some(ValueReason::GenerationRaised | ValueReason::Replaced | ValueReason::Due)
             );
             status
                 .values
@@ -144,18 +144,14 @@ fn row(
             "Waiting",
             "a key that it reads can't be made".to_owned(),
         ),
-        ValueState::Stuck(problem) => row(State::Failed, name(problem), format!("it {problem}")),
-        _ => row(State::Ready, "Valid", String::new()),
-    }
-}
-
-fn name(problem: &Problem) -> &'static str {
-    match problem {
-        Problem::Lost | Problem::LostUnder(_) | Problem::LostBeside(_) | Problem::KeptKeyLost => {
-            "Lost"
+        ValueState::Pending(awaited) => row(
+            State::Progressing,
+            "Pending",
+            format!("it waits for {awaited}"),
+        ),
+        ValueState::Stuck(problem) | ValueState::Refused(problem) => {
+            row(State::Failed, problem.name(), format!("it {problem}"))
         }
-        Problem::Foreign => "Foreign",
-        Problem::Lacks(_) => "Waiting",
-        Problem::Failed(_) => "Failed",
+        _ => row(State::Ready, "Valid", String::new()),
     }
 }

@@ -12,22 +12,31 @@ use crate::engine::orphans;
 use crate::engine::readers::unlisted;
 use crate::engine::request::{Goal, Request};
 use crate::engine::world::World;
-use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, Lifetime, SecretsSpec};
+use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, KeyAddress, Lifetime, SecretsSpec};
 use crate::prose::first_few;
 use crate::values::Recipe;
 use crate::x509::{Attribute, Subject};
 
 /// For the start of a `deploy` or `rotate`.
 pub(crate) fn of_request(world: &World, request: &Request, place: usize, now: Time) -> Vec<String> {
-    let Some(pki) = Input::new(world, request, place, now)
-        .ok()
-        .and_then(Input::pki)
-    else {
+    let Ok(input) = Input::new(world, request, place, now) else {
         return Vec::new();
     };
-    let input = pki.input;
+    let mut warnings = Vec::new();
+    for (KeyAddress { object, key }, _) in input
+        .component
+        .originals()
+        .filter(|(place, _)| request.names(place))
+    {
+        if input.objects.is_replacing(&object, &key) {
+            warnings.push(format!("{key} of {} was replaced by a run that did not finish, so this one finishes that. To replace it once more, run this again", object.located()));
+        }
+    }
+    let Some(pki) = input.pki() else {
+        return warnings;
+    };
     let spec = &pki.spec.authority;
-    let mut warnings = of_plan(input);
+    warnings.extend(of_plan(input));
     if matches!(input.request.goal, Goal::Abort) && input.state.rotation.is_none() {
         warnings.push("no CA rotation is under way, so there is nothing to abort".to_owned());
     }
@@ -70,21 +79,10 @@ pub(crate) fn of_destroy(world: &World, place: usize) -> Vec<String> {
         .collect()
 }
 
-/// What a new CA doesn't keep, and what it does: a key that has leaked would be certified again.
+/// What a new CA keeps: a key that has leaked would be certified again.
 fn before_rotation(pki: PkiInput<'_>) -> Vec<String> {
     let input = pki.input;
     let mut warnings = Vec::new();
-    if pki.ca.usable().is_some_and(|authority| {
-        authority
-            .chain()
-            .links()
-            .any(|link| link.has_name_constraints)
-    }) {
-        let secret = pki.spec.authority.secret.located();
-        warnings.push(format!(
-            "the CA in {secret} has name constraints, and its successor will have none"
-        ));
-    }
     let followers = input
         .world
         .components

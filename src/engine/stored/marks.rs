@@ -26,6 +26,20 @@ const CERT_MANAGER_MARKS: [&str; 4] = [
     "cert-manager.io/inject-apiserver-ca",
 ];
 
+/// The labels and annotations of the other controllers that write a Secret again and again, and need not own it.
+const CONTROLLER_MARKS: [&str; 7] = [
+    "reconcile.external-secrets.io/data-hash",
+    "sealedsecrets.bitnami.com/managed",
+    "reflector.v1.k8s.emberstack.com/reflects",
+    "replicator.v1.mittwald.de/replicate-from",
+    "replicator.v1.mittwald.de/replicated-at",
+    "service.beta.openshift.io/originating-service-name",
+    "generate.kyverno.io/policy-name",
+];
+
+/// Among the homes: the object's own namespace when it was marked. A copy elsewhere is known by it.
+pub(crate) const MARKED_IN: &str = ".";
+
 /// The keys that a component has written, by each object's `KIND/NAMESPACE/NAME`.
 pub(crate) type Inventory = BTreeMap<String, BTreeSet<String>>;
 
@@ -86,6 +100,12 @@ pub(crate) fn cert_manager_claim(record: &Record) -> Option<&'static str> {
     CERT_MANAGER_MARKS
         .into_iter()
         .find(|mark| record.annotation(mark).is_some())
+}
+
+pub(crate) fn controller_claim(record: &Record) -> Option<&'static str> {
+    CONTROLLER_MARKS
+        .into_iter()
+        .find(|mark| record.annotations.contains_key(*mark) || record.labels.contains_key(*mark))
 }
 
 fn parse_map<T: DeserializeOwned>(record: &Record, annotation: &str) -> BTreeMap<String, T> {

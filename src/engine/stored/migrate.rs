@@ -1,11 +1,12 @@
-//! The one step that brings format version 1 up to date, as it is loaded. The next write stores the result.
+//! The one step that brings earlier format versions up to date, as they are loaded. The next write stores the result.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::restarts::{Digest, Piece};
+use super::restarts::{Digest, Piece, Restarts, key_id};
 use super::state::State;
+use crate::plan::DataSpec;
 use crate::x509::{BACKDATE, Certificate};
 
 /// One entry of `keystrap/state`. `secrets` has today's digest of each Secret, and `cas` the authority's certificates.
@@ -39,6 +40,37 @@ fn fold_secrets(digests: Option<&mut Value>, secrets: &BTreeMap<String, String>)
     });
     if is_outdated {
         digests.insert(Piece::Leaves.name().to_owned(), json!(Digest::Outdated));
+    }
+}
+
+/// Version 2 followed a `secrets` component's Secrets by their revisions, and not by their keys.
+pub(crate) fn follow_keys(
+    restarts: &mut Restarts,
+    all: &[DataSpec],
+    today: &BTreeMap<String, String>,
+) {
+    let noted = std::mem::take(&mut restarts.secrets);
+    for data in all {
+        let id = data.object.id();
+        let Some(revision) = noted
+            .get(&id)
+            .filter(|revision| **revision != Digest::First)
+        else {
+            continue;
+        };
+        let is_current = Some(revision) == today.get(&id).cloned().map(Digest::Of).as_ref();
+        for key in data
+            .entries
+            .iter()
+            .map(|entry| key_id(&data.object, &entry.key))
+        {
+            let digest = if is_current {
+                today.get(&key).cloned().map(Digest::Of)
+            } else {
+                Some(Digest::Outdated)
+            };
+            restarts.secrets.extend(digest.map(|digest| (key, digest)));
+        }
     }
 }
 

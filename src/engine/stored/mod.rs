@@ -7,4 +7,5 @@ pub(super) mod migrate;
 pub(super) mod restarts;
 pub(super) mod slot;
 pub(super) mod state;
+pub(super) mod state_secret;
 pub(super) mod values;

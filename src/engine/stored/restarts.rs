@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::digest::fingerprint;
-use crate::objects::Pod;
+use crate::objects::{Address, Pod};
 
 /// On a pod template: the pending restarts that its pods were made for, with commas between them.
 pub(crate) const RESTART_ANNOTATION: &str = "keystrap/restarted-for";
@@ -263,6 +263,11 @@ impl Loaded {
 /// Whether the value of `RESTART_ANNOTATION` names this restart.
 pub(crate) fn has_mark(annotation: Option<&str>, mark: &str) -> bool {
     annotation.is_some_and(|marks| marks.split(',').any(|other| other == mark))
+}
+
+/// Under which `Restarts::secrets` follows one key.
+pub(crate) fn key_id(object: &Address, key: &str) -> String {
+    format!("{}/{key}", object.id())
 }
 
 /// The pieces of `material` that are `known` with another digest.

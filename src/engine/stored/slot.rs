@@ -1,12 +1,12 @@
-//! Where a component's entry of `keystrap/state` lies, and reading and writing it there.
+//! Where a component's state lies, and reading and writing it there.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::migrate;
-use super::restarts::Restarts;
 use super::state::{ANNOTATION, State};
+use super::state_secret::ComponentRestarts;
 use crate::engine::component::{Component, Spec};
 use crate::engine::error::EngineError;
 use crate::engine::objects::Objects;
@@ -14,7 +14,7 @@ use crate::objects::Address;
 use crate::plan::PkiSpec;
 use crate::x509::Certificate;
 
-/// The entry of a `secrets` component. No key has brackets, so no `pki` component has this one.
+/// In format version 2, the entry of a `secrets` component. No key has brackets, so no `pki` component has this one.
 const SECRETS_ENTRY: &str = "(secrets)";
 
 /// The API server's limit on all of an object's annotations, less room for keystrap's small ones.
@@ -34,8 +34,17 @@ pub(crate) fn load(
         migrate::state(&mut stored, secrets, cas);
         serde_json::from_value(stored).map_err(|error| EngineError::damaged_state(holder, &error))
     };
+    if let Some((_, saved)) = saved_restarts(component, objects) {
+        return Ok(State {
+            restarts: saved.restarts.clone(),
+            ..State::default()
+        });
+    }
     for holder in holders(component) {
-        if let Some(state) = read(holder, &entry(component))? {
+        if let Some(mut state) = read(holder, &entry(component))? {
+            if let Spec::Secrets(spec) = &component.spec {
+                migrate::follow_keys(&mut state.restarts, &spec.data, secrets);
+            }
             return Ok(state);
         }
     }
@@ -48,7 +57,13 @@ pub(crate) fn load(
     let former = match leaves.find_map(|leaf| read(&leaf.secret, &authority.secret.id()).ok()?) {
         Some(state) if authority.external => return Ok(state),
         None if authority.external && has_been_own(spec, objects) => {
-            read(&authority.secret, &authority.key_key).unwrap_or_default()
+            let own = read(&authority.secret, &authority.key_key).unwrap_or_default();
+            if own.as_ref().is_some_and(|state| state.rotation.is_some()) {
+                return Err(EngineError::ExternalInRotation {
+                    secret: authority.secret.clone(),
+                });
+            }
+            own
         }
         other => other,
     };
@@ -60,17 +75,60 @@ pub(crate) fn load(
     })
 }
 
+/// A `secrets` component's record in one of its state Secrets. Another chart of the release may have
+/// a component of the same name, and this one may have had another name.
+pub(crate) fn saved_restarts<'a>(
+    component: &'a Component,
+    objects: &'a Objects,
+) -> Option<(&'a Address, &'a ComponentRestarts)> {
+    let secrets = component
+        .state_secrets
+        .iter()
+        .filter(|_| component.spec.pki().is_none());
+    let records = secrets.flat_map(|secret| {
+        objects
+            .state_secret(secret)
+            .restarts
+            .iter()
+            .map(move |record| (secret, record))
+    });
+    let follows_a_secret = |record: &ComponentRestarts| {
+        component
+            .written
+            .iter()
+            .map(|object| format!("{}/", object.id()))
+            .any(|prefix| {
+                let next = record.restarts.secrets.range(prefix.clone()..).next();
+                next.is_some_and(|(id, _)| id.starts_with(&prefix))
+            })
+    };
+    let has_a_consumer = |record: &ComponentRestarts| {
+        component.consumers.iter().any(|consumer| {
+            record
+                .restarts
+                .consumers
+                .contains_key(&consumer.object().id())
+        })
+    };
+    let mut named = records
+        .clone()
+        .filter(|(_, record)| record.component == component.name);
+    let mut renamed =
+        records.filter(|(_, record)| !component.plan.components.contains(&record.component));
+    let own = named.clone().find(|(_, record)| follows_a_secret(record));
+    own.or_else(|| named.find(|(_, record)| has_a_consumer(record)))
+        .or_else(|| renamed.find(|(_, record)| follows_a_secret(record)))
+}
+
 /// The annotation's new text for each Secret that may hold the entry. With no state, the entry goes.
 pub(crate) fn annotations<'a>(
     component: &'a Component,
     state: Option<&State>,
     objects: &Objects,
 ) -> Result<Vec<(&'a Address, Option<String>)>, EngineError> {
-    let stored = state.and_then(|state| match &component.spec {
-        Spec::Pki(_) => Some(json!(state)),
-        Spec::Secrets(_) if state.restarts == Restarts::default() => None,
-        Spec::Secrets(_) => Some(json!(state.restarts)),
-    });
+    let stored = state
+        .filter(|_| component.spec.pki().is_some())
+        .map(|state| json!(state));
     let mut annotations = Vec::new();
     for holder in holders(component) {
         let mut entries = objects.states(holder)?;
@@ -112,7 +170,7 @@ pub(crate) fn check_room(
     Ok(())
 }
 
-/// The holder first. A `secrets` component's entry may still lie in an item that was the first before the plan changed.
+/// A `secrets` component's entry of format version 2 may lie in any item, and is only ever removed.
 fn holders(component: &Component) -> Vec<&Address> {
     match &component.spec {
         Spec::Pki(_) => Vec::from_iter(component.state_holder()),

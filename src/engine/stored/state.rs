@@ -2,7 +2,7 @@
 //!
 //! A CA's state lies beside its key, so that one write moves both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,9 @@ pub(crate) struct State {
     /// The key ids of the last CAs that were dropped, the latest last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) retired: Vec<String>,
+    /// The keys with a stated `rotationPolicy: Never` that have been seen, as `SECRET/KEY`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) kept: BTreeSet<String>,
     #[serde(flatten)]
     pub(crate) restarts: Restarts,
 }

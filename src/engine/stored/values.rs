@@ -10,7 +10,7 @@ use crate::plan::DataEntry;
 pub(crate) const ANNOTATION: &str = "keystrap/values";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct ValueNotes {
     /// The originals, each with the generation that it has met.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -18,9 +18,15 @@ pub(crate) struct ValueNotes {
     /// The keys that follow their inputs, and are keystrap's to rewrite.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) derived: BTreeSet<String>,
-    /// The keys of other Secrets, as `SECRET/KEY`, that each derived key was made from.
+    /// The keys of other Secrets, as `[NAMESPACE/]SECRET/KEY`, that each derived key was made from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reads: BTreeMap<String, BTreeSet<String>>,
+    /// The derived keys that were made while a placeholder was empty, and so hold nothing of it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) made_from_nothing: BTreeSet<String>,
+    /// The originals whose new value has yet to reach all that follows from it, and their readers.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) replacing: BTreeSet<String>,
     /// Random names, drawn anew when a value changes that a pod may have read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) revisions: BTreeMap<Writer, String>,
@@ -43,7 +49,7 @@ impl ValueNotes {
         self.forget(&entry.key);
         self.derived.insert(entry.key.clone());
         for input in entry.inputs.iter().filter(|input| input.object != *object) {
-            let name = format!("{}/{}", input.object.name, input.reference.key);
+            let name = input.reference.to_string();
             self.reads
                 .entry(entry.key.clone())
                 .or_default()
@@ -51,7 +57,24 @@ impl ValueNotes {
         }
     }
 
+    pub(crate) fn note_original(&mut self, key: &str, generation: u64) {
+        self.derived.remove(key);
+        self.reads.remove(key);
+        let met = self.generated.entry(key.to_owned()).or_default();
+        *met = generation.max(*met);
+    }
+
+    pub(crate) fn note_empty_input(&mut self, key: &str, is_empty: bool) {
+        if is_empty {
+            self.made_from_nothing.insert(key.to_owned());
+        } else {
+            self.made_from_nothing.remove(key);
+        }
+    }
+
     pub(crate) fn forget(&mut self, key: &str) {
+        self.made_from_nothing.remove(key);
+        self.replacing.remove(key);
         self.reads.remove(key);
         self.generated.remove(key);
         self.derived.remove(key);

@@ -22,6 +22,7 @@ use crate::secret::SecretBytes;
 use crate::x509::Certificate;
 use crate::x509::fixtures::NOW;
 
+#[derive(Clone)]
 pub(super) struct Cluster {
     pub(super) components: Vec<Rc<Component>>,
     pub(super) store: BTreeMap<Address, Record>,

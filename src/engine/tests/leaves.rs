@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, secret};
 use super::run::{deploy, rotate, rotate_key};
 use super::{CLIENT, one_leaf};
 use crate::clock::{DAY, MINUTE, SECOND};
@@ -129,5 +129,25 @@ fn an_intermediate_is_reissued_for_another_path_length() {
             expected,
             "{stated}"
         );
+    }
+}
+
+#[test]
+fn a_key_that_the_plan_says_to_keep_is_missed_also_when_its_whole_secret_is_gone() {
+    let never = ", privateKey: {rotationPolicy: Never}";
+    for (leaf, is_refused) in [
+        (format!("{CLIENT}{never}"), true),
+        (format!("isCA: true{never}"), true),
+        ("isCA: true".to_owned(), false),
+    ] {
+        let mut cluster = Cluster::deployed(&one_leaf("", &leaf));
+        cluster.store.remove(&secret("a"));
+        assert_eq!(cluster.run(&deploy()).is_err(), is_refused, "{leaf}");
+        assert_eq!(
+            cluster.value("a", "tls.key").is_none(),
+            is_refused,
+            "{leaf}"
+        );
+        cluster.run(&rotate_key("a", "tls.key")).unwrap();
     }
 }

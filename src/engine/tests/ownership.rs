@@ -177,8 +177,10 @@ fn destroy_leaves_a_placeholder_that_someone_has_filled() {
         }
         let run = cluster.begin(&deploy());
         match &removals(&run.world, &run.request, 0, cluster.now).unwrap()[..] {
-            [Removal::Edit(_, edit)] if is_filled => assert!(edit.data.keys().eq(["password"])),
-            [Removal::Delete(_)] if !is_filled => {}
+            [Removal::Edit(_, edit), Removal::Delete(_)] if is_filled => {
+                assert!(edit.data.keys().eq(["password"]))
+            }
+            [Removal::Delete(_), Removal::Delete(_)] if !is_filled => {}
             other => panic!("{other:?}"),
         }
     }

@@ -126,14 +126,20 @@ impl Cluster {
 
     /// The reason with which a `deploy` would first write this Secret.
     pub(super) fn reason(&self, name: &str) -> Option<&'static str> {
-        let run = self.begin(&deploy());
-        let Action::Write(batches) = next(&run.world, &run.request, self.now) else {
-            return None;
-        };
-        let (reason, _) = batches
-            .iter()
-            .find_map(|batch| batch.diffs.get(&secret(name))?.describe())?;
-        Some(reason)
+        let mut copy = self.clone();
+        let mut run = copy.begin(&deploy());
+        loop {
+            if let Action::Write(batches) = next(&run.world, &run.request, copy.now)
+                && let Some((reason, _)) = batches
+                    .iter()
+                    .find_map(|batch| batch.diffs.get(&secret(name))?.describe())
+            {
+                return Some(reason);
+            }
+            if run.step(&mut copy).is_some() {
+                return None;
+            }
+        }
     }
 }
 
@@ -247,7 +253,9 @@ impl Run {
             {
                 return self.observe_again(cluster);
             }
-            self.world.components[batch.component].new_ca = None;
+            self.world.components[batch.component]
+                .new_ca
+                .take_if(|_| batch.first.is_some());
             self.unsent
                 .extend(order(&batch).map(|object| (batch.clone(), object.clone())));
         }
@@ -278,7 +286,7 @@ impl Run {
         .into_iter();
         let edit = make::leaves(object, diff, objects, &mut keys, cluster.now).unwrap();
         let Some(values) = &diff.values else {
-            return edit;
+            return make::originals(&diff.originals, edit, keys, cluster.now).unwrap();
         };
         let (edit, verified) = ValueOrder::new(&component, object, values, objects)
             .make(edit, keys, cluster.now)

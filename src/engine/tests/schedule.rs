@@ -58,7 +58,7 @@ fn components_are_written_side_by_side_unless_one_reads_another() {
     );
     assert_eq!(
         line(cluster.trace(&deploy())),
-        "make c d, write c-ca a d-ca x db, write b dsn, record, stop"
+        "make c d, record, write c-ca a d-ca x db, record, record, write b dsn, record, record, stop"
     );
     assert_eq!(line(cluster.trace(&deploy())), "stop");
 }
@@ -166,7 +166,7 @@ fn a_pod_restarts_once_for_a_password_and_all_that_follows_from_it() {
     let mut cluster = running(&[PASSWORD, DSN].concat(), &["db"]);
     let trace = line(cluster.trace(&rotate_key("db", "password")));
     assert!(
-        trace.starts_with("write db, write dsn, list, record, restart db"),
+        trace.starts_with("record, write db, record, write dsn, record, list, record, restart db"),
         "{trace}"
     );
     assert_eq!(cluster.restarts, 1);

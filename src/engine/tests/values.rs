@@ -74,6 +74,7 @@ fn what_may_be_the_only_copy_is_refused_until_its_key_is_named() {
     let lost_key = {
         let mut cluster = Cluster::deployed(&item(DATA));
         cluster.put("db", "password", "");
+        cluster.store.remove(&secret("keystrap.p"));
         cluster
     };
     let lost_under_pod = {
@@ -85,6 +86,7 @@ fn what_may_be_the_only_copy_is_refused_until_its_key_is_named() {
     let lost_beside = {
         let mut cluster = Cluster::deployed(&beside);
         cluster.store.remove(&secret("db"));
+        cluster.store.remove(&secret("keystrap.p"));
         cluster
     };
     let foreign = {
@@ -127,12 +129,12 @@ fn a_hash_is_verified_once_and_made_again_only_if_it_fails() {
     let mut cluster = Cluster::new(&item(
         "password: {random: {}}, hash: {bcrypt: {of: $(password), cost: 4}}",
     ));
-    assert_eq!(cluster.trace(&deploy()), ["write db", "stop"]);
+    assert_eq!(cluster.trace(&deploy()), ["record", "write db", "stop"]);
     assert_eq!(cluster.trace(&deploy()), ["verify hash", "stop"]);
     cluster.put("db", "password", "typed");
     assert_eq!(
         cluster.trace(&deploy()),
-        ["verify hash", "write db", "stop"]
+        ["verify hash", "write keystrap.p", "write db", "stop"]
     );
 }
 

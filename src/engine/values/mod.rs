@@ -1,7 +1,11 @@
-//! The keys of `data` maps. An original, such as a password, can't be made again. A derived value follows its inputs.
+//! The values of `data` maps: whether each is kept, made or refused, and the writes that follow.
 
 pub(super) mod assess;
+pub(super) mod copies;
+mod derived;
 mod loss;
+mod original;
 pub(super) mod problem;
+pub(super) mod tidy;
 pub(super) mod verified;
 pub(super) mod writes;

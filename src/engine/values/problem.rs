@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::error::{Cause, Class};
 use crate::objects::Address;
+use crate::plan::KeyAddress;
 use crate::prose::first_few;
 use crate::values::ValueError;
 
@@ -22,12 +23,56 @@ pub(crate) enum Problem {
     LostUnder(String),
     #[error("is gone, though a value in {0} was made from it")]
     LostBeside(String),
-    #[error("is gone or unreadable, though its certificate is there and the key is to be kept")]
+    #[error(
+        "is gone, though {0} is left from an earlier install. If its data may go, delete that claim"
+    )]
+    LostBehind(Address),
+    #[error(
+        "is missing, and a release's CronJob never makes a first value. Run the release's hooks, as `helm upgrade` does"
+    )]
+    NotMadeByHook,
+    #[error("is gone or unreadable, though it was there and is to be kept")]
     KeptKeyLost,
+    #[error("is new, while {} of {} leaves the plan. If that is its former name, put `formerly: {}/{}` beside its generator", .0.key, .0.object, .0.object.name, .0.key)]
+    Renamed(KeyAddress),
+    #[error(
+        "is read by {server}, which has a claim and may have stored it, so a new value would be turned away. If no stored data depends on it, put `disposable: true` beside its generator. Otherwise tell the server yourself: after `keystrap rotate --key` with `--no-wait`, or with `confirmed` set to the raised `generation`"
+    )]
+    StoredByServer { server: Address },
     #[error("is not what the plan gives, and keystrap did not write it")]
     Foreign,
-    #[error("reads {0}, which is missing until its own component has made it")]
+    #[error(
+        "holds entries that keystrap did not write, and that a new one would lack. Move them to another key"
+    )]
+    Shared,
+    #[error("holds a generated value, and the plan now puts something else there. Use another key")]
+    WasOriginal,
+    #[error(
+        "is a CA's key, and a certificate's would take its place. Give the certificate another secretName or other `keys`"
+    )]
+    HoldsCa,
+    #[error(
+        "belongs to a valid certificate of another CA, which pods may rely on. If the authority was changed, name the earlier one again. Otherwise give the certificate another secretName, or delete the stored one"
+    )]
+    OtherIssuer,
+    #[error(
+        "would lose someone else's CAs, which {0} holds. Give the bundle another key, or delete that one"
+    )]
+    OtherCas(String),
+    #[error(
+        "would take the place of something that keystrap did not write. Use another key, or delete that one"
+    )]
+    Occupied,
+    #[error("was made from {0}, which is empty or missing now. Put that back")]
+    LostInput(String),
+    #[error("reads {0}, which is empty or missing. Its owner must put it there")]
+    LacksExternal(String),
+    #[error("reads {0}, which is a CA's key or lies in a state Secret")]
+    OffLimits(String),
+    #[error("reads {0}, which is yet to be made")]
     Lacks(String),
+    #[error("is not replaced, since `{component}` could not write what follows from it: {why}")]
+    StuckFollower { component: String, why: String },
     #[error("can't be made: {0}")]
     Failed(ValueError),
 }
@@ -47,15 +92,42 @@ impl ValueProblem {
 }
 
 impl Problem {
-    pub(crate) fn is_loss(&self) -> bool {
+    /// The `state` of its row in the report.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::LostBehind(_) => "Lost",
+            Self::NotMadeByHook | Self::KeptKeyLost | Self::Renamed(_) => "Lost",
+            Self::StoredByServer { .. } => "Refused",
+            Self::Foreign | Self::Shared | Self::WasOriginal | Self::HoldsCa => "Foreign",
+            Self::OtherIssuer | Self::OtherCas(_) | Self::Occupied => "Foreign",
+            Self::LostInput(_) | Self::LacksExternal(_) | Self::Lacks(_) => "Waiting",
+            Self::OffLimits(_) | Self::StuckFollower { .. } | Self::Failed(_) => "Failed",
+        }
+    }
+
+    fn is_loss(&self) -> bool {
         matches!(
             self,
-            Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::KeptKeyLost
+            Self::Lost
+                | Self::LostUnder(_)
+                | Self::LostBeside(_)
+                | Self::LostBehind(_)
+                | Self::KeptKeyLost
         )
     }
 
-    fn needs_decision(&self) -> bool {
-        self.is_loss() || *self == Self::Foreign
+    /// Whether `formerly: none` overrules it.
+    fn may_be_new(&self) -> bool {
+        self.is_loss() && *self != Self::KeptKeyLost || matches!(self, Self::Renamed(_))
+    }
+
+    /// Whether `rotate --key` is a way on. It would not be for a rename in a hook, where the stored plan is the old one.
+    fn may_be_rotated(&self) -> bool {
+        self.is_loss()
+            || matches!(
+                self,
+                Self::Foreign | Self::Shared | Self::OtherIssuer | Self::LostInput(_)
+            )
     }
 }
 
@@ -63,15 +135,16 @@ impl fmt::Display for ValueProblems {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe =
             |one: &ValueProblem| format!("{} of {} {}", one.key, one.object.located(), one.problem);
+        let any = |holds: fn(&Problem) -> bool| self.0.iter().any(|one| holds(&one.problem));
         out.write_str(&first_few(self.0.iter().map(describe).collect()))?;
-        if self.0.iter().any(|one| one.problem.is_loss()) {
+        if any(Problem::is_loss) {
             out.write_str(". What was set up with a lost value, such as a database, would turn a new one away, so restore it if you can")?;
         }
-        if self.0.iter().any(|one| one.problem == Problem::Foreign) {
+        if any(|problem| *problem == Problem::Foreign) {
             out.write_str(". A value that keystrap did not write may hold the only copy of a password, so put that under its own key, or make the plan give what is stored")?;
         }
-        let undecided = self.0.iter().filter(|one| one.problem.needs_decision());
-        let flags: String = undecided
+        let named = self.0.iter().filter(|one| one.problem.may_be_rotated());
+        let flags: String = named
             .map(|one| {
                 format!(
                     " --key {}/{}/{}",
@@ -79,19 +152,30 @@ impl fmt::Display for ValueProblems {
                 )
             })
             .collect();
-        if flags.is_empty() {
-            return Ok(());
+        if !flags.is_empty() {
+            write!(out, "; or, to write it anew, run `keystrap rotate{flags}`")?;
         }
-        write!(out, "; or, to write it anew, run `keystrap rotate{flags}`")
+        if any(Problem::may_be_new) {
+            out.write_str(
+                ". In the plan, `formerly: none` beside the generator asks for a new value",
+            )?;
+        }
+        Ok(())
     }
 }
 
 impl Cause for ValueProblems {
     fn class(&self) -> Class {
-        if self.0.iter().any(|one| one.problem.needs_decision()) {
-            Class::Refused
-        } else {
+        let may_pass = |one: &ValueProblem| {
+            matches!(
+                one.problem,
+                Problem::Lacks(_) | Problem::StuckFollower { .. } | Problem::Failed(_)
+            )
+        };
+        if self.0.iter().all(may_pass) {
             Class::Failed
+        } else {
+            Class::Refused
         }
     }
 

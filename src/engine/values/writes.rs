@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::assess::{Assessment, ValueState, assess};
+use super::assess::{Assessment, Assessor, ValueState};
 use super::problem::ValueProblem;
 use super::verified::Check;
+use super::{copies, derived, original};
 use crate::engine::diff::{Diff, Diffs, NewValues, Reason, ValueReason};
 use crate::engine::error::EngineError;
 use crate::engine::input::Input;
+use crate::engine::save::Save;
 use crate::objects::Address;
-use crate::plan::{DataSpec, WrittenKeys};
+use crate::plan::{DataEntry, DataSpec, KeyAddress, WrittenKeys};
 
 /// What could not go into the diffs.
 #[derive(Default)]
@@ -21,6 +23,33 @@ pub(crate) struct Unwritten {
     pub(crate) later: BTreeSet<Address>,
     /// The diffs hold only once these are answered.
     pub(crate) checks: Vec<Check>,
+    /// And only once this is in the state Secrets.
+    pub(in crate::engine) save: Save,
+    /// The derived values that are keystrap's, or that it adopts.
+    pub(crate) derived: WrittenKeys,
+}
+
+/// `unsettled` has the keys that are about to change, or can't be made: in earlier objects, and this one's certificates.
+pub(crate) fn assess(
+    input: Input<'_>,
+    spec: &DataSpec,
+    unsettled: &WrittenKeys,
+) -> Result<Assessment, EngineError> {
+    let mut assessor = Assessor::new(
+        input,
+        &spec.object,
+        unsettled,
+        input.objects.notes(&spec.object)?,
+    );
+    for entry in &spec.entries {
+        let state = if entry.recipe.is_original() {
+            original::assess(&mut assessor, entry)
+        } else {
+            derived::assess(&mut assessor, entry)
+        };
+        assessor.note(entry, state);
+    }
+    Ok(assessor.result)
 }
 
 /// `diffs` has the certificates and bundles that are about to change.
@@ -29,29 +58,34 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
         .iter()
         .map(|(object, diff)| (object.clone(), diff.keys()))
         .collect();
-    let mut unwritten = Unwritten::default();
+    let mut unwritten = Unwritten {
+        save: Save::of(input),
+        ..Unwritten::default()
+    };
     for spec in input.component.spec.data() {
         let object = &spec.object;
         let mut assessment = assess(input, spec, &unsettled)?;
-        unwritten.checks.append(&mut assessment.checks);
+        unwritten.take_from(object, &mut assessment);
         for (entry, state) in spec.entries.iter().zip(&assessment.states) {
-            match state {
-                ValueState::Valid(_) => continue,
-                ValueState::Make(_) | ValueState::Due(_) => {}
-                ValueState::Waiting => {
-                    unwritten.later.insert(object.clone());
-                }
-                ValueState::Stuck(problem) => {
-                    unwritten
-                        .problems
-                        .push(ValueProblem::new(object, &entry.key, problem.clone()));
-                }
+            if let ValueState::Stuck(problem) | ValueState::Refused(problem) = state {
+                unwritten
+                    .problems
+                    .push(ValueProblem::new(object, &entry.key, problem.clone()));
             }
-            unsettled
-                .entry(object.clone())
-                .or_default()
-                .extend(entry.keys().cloned());
+            if matches!(state, ValueState::Waiting | ValueState::Generate(_)) {
+                unwritten.later.insert(object.clone());
+            }
+            if !matches!(
+                state,
+                ValueState::Valid(_) | ValueState::Refused(_) | ValueState::Pending(_)
+            ) {
+                unsettled
+                    .entry(object.clone())
+                    .or_default()
+                    .extend(entry.keys().cloned());
+            }
         }
+
         let diff = diffs.entry(object.clone()).or_default();
         assessment.notes.store(&mut diff.edit);
         if !assessment.is_held {
@@ -66,50 +100,106 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
             diffs.remove(object);
         }
     }
+    copies::note_leaving(input, &mut unwritten.save);
+    copies::follow_former_names(input, &mut unwritten.save);
     Ok(unwritten)
 }
 
+impl Unwritten {
+    fn take_from(&mut self, object: &Address, assessment: &mut Assessment) {
+        self.checks.append(&mut assessment.checks);
+        self.save.originals.append(&mut assessment.save.originals);
+        self.save.new.append(&mut assessment.save.new);
+        self.save.adopted.append(&mut assessment.save.adopted);
+        self.derived
+            .insert(object.clone(), assessment.notes.derived.clone());
+    }
+}
+
 /// The other objects that the values in these diffs are made from.
-pub(crate) fn sources(all: &[DataSpec], diffs: &Diffs) -> BTreeSet<Address> {
+pub(crate) fn sources(input: Input<'_>, diffs: &Diffs) -> BTreeSet<Address> {
     let mut sources = BTreeSet::new();
-    for spec in all
-        .iter()
-        .filter(|spec| diffs.get(&spec.object).is_some_and(Diff::changes_data))
-    {
+    let all = input.component.spec.data().iter();
+    for spec in all.filter(|spec| diffs.get(&spec.object).is_some_and(Diff::changes_data)) {
         let read = spec.inputs().map(|input| &input.object);
         sources.extend(read.filter(|object| **object != spec.object).cloned());
+        if spec.entries.iter().any(|entry| entry.recipe.is_original()) {
+            sources.insert(input.component.plan.state_secret(&spec.object));
+        }
     }
     sources
 }
 
 fn add_values(input: Input<'_>, spec: &DataSpec, assessment: Assessment, diff: &mut Diff) {
+    let object = &spec.object;
     let mut new = NewValues {
         keys: Vec::new(),
         notes: assessment.notes,
         writer: input.component.spec.writer(),
-        is_refill: !input.objects.exists(&spec.object),
+        is_refill: !input.objects.exists(object),
     };
+    let reasons_before = diff.reasons.len();
     for (entry, state) in spec.entries.iter().zip(assessment.states) {
         let Some(reason) = state.reason() else {
             continue;
         };
-        let met = new.notes.generated.get(&entry.key).copied().unwrap_or(0);
-        new.notes.forget(&entry.key);
-        if entry.recipe.is_original() {
-            new.notes
-                .generated
-                .insert(entry.key.clone(), entry.generation.max(met));
-            new.is_refill |= reason != ValueReason::Missing;
-        } else if !entry.recipe.is_placeholder() {
-            new.notes.note_derived(&spec.object, entry);
-        }
-        new.keys.push(entry.key.clone());
         diff.reasons.push(Reason::Value(entry.key.clone(), reason));
+        note(input, object, entry, reason, &mut new);
+        let ValueState::Publish {
+            value, previous, ..
+        } = state
+        else {
+            new.keys.push(entry.key.clone());
+            continue;
+        };
+        diff.edit.put(&entry.key, value);
+        if let Some((key, previous)) = entry.previous.as_ref().zip(previous) {
+            diff.edit.put(key, previous);
+        }
     }
-    if !new.keys.is_empty() {
+    if diff.reasons.len() > reasons_before {
         // What follows from a request or a renewal is not the news.
         diff.reasons
             .sort_by_key(|reason| matches!(reason, Reason::Value(_, ValueReason::InputChanged)));
         diff.values = Some(new);
+    }
+}
+
+/// Brings the notes up with a value that is about to be written.
+fn note(
+    input: Input<'_>,
+    object: &Address,
+    entry: &DataEntry,
+    reason: ValueReason,
+    new: &mut NewValues,
+) {
+    if entry.recipe.is_placeholder() {
+        return new.notes.forget(&entry.key);
+    }
+    if !entry.recipe.is_original() {
+        let is_empty = entry
+            .inputs
+            .iter()
+            .any(|read| input.objects.is_empty_input(read));
+        new.notes.note_derived(object, entry);
+        return new.notes.note_empty_input(&entry.key, is_empty);
+    }
+    let met = input
+        .original(&KeyAddress::new(object, &entry.key))
+        .map(|original| original.generation);
+    let is_asked_for = matches!(
+        reason,
+        ValueReason::Requested | ValueReason::GenerationRaised | ValueReason::Replaced
+    );
+    let generation = if reason == ValueReason::GenerationRaised {
+        Some(entry.generation)
+    } else {
+        met
+    };
+    new.notes
+        .note_original(&entry.key, generation.unwrap_or(entry.generation));
+    new.is_refill |= is_asked_for;
+    if is_asked_for {
+        new.notes.replacing.insert(entry.key.clone());
     }
 }

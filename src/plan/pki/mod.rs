@@ -7,6 +7,7 @@ pub(super) mod shared;
 use super::claims::Content;
 use super::data::{self, Place};
 use super::field::{At, Checked};
+use super::formerly::Formerly;
 use super::members::{MemberSets, Members};
 use super::pki_spec::{PkiSpec, TrustSpec};
 use super::readable::{self, Writer};
@@ -51,6 +52,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         }
         if let Some(first) = own.first() {
             let place = Place {
+                formerly: Formerly::Unstated,
                 object: &first.secret,
                 writer,
                 cluster_domain: &domain,
@@ -74,6 +76,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
                 .readable
                 .add(&target.object, key, readable::Content::PEM, writer);
             let place = Place {
+                formerly: Formerly::Unstated,
                 object: &target.object,
                 writer,
                 cluster_domain: &domain,

@@ -26,6 +26,8 @@ pub enum Fault {
     ExpireWatch,
     /// The request is carried out, and the client gets SIGKILL before its answer.
     Kill,
+    /// The answer says that this is the server's time.
+    Date(&'static str),
 }
 
 impl Fault {
@@ -177,6 +179,11 @@ impl Shared {
         let forward = async move || api.send(request.map(Full::new)).await.ok();
         match fault {
             None => Some(forward().await?.map(BodyExt::boxed)),
+            Some(Fault::Date(date)) => {
+                let mut response = forward().await?.map(BodyExt::boxed);
+                response.headers_mut().insert("date", date.parse().unwrap());
+                Some(response)
+            }
             Some(Fault::Drop) => None,
             Some(Fault::LoseAnswer) => forward().await.and(None),
             Some(Fault::Throttle) => {

@@ -1,0 +1,142 @@
+//! An original is adopted whatever its shape, put back from its copy, and replaced only on request.
+
+use super::assess::{Assessor, ValueState};
+use super::problem::Problem;
+use super::{copies, loss};
+use crate::engine::diff::{NewOriginal, ValueReason};
+use crate::engine::stored::state_secret::{Original, Slot};
+use crate::plan::{DataEntry, KeyAddress};
+use crate::values::Standing;
+
+pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueState {
+    let input = assessor.input;
+    let place = KeyAddress::new(assessor.object, &entry.key);
+    let mut original = copies::reconcile(input, &place, entry, &mut assessor.result.save);
+    let mut state = decide(assessor, &place, entry, &original);
+    if let ValueState::Generate(reason) = state {
+        state = generate(assessor, &place, entry, reason, &mut original);
+    }
+
+    // A loss is noted too, so that it outlasts the pod that shows it.
+    if assessor.stored(entry).is_some() || matches!(state, ValueState::Stuck(Problem::LostUnder(_)))
+    {
+        assessor
+            .result
+            .notes
+            .note_original(&entry.key, original.generation);
+    }
+    let has_value = original.copy.is_some() || matches!(state, ValueState::Generate(_));
+    if has_value && input.original(&place) != Some(&original) {
+        assessor.result.save.originals.insert(place, original);
+    }
+    state
+}
+
+fn decide(
+    assessor: &Assessor<'_>,
+    place: &KeyAddress,
+    entry: &DataEntry,
+    original: &Original,
+) -> ValueState {
+    let input = assessor.input;
+    let Some(copy) = &original.copy else {
+        let is_raised = original.generation < entry.generation;
+        return match loss::evidence(input, place, entry, &assessor.notes) {
+            _ if assessor.is_requested(entry) => ValueState::Generate(ValueReason::Requested),
+            _ if is_raised => ValueState::Generate(ValueReason::GenerationRaised),
+            Some(problem) => ValueState::Stuck(problem),
+            None => ValueState::Generate(ValueReason::Missing),
+        };
+    };
+    if let Some(pending) = &original.pending {
+        let reason = if input.is_named(&place.object, &place.key) {
+            ValueReason::Requested
+        } else {
+            ValueReason::Replaced
+        };
+        return ValueState::Publish {
+            reason,
+            value: pending.clone(),
+            previous: Some(copy.clone()),
+        };
+    }
+    if assessor.stored(entry).is_none() && !assessor.is_requested(entry) {
+        let previous = original.before.clone().filter(|_| original.has_previous);
+        return ValueState::Publish {
+            reason: reason_to_publish(assessor, place, entry),
+            value: copy.clone(),
+            previous,
+        };
+    }
+
+    let (reason, is_told) = if assessor.is_requested(entry) {
+        (ValueReason::Requested, input.run.command.no_wait)
+    } else if original.generation < entry.generation {
+        (
+            ValueReason::GenerationRaised,
+            entry.confirmed == Some(entry.generation),
+        )
+    } else {
+        return ValueState::Valid(Standing::default());
+    };
+    match loss::server(input, place).filter(|_| !is_told && !entry.is_disposable) {
+        Some(server) => ValueState::Refused(Problem::StoredByServer { server }),
+        None => ValueState::Generate(reason),
+    }
+}
+
+/// For a value that has a copy, and is not in its object.
+fn reason_to_publish(
+    assessor: &Assessor<'_>,
+    place: &KeyAddress,
+    entry: &DataEntry,
+) -> ValueReason {
+    let run = assessor.input.run;
+    if run.has_generated(place) {
+        return if run.names(place) {
+            ValueReason::Requested
+        } else {
+            ValueReason::Missing
+        };
+    }
+    let is_carried = !entry.formerly.is_empty() && !assessor.notes.has(&entry.key);
+    if is_carried {
+        ValueReason::Renamed
+    } else {
+        ValueReason::Restored
+    }
+}
+
+/// Orders the value for the state Secret, where it can be made there.
+fn generate(
+    assessor: &mut Assessor<'_>,
+    place: &KeyAddress,
+    entry: &DataEntry,
+    reason: ValueReason,
+    original: &mut Original,
+) -> ValueState {
+    if let Some(state) = assessor.lack_of_inputs(entry) {
+        return state;
+    }
+    // What reads a certificate or a hash of the same write is made with that, and copied afterwards.
+    let Some(inputs) = assessor.inputs_after(entry) else {
+        return ValueState::Make(reason);
+    };
+    let slot = if original.copy.is_some() {
+        Slot::Pending
+    } else {
+        Slot::Copy
+    };
+    if slot == Slot::Copy {
+        original.since = Some(assessor.input.now);
+    }
+    original.generation = original.generation.max(entry.generation);
+    let new = NewOriginal {
+        place: place.clone(),
+        slot,
+        recipe: entry.recipe.clone(),
+        inputs,
+    };
+    assessor.result.save.new.push(new);
+    ValueState::Generate(reason)
+}

@@ -9,6 +9,8 @@
 # extraDnsNames: []         # Further names for the client port.
 # auth: true
 # clients: []               # Each, such as {name: app, roles: [app], namespace: apps}, gets an etcd user and the Secret <fullname>-client-<name>.
+#                           # Its `consumers` are in its namespace.
+# consumers: []             # As in a plan: the workloads that read these Secrets, such as {object: deployment/api}.
 # roles: []                 # Such as {name: app, permissions: [{prefix: /app/, access: readwrite}]}.
 # deletionPolicy: Retain    # With keystrap.cleanup.enabled, Delete removes the Secrets on uninstall.
 

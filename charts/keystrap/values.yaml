@@ -40,7 +40,7 @@ hooks:
 cleanup:
   enabled: false
 
-# Renews what is due, and carries on a rotation or a roll that a hook has left.
+# Renews what is due, carries on what a hook has left, and judges the whole plan.
 renewal:
   enabled: true
   # A phase of a CA rotation ends at the first run after its overlap. A run with nothing to do writes nothing.

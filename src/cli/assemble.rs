@@ -16,8 +16,8 @@ use crate::deploy::rollout::Rollout;
 use crate::engine::{Spec, WholePlan};
 use crate::error::Result;
 use crate::lifecycle::{Component, Gate, Options, StatusGate};
-use crate::plan::{Body, ComponentSpec, ConsumerSpec, Draft, Hook, Plan};
-use crate::pods::{GatedConsumer, Members};
+use crate::plan::{Body, ComponentSpec, Draft, Hook, Plan, SelectorSpec};
+use crate::pods::{GatedConsumer, GatedSelector, Members};
 use crate::run::{Entry, Issuer};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
@@ -112,31 +112,41 @@ pub(super) fn entries(
             DEFAULT_TIMEOUT
         };
         let timeout = spec.timeout.or(shared.timeout).unwrap_or(usual_timeout);
-        let gate_of = |consumer: &ConsumerSpec| built.get(consumer.gate.as_ref()?);
+        let is_looked_at = options.is_renewal && is_left_to_hooks(&spec.body);
+        let is_running = selected
+            .iter()
+            .any(|name| *name == spec.name || Some(name) == root.as_ref());
+        let mut gate_of = |name: &Option<String>| {
+            let named = name.as_ref().and_then(|name| built.get(name));
+            consulted.extend(
+                named
+                    .filter(|_| is_running)
+                    .map(|named| named.component.clone()),
+            );
+            (
+                named.map(|named| named.gate.clone()),
+                named.and_then(|named| named.members.clone()),
+            )
+        };
         let mut consumers = Vec::new();
         for consumer in spec.body.consumers() {
-            let named = gate_of(consumer);
-            if selected
-                .iter()
-                .any(|name| *name == spec.name || Some(name) == root.as_ref())
-            {
-                consulted.extend(named.map(|named| named.component.clone()));
-            }
-            let members = named.and_then(|named| named.members.clone());
-            consumers.push(GatedConsumer::new(
-                consumer.clone(),
-                named.map(|named| named.gate.clone()),
-                members,
-            ));
+            let (gate, members) = gate_of(&consumer.gate);
+            consumers.push(GatedConsumer::new(consumer.clone(), gate, members));
+        }
+        let mut selectors = Vec::new();
+        for selector in spec.body.selectors() {
+            let (gate, members) = gate_of(&selector.rules.gate);
+            selectors.push(GatedSelector::new(selector.clone(), gate, members));
         }
         let mut issuer = None;
-        let mut issuing = |body: Spec, consumers: Vec<GatedConsumer>| {
+        let issuing = |body: Spec, consumers: Vec<GatedConsumer>| {
             let own = followers.remove(&spec.name).unwrap_or_default();
             let built = Rc::new(Issuer::new(
                 &spec.name,
                 place,
                 body,
                 consumers,
+                selectors,
                 own,
                 whole.clone(),
             ));
@@ -183,6 +193,7 @@ pub(super) fn entries(
                     kind,
                     timeout,
                     skip,
+                    is_looked_at,
                     yields_to,
                     issuer,
                     component,
@@ -220,7 +231,11 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
         return 0;
     }
     let may_cure = |other: &&ComponentSpec| {
+        let is_gate = |selector: &SelectorSpec| selector.rules.gate.as_ref() == Some(&other.name);
+        let gates_a_selector = matches!(other.body, Body::Bundle(_) | Body::Release(_))
+            && spec.body.selectors().iter().any(is_gate);
         other.body.reads_from(&spec.body)
+            || gates_a_selector
             || consumers.iter().any(|consumer| match &other.body {
                 Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
                 Body::Rollout(rollout) => rollout
@@ -236,6 +251,15 @@ fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
         .map_or(0, |place| place + 1)
 }
 
+/// Whether a release's CronJob only looks at it. After a failed upgrade that job has the older plan, and would undo the newer.
+fn is_left_to_hooks(body: &Body) -> bool {
+    match body {
+        Body::Bundle(_) | Body::Release(_) => true,
+        Body::Rollout(rollout) => rollout.replaced.is_empty(),
+        Body::Pki(_) | Body::Secrets(_) | Body::Etcd(_) | Body::Migration(_) => false,
+    }
+}
+
 fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'static str> {
     let prepares = match (spec.hook, &spec.body) {
         (Some(hook), _) => hook == Hook::Pre,
@@ -245,6 +269,9 @@ fn skip(spec: &ComponentSpec, shared: &Shared, options: &Options) -> Option<&'st
     };
     if shared.dir.is_some() && !spec.body.is_issuer() {
         return Some("it needs a cluster");
+    }
+    if options.is_renewal && matches!(spec.body, Body::Migration(_)) {
+        return Some("it runs only in an upgrade");
     }
     if options.hook == Some(Hook::Pre) && !prepares {
         return Some("it runs after the workloads are in place");

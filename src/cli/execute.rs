@@ -10,13 +10,13 @@ use super::args::{Cli, Command, Output, Shared};
 use super::error::{ProcessError, UsageError};
 use super::product::Product;
 use super::push::Pushgateway;
-use super::{assemble, pod, selection};
+use super::{assemble, events, renewal, selection};
 use crate::cluster::Cluster;
 use crate::deploy::rollout::Rollout;
 use crate::engine::{Rotate, RotateTarget};
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, ComponentReport, Options, Report};
-use crate::objects::ObjectRef;
+use crate::objects::{Address, ObjectRef};
 use crate::plan::RolloutSpec;
 use crate::run::{Entry, Runner, Verb};
 use crate::store::Store;
@@ -24,7 +24,8 @@ use crate::store::Store;
 /// Every wait ends at the deadline by itself, and may then take this long to say why.
 const OVERRUN: Duration = Duration::from_secs(5);
 
-pub(super) async fn execute(cli: &Cli) -> Result<Product> {
+/// `cron_job` is that of the release whose plan this is.
+pub(super) async fn execute(cli: &Cli, cron_job: Option<&Address>) -> Result<Product> {
     let shared = &cli.shared;
     let deadline = cli.shared.timeout.map(|timeout| Instant::now() + timeout);
     let (verb, mut options) = intent(cli);
@@ -67,14 +68,17 @@ pub(super) async fn execute(cli: &Cli) -> Result<Product> {
         () = sleep_until(deadline.unwrap_or_else(Instant::now) + OVERRUN), if deadline.is_some() => stopped("the run's --timeout"),
         outcome = runner.run() => outcome,
     };
-    let report = runner.into_report(outcome.as_ref().err());
+    let mut report = runner.into_report(outcome.as_ref().err());
     if let Store::Cluster(cluster) = &store {
+        if let Some(address) = cron_job.filter(|_| verb == Verb::Status) {
+            report.renewal = renewal::look(cluster, address).await;
+        }
         let sends_events = matches!(verb, Verb::Deploy | Verb::Destroy)
             && !shared.dry_run
             && !cli.command.is_certgen();
         let events = async {
             if sends_events && let Some(namespace) = ambient {
-                pod::send_events(cluster, &namespace, &report).await;
+                events::send(cluster, &namespace, &report).await;
             }
         };
         tokio::join!(cluster.release_leases(), events);
@@ -267,6 +271,7 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
         kind,
         timeout,
         skip: None,
+        is_looked_at: false,
         yields_to: 0,
         issuer: None,
         component,

@@ -5,6 +5,7 @@ mod assemble;
 mod backup;
 mod certgen;
 mod error;
+mod events;
 mod execute;
 mod init;
 mod inventory;
@@ -15,6 +16,7 @@ mod progress;
 mod prometheus;
 mod push;
 mod rbac;
+mod renewal;
 mod selection;
 mod stored_plan;
 mod table;
@@ -42,11 +44,12 @@ pub(crate) fn run() -> ExitCode {
         product
     });
     progress::clear();
+    let is_status = matches!(cli.command, Command::Status);
     let (text, error) = match product {
         Ok(Product::Text(text)) => (text, None),
         Ok(Product::Report(report, error)) => {
             pod::write_termination_message(&report);
-            (render(&report, cli.shared.output), error)
+            (render(&report, cli.shared.output, is_status), error)
         }
         Err(error) => {
             let report = Report {
@@ -58,7 +61,7 @@ pub(crate) fn run() -> ExitCode {
                 if cli.shared.output == Output::Table {
                     String::new()
                 } else {
-                    render(&report, cli.shared.output)
+                    render(&report, cli.shared.output, is_status)
                 },
                 Some(error),
             )
@@ -81,7 +84,7 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
     if cli.shared.output == Output::Prometheus && !matches!(cli.command, Command::Status) {
         return Err(UsageError::MetricsOutsideStatus.into());
     }
-    let _folder = match cli.shared.release.clone() {
+    let stored = match cli.shared.release.clone() {
         Some(_) if cli.shared.file.is_some() => return Err(UsageError::TwoPlans.into()),
         Some(release) if cli.command.takes_plan() => {
             Some(stored_plan::fetch(&release, &mut cli.shared).await?)
@@ -115,7 +118,7 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
         | Command::Destroy(_)
         | Command::Create(_)
         | Command::Patch(_) => {
-            return execute::execute(cli).await;
+            return execute::execute(cli, stored.as_ref().map(|stored| &stored.cron_job)).await;
         }
     }))
 }
@@ -130,9 +133,9 @@ fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(runtime.map_err(ProcessError::Runtime)?)
 }
 
-fn render(report: &Report, output: Output) -> String {
+fn render(report: &Report, output: Output, is_status: bool) -> String {
     match output {
-        Output::Table => table::render(report, crate::clock::Time::now()),
+        Output::Table => table::render(report, is_status, crate::clock::Time::now()),
         Output::Json => serde_json::to_string_pretty(report).unwrap_or_default() + "\n",
         Output::Prometheus => prometheus::render(report, crate::clock::Time::now()),
     }
@@ -168,7 +171,7 @@ fn rejected(rejection: &args::Rejection) -> ExitCode {
     };
     pod::write_termination_message(&report);
     if rejection.wants_json {
-        let _ = print(&render(&report, Output::Json));
+        let _ = print(&render(&report, Output::Json, false));
     }
     ExitCode::from(if rejection.is_certgen { 1 } else { 2 })
 }

@@ -10,13 +10,26 @@ use crate::lifecycle::{ComponentReport, Report};
 use crate::objects::readiness::State;
 
 /// Each gauge's name, after `keystrap_`, and its help.
-const FAMILIES: [(&str, &str); 14] = [
+const FAMILIES: [(&str, &str); 18] = [
     ("healthy", "Whether the whole plan is healthy."),
     ("status_timestamp_seconds", "When this status was taken."),
     ("component_healthy", "Whether the component is healthy."),
     (
         "component_progressing",
         "Whether the component has something under way.",
+    ),
+    ("warnings", "How many warnings the component has."),
+    (
+        "stale_readers",
+        "How many running pods lack some of the component's material.",
+    ),
+    (
+        "reader_stale_pods",
+        "How many of the reader's pods lack this key.",
+    ),
+    (
+        "value_age_seconds",
+        "How long ago the value was made or adopted.",
     ),
     (
         "certificate_valid",
@@ -75,8 +88,10 @@ pub(super) fn render(report: &Report, now: Time) -> String {
             &labels,
             component.progress().is_some(),
         );
+        samples.add("warnings", &labels, component.warnings.len() as i64);
+        add_stale_readers(component, &mut samples);
         add_certificates(component, &mut samples);
-        add_values(component, &mut samples);
+        add_values(component, now, &mut samples);
         add_rotation(component, now, &mut samples);
         add_consumers(component, &mut samples);
     }
@@ -118,7 +133,31 @@ fn add_certificates(component: &ComponentReport, samples: &mut Samples<'_>) {
     }
 }
 
-fn add_values(component: &ComponentReport, samples: &mut Samples<'_>) {
+fn add_stale_readers(component: &ComponentReport, samples: &mut Samples<'_>) {
+    if component.certificates.is_empty() && component.values.is_empty() {
+        return;
+    }
+    let name = ("component", component.name.as_str());
+    let pods: usize = component
+        .stale_readers
+        .iter()
+        .map(|row| row.pods.len())
+        .sum();
+    samples.add("stale_readers", &[name], pods as i64);
+    for row in &component.stale_readers {
+        for key in &row.lacks {
+            let labels = [
+                name,
+                ("namespace", &row.namespace),
+                ("object", &row.object),
+                ("lacks", key),
+            ];
+            samples.add("reader_stale_pods", &labels, row.pods.len() as i64);
+        }
+    }
+}
+
+fn add_values(component: &ComponentReport, now: Time, samples: &mut Samples<'_>) {
     for row in &component.values {
         let labels = [
             ("component", component.name.as_str()),
@@ -128,6 +167,9 @@ fn add_values(component: &ComponentReport, samples: &mut Samples<'_>) {
             ("generator", row.generator),
         ];
         samples.add("value_valid", &labels, row.health <= State::Progressing);
+        if let Some(since) = row.since {
+            samples.add("value_age_seconds", &labels, (now.0 - since.0).max(0));
+        }
         if let Some(not_after) = row.not_after {
             samples.add("value_expiration_timestamp_seconds", &labels, not_after.0);
         }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::args::Shared;
 use crate::cluster::{Cluster, Filter};
 use crate::error::{Cause, Class, Result};
-use crate::objects::kind::CONFIG_MAP;
+use crate::objects::kind::{CONFIG_MAP, CRON_JOB};
 use crate::objects::{Address, names, typed};
 use crate::plan::Draft;
 
@@ -43,14 +43,26 @@ impl Cause for StoredPlanError {
     }
 }
 
-/// Points `shared` at a copy of the plan and its files, which lasts as long as the folder.
-pub(super) async fn fetch(release: &str, shared: &mut Shared) -> Result<TempDir> {
+/// The copy of a plan and its files lasts as long as this.
+pub(super) struct StoredPlan {
+    _folder: TempDir,
+    /// It has the name of the plan's ConfigMap, if there is one.
+    pub(super) cron_job: Address,
+}
+
+/// Points `shared` at a copy of the plan.
+pub(super) async fn fetch(release: &str, shared: &mut Shared) -> Result<StoredPlan> {
     let config = shared.access().config()?;
     let namespace = shared
         .namespace
         .clone()
         .unwrap_or_else(|| config.default_namespace.clone());
     let stored = find(release, &namespace, &Cluster::new(config)?).await?;
+    let cron_job = Address::new(
+        CRON_JOB,
+        &namespace,
+        stored.metadata.name.as_deref().unwrap_or_default(),
+    );
     let folder = unpack(stored)?;
     let file = folder.path().join(PLAN_KEY);
     // As in the release's own Jobs, a namespace in the plan comes first.
@@ -60,7 +72,10 @@ pub(super) async fn fetch(release: &str, shared: &mut Shared) -> Result<TempDir>
             .map_or(namespace, str::to_owned),
     );
     shared.file = Some(file);
-    Ok(folder)
+    Ok(StoredPlan {
+        _folder: folder,
+        cron_job,
+    })
 }
 
 async fn find(release: &str, namespace: &str, cluster: &Cluster) -> Result<ConfigMap> {

@@ -2,14 +2,15 @@
 
 use crate::clock::{Time, brief};
 use crate::engine::status::Evidence;
-use crate::lifecycle::{Change, ComponentReport, Report};
+use crate::lifecycle::{Change, ComponentReport, Renewal, Report};
 use crate::prose::one_line;
 
-const HEADINGS: [&str; 7] = [
+const HEADINGS: [&str; 8] = [
     "COMPONENT",
     "WHAT",
     "STATE",
     "EVIDENCE",
+    "AGE",
     "EXPIRES IN",
     "RENEWS IN",
     "NOTE",
@@ -20,7 +21,8 @@ type Row = [String; HEADINGS.len()];
 /// A longer cell pushes the rest of its own row aside.
 const WIDEST_COLUMN: usize = 80;
 
-pub(super) fn render(report: &Report, now: Time) -> String {
+/// `with_history` is for `status`, since any other run has logged its changes.
+pub(super) fn render(report: &Report, with_history: bool, now: Time) -> String {
     let mut rows = vec![HEADINGS.map(str::to_owned)];
     report
         .components
@@ -34,7 +36,52 @@ pub(super) fn render(report: &Report, now: Time) -> String {
                 .map(|progress| format!("{}: {}\n", component.name, one_line(&progress.message))),
         );
     }
+    if with_history {
+        text += &history(report, now);
+    }
+    text.extend(
+        report
+            .renewal
+            .as_ref()
+            .map(|renewal| renewal_line(renewal, now)),
+    );
     text + &verdict(report) + "\n"
+}
+
+fn history(report: &Report, now: Time) -> String {
+    const SHOWN: usize = 10;
+    let mut text = String::new();
+    for row in &report.history[report.history.len().saturating_sub(SHOWN)..] {
+        let line = format!(
+            "{} ago: {} {} ({}), by {}",
+            brief(now.since(row.time)),
+            row.action,
+            row.object,
+            row.reason,
+            row.by
+        );
+        text += &(one_line(&line) + "\n");
+    }
+    if text.is_empty() { text } else { text + "\n" }
+}
+
+fn renewal_line(renewal: &Renewal, now: Time) -> String {
+    let last = match renewal.last_run {
+        None => "has not run yet".to_owned(),
+        Some(time) if renewal.last_success >= Some(time) => {
+            format!("last ran {} ago", brief(now.since(time)))
+        }
+        Some(time) => format!(
+            "last started {} ago, and has not succeeded since",
+            brief(now.since(time))
+        ),
+    };
+    let next = match renewal.next_run {
+        _ if renewal.suspended => "; it is SUSPENDED, so nothing is renewed".to_owned(),
+        Some(time) => format!("; the next run is in {}", brief(time.since(now))),
+        None => String::new(),
+    };
+    format!("cronjob/{} {last}{next}\n", renewal.cron_job)
 }
 
 /// One line on the whole run.
@@ -75,19 +122,21 @@ pub(super) fn verdict(report: &Report) -> String {
 }
 
 fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<Row> {
-    let row = |what: &str, state: &str, [evidence, expires, renews]: [&str; 3], note: &str| {
+    let row = |what: &str, state: &str, [evidence, age, expires, renews]: [&str; 4], note: &str| {
         [
             component.name.as_str(),
             what,
             state,
             evidence,
+            age,
             expires,
             renews,
             note,
         ]
         .map(one_line)
     };
-    let blank = ["-"; 3];
+    let blank = ["-"; 4];
+    let age = |since: Option<Time>| since.map_or("-".to_owned(), |since| brief(now.since(since)));
     let left = |time: Option<Time>, past: &str| {
         time.map_or_else(
             || "-".to_owned(),
@@ -125,6 +174,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
             certificate.state,
             [
                 "-",
+                &age(certificate.since),
                 &left(certificate.not_after, "expired"),
                 &left(certificate.renew_at, "now"),
             ],
@@ -141,6 +191,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
             value.state,
             [
                 "-",
+                &age(value.since),
                 &left(value.not_after, "expired"),
                 &left(value.renew_at, "now"),
             ],
@@ -155,7 +206,12 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
         rows.push(row(
             &object.object,
             object.state,
-            [object.evidence.map_or("-", Evidence::name), &expires, "-"],
+            [
+                object.evidence.map_or("-", Evidence::name),
+                "-",
+                &expires,
+                "-",
+            ],
             &object.message,
         ));
     }

@@ -26,6 +26,20 @@ impl Cluster {
             .map(|kind| Address::new(kind, &object.namespace, &object.name)))
     }
 
+    /// The address as the API serves it, or None while its kind isn't served.
+    pub(crate) async fn served(&self, address: &Address) -> Result<Option<Address>> {
+        if !address.kind.is_undiscovered() {
+            return Ok(Some(address.clone()));
+        }
+        let kind = self
+            .resolve(&KindRef::unversioned(
+                address.kind.group,
+                address.kind.plural,
+            ))
+            .await?;
+        Ok(kind.map(|kind| Address::new(kind, &address.namespace, &address.name)))
+    }
+
     /// The object itself, or None if it or its kind doesn't exist.
     pub(crate) async fn find(&self, object: &ObjectRef) -> Result<Option<(Address, Value)>> {
         let Some(address) = self.locate(object).await? else {

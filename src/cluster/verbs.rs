@@ -130,11 +130,13 @@ impl Cluster {
         }
     }
 
-    /// Asks for the pod with this UID to go, as far as its disruption budget allows.
-    pub(crate) async fn evict(&self, pod: &Address, uid: &str) -> Result<(), Failure> {
+    /// Asks for the pod with this UID to go, as far as its disruption budget allows. False if nothing came of that:
+    /// the pod is gone or another has its name, or the API server has lost a race for the budget.
+    pub(crate) async fn evict(&self, pod: &Address, uid: &str) -> Result<bool, Failure> {
         match self.call(&Request::evict(pod, uid)).await {
-            Err(failure) if !failure.is_not_found() && !failure.is_conflict() => Err(failure),
-            _ => Ok(()),
+            Ok(_) => Ok(true),
+            Err(failure) if failure.is_not_found() || failure.is_conflict() => Ok(false),
+            Err(failure) => Err(failure),
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::readers::consumer::Consumer;
+use super::readers::consumer::{Consumer, Selector};
 use super::readers::layout::Layout;
+use super::readers::workloads::Workloads;
 use super::stored::values::Writer;
 use super::whole_plan::WholePlan;
 use crate::objects::kind::STATEFUL_SET;
@@ -14,7 +15,9 @@ use crate::plan::{DataEntry, DataSpec, KeyAddress, PkiSpec, Schedule, SecretsSpe
 pub(crate) struct Component {
     pub(crate) name: String,
     pub(crate) spec: Spec,
+    /// Those that it names.
     pub(crate) consumers: Vec<Consumer>,
+    pub(crate) selectors: Vec<Selector>,
     pub(super) plan: Rc<WholePlan>,
     pub(super) keys: Vec<WrittenKey>,
     pub(super) layout: Rc<Layout>,
@@ -39,6 +42,7 @@ impl Component {
         name: &str,
         spec: Spec,
         consumers: Vec<Consumer>,
+        selectors: Vec<Selector>,
         plan: Rc<WholePlan>,
     ) -> Self {
         let keys = match &spec {
@@ -78,6 +82,7 @@ impl Component {
             keys,
             spec,
             consumers,
+            selectors,
             plan,
         }
     }
@@ -132,7 +137,66 @@ impl Component {
             || self
                 .consumers
                 .iter()
-                .any(|consumer| pod.belongs_to(consumer.object()))
+                .any(|consumer| pod.may_belong_to(consumer.object()))
+    }
+
+    /// The namespaces in which a selector looks.
+    pub(crate) fn namespaces_of<'a>(&'a self, selector: &'a Selector) -> BTreeSet<&'a str> {
+        if let Some(namespace) = &selector.spec.namespace {
+            return BTreeSet::from([namespace.as_str()]);
+        }
+        let namespaces = self.written.iter().map(|object| object.namespace.as_str());
+        namespaces
+            .filter(|namespace| !namespace.is_empty())
+            .collect()
+    }
+
+    /// The first selector that finds the pod, with its place.
+    pub(super) fn selector_of(
+        &self,
+        pod: &Pod,
+        workloads: &Workloads,
+    ) -> Option<(usize, &Selector)> {
+        self.selectors.iter().enumerate().find(|(_, selector)| {
+            let is_selected = workloads
+                .selected
+                .get(&selector.spec.labels)
+                .is_some_and(|uids| uids.contains(&pod.uid));
+            is_selected
+                && self
+                    .namespaces_of(selector)
+                    .contains(pod.namespace.as_str())
+        })
+    }
+
+    /// The workloads whose pods read its material and match a selector. A StatefulSet may need a gate, and so must be named.
+    pub(crate) fn selected(&self, workloads: &Workloads) -> Vec<Consumer> {
+        let mut found: Vec<Consumer> = Vec::new();
+        for pod in &workloads.running {
+            let Some((owner, (place, selector))) =
+                pod.owner.as_ref().zip(self.selector_of(pod, workloads))
+            else {
+                continue;
+            };
+            let is_known = self
+                .consumers
+                .iter()
+                .chain(&found)
+                .any(|other| other.object() == owner);
+            let may_restart =
+                pod.has_restartable_owner() && owner.kind.plural != STATEFUL_SET.plural;
+            if !is_known && may_restart && !self.layout.among(&pod.reads).is_empty() {
+                found.push(Consumer {
+                    spec: selector.spec.consumer(owner),
+                    has_gate: selector.has_gate,
+                    has_implied_probes: selector.has_implied_probes,
+                    hosts_members: false,
+                    found_by: Some(place),
+                });
+            }
+        }
+        found.sort_by(|one, other| one.object().cmp(other.object()));
+        found
     }
 
     /// The namespaces whose pods may read its material.

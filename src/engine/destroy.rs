@@ -10,7 +10,7 @@ use super::ownership::{self, Claim};
 use super::request::Request;
 use super::stored::marks::MANAGED_BY;
 use super::stored::state_secret::StateSecret;
-use super::stored::{slot, state};
+use super::stored::{history, slot, state};
 use super::values::copies;
 use super::world::World;
 use crate::clock::Time;
@@ -153,6 +153,10 @@ fn removal(
     }
     if marks.owner.as_ref() == Some(&component.plan.name) {
         orphans::forget(component, &mut marks);
+    }
+    if has_ours {
+        edit.annotations
+            .insert(history::ANNOTATION.to_owned(), None);
     }
     marks.store(&before, &mut edit);
     for (holder, text) in slot::annotations(component, None, input.objects)? {

@@ -172,6 +172,17 @@ impl Diff {
         keys
     }
 
+    /// The same without those that are put back as they were.
+    pub(super) fn first_keys(&self) -> BTreeSet<String> {
+        let is_put_back =
+            |reason: &Reason| matches!(reason, Reason::Value(_, ValueReason::Restored));
+        if self.reasons.iter().any(is_put_back) {
+            BTreeSet::new()
+        } else {
+            self.touched_keys()
+        }
+    }
+
     /// Whether it gives the object what a phase of a rotation brings.
     pub(super) fn brings_a_phase(&self) -> bool {
         let is_of_phase = |reason: &Reason| {

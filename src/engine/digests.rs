@@ -64,7 +64,34 @@ fn of_pki(component: &Component, objects: &Objects) -> BTreeMap<String, String> 
             fingerprint(parts.values().map(SecretBytes::expose)),
         )
     };
-    contents.into_iter().map(digest).collect()
+    let mut digests = of_keys(component, &contents);
+    digests.extend(contents.into_iter().map(digest));
+    digests
+}
+
+/// For the pods that read only some keys of a Secret. A leaf's key goes with its certificate, and all values go together.
+fn of_keys(
+    component: &Component,
+    contents: &BTreeMap<&Address, BTreeMap<&str, SecretBytes>>,
+) -> BTreeMap<String, String> {
+    let mut digests = BTreeMap::new();
+    for key in &component.keys {
+        let names = match (key.content, &key.marked_as) {
+            (Content::LeafCertificate | Content::LeafKey, Some(certificate)) => {
+                vec![certificate.as_str()]
+            }
+            (Content::Value | Content::Previous, _) => vec!["", "."],
+            _ => continue,
+        };
+        if let Some(parts) = contents.get(&key.object) {
+            let parts = names.into_iter().filter_map(|name| parts.get(name));
+            digests.insert(
+                key_id(&key.object, &key.key),
+                fingerprint(parts.map(SecretBytes::expose)),
+            );
+        }
+    }
+    digests
 }
 
 /// Each Secret's revision, and each key's digest. Only the latter are stored, in the state Secret.

@@ -1,7 +1,5 @@
 //! Why the engine doesn't go on with a component.
 
-use std::fmt;
-
 use super::stored::marks::HOMES;
 use super::stored::state::Phase;
 use super::values::problem::ValueProblems;
@@ -109,14 +107,11 @@ pub(crate) enum EngineError {
     },
     #[error("the CA rotation can't go back: {0}. Finish it with `keystrap rotate --authority`")]
     NoWayBack(NoWayBack),
-    #[error(
-        "the {} phase would cut off {}. Restart each such pod, or list its workload under `consumers`, and run again; or go back with `keystrap rotate --abort`",
-        phase.name(),
-        first_few(containers.iter().map(OutdatedContainer::to_string).collect())
-    )]
+    #[error("{}: {}{}", held_by(*phase), first_few(readers.clone()), if *is_aborted || *phase == Phase::Retire { "" } else { ". Or go back with `keystrap rotate --abort`" })]
     WouldCutOff {
         phase: Phase,
-        containers: Vec<OutdatedContainer>,
+        is_aborted: bool,
+        readers: Vec<String>,
     },
     #[error(
         "no certificate of the plan has the name {name} any more, which a probe of {workload} asks for, and all its pods would lose that name at once. Mend the names, or the probe's serverName"
@@ -153,33 +148,11 @@ impl EngineError {
     }
 }
 
-/// A container that provably holds old material.
-#[derive(Clone, Debug)]
-pub(crate) struct OutdatedContainer {
-    pub(super) pod: Address,
-    pub(super) name: String,
-    pub(super) reads: Address,
-    /// The `consumers` line that would cover it, if one can.
-    pub(super) line: Option<String>,
-}
-
-impl fmt::Display for OutdatedContainer {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            pod,
-            name,
-            reads,
-            line,
-        } = self;
-        write!(
-            out,
-            "{}, whose container {name} read {reads} by subPath or a variable before it changed",
-            pod.located()
-        )?;
-        match line {
-            Some(line) => write!(out, " (its `consumers` line is `{line}`)"),
-            None => Ok(()),
-        }
+fn held_by(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Trust => "the switch phase would cut off pods that lack the new CA",
+        Phase::Switch => "the retire phase would cut off pods that hold a leaf of the outgoing CA",
+        Phase::Retire => "the rotation ends only once no pod trusts the outgoing CA",
     }
 }
 
@@ -297,7 +270,7 @@ impl Cause for EngineError {
     }
 
     fn is_confined(&self) -> bool {
-        matches!(self, Self::Values(_))
+        matches!(self, Self::Values(_) | Self::WouldCutOff { .. })
     }
 }
 

@@ -150,13 +150,13 @@ impl<'a> Input<'a> {
                 .iter()
                 .filter(|pod| !pod.is_terminating)
                 .collect(),
-            None => self
-                .workloads()
-                .running
-                .iter()
-                .filter(|pod| pod.belongs_to(consumer.object()))
-                .collect(),
+            None => self.running_pods_of(consumer),
         }
+    }
+
+    /// The consumer's pods that had started when the material was read.
+    pub(super) fn running_pods_of(&self, consumer: &Consumer) -> Vec<&'a Pod> {
+        self.workloads().running_of(consumer.object())
     }
 
     pub(super) fn restart_planner(&self, material: Rc<Material>) -> RestartPlanner<'a> {
@@ -165,7 +165,7 @@ impl<'a> Input<'a> {
             self.workloads(),
             &self.observed.consumers,
             material,
-            self.run.command.may_restart(),
+            &self.run.command,
             self.now,
         )
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::error::EngineError;
+use super::stored::history::History;
 use super::stored::marks::Marks;
 use super::stored::state_secret::StateSecret;
 use super::stored::values::ValueNotes;
@@ -27,6 +28,7 @@ pub(crate) struct Objects {
 struct Object {
     record: Record,
     marks: Marks,
+    history: History,
     /// None if the annotation is damaged.
     notes: Option<ValueNotes>,
     /// None unless it is a sound state Secret.
@@ -41,6 +43,7 @@ impl Objects {
                 .then(|| StateSecret::parse(&address.namespace, &record))
                 .flatten(),
             marks: Marks::parse(&record),
+            history: History::parse(&record),
             notes: serde_json::from_str(notes).ok(),
             record,
         };
@@ -80,6 +83,13 @@ impl Objects {
 
     pub(super) fn marks(&self, address: &Address) -> Option<&Marks> {
         Some(&self.found.get(address)?.marks)
+    }
+
+    /// Empty if it is absent.
+    pub(super) fn history(&self, address: &Address) -> &History {
+        self.found
+            .get(address)
+            .map_or(const { &History::EMPTY }, |object| &object.history)
     }
 
     pub(super) fn notes(&self, address: &Address) -> Result<ValueNotes, EngineError> {

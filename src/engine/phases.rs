@@ -10,7 +10,7 @@ use super::ca::authority::Authority;
 use super::ca::guards;
 use super::ca::rotation::{self, NextPhase};
 use super::ca::step::Step;
-use super::error::RotationStopped;
+use super::error::{EngineError, RotationStopped};
 use super::input::{Input, PkiInput};
 use super::leaves::issue;
 use super::readers::outcome::Outcome;
@@ -148,7 +148,12 @@ impl<'a> Family<'a, '_> {
         for member in &self.members {
             let passes = guards::refuse_passing_over(member.input, authority, rotation);
             match passes.and_then(|()| guards::refuse_cutting_off(member.input, rotation)) {
-                Ok(()) => {}
+                Ok(None) => {}
+                Ok(Some(why)) => return Ok(self.waiting(&why)),
+                // An upgrade that has nothing to do with it must still pass.
+                Err(hold @ EngineError::WouldCutOff { .. }) if input.run.command.is_post_hook => {
+                    return Ok(self.waiting(&hold.to_string()));
+                }
                 Err(_) if input.request.placement.may_yield => {
                     return Ok(Progress::Ended(Outcome::Blocked));
                 }

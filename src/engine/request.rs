@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::action::Batch;
 use super::ca::load::StoredCa;
+use super::command::{Command, RotateTarget};
 use super::diff::NewOriginal;
 use super::objects::Objects;
 use super::stored::state::{Phase, State};
@@ -13,36 +14,6 @@ use crate::clock::Time;
 use crate::objects::Address;
 use crate::plan::{AuthoritySpec, KeyAddress};
 use crate::secret::SecretBytes;
-
-/// The flags that concern the engine. The default is a plain `deploy`.
-#[derive(Clone, Default)]
-pub(crate) struct Command {
-    pub(crate) is_pre_hook: bool,
-    pub(crate) no_wait: bool,
-    /// Whether a release's CronJob runs it.
-    pub(crate) is_renewal: bool,
-    /// Tells apart the charts of one release.
-    pub(crate) chart: Option<String>,
-    pub(crate) rotate: Option<Rotate>,
-    /// What `rotate --key` names: objects, and a key of each.
-    pub(crate) keys: Vec<(Address, String)>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Rotate {
-    pub(crate) what: RotateTarget,
-    pub(crate) until: Option<Phase>,
-    pub(crate) overlap: Option<Duration>,
-    pub(crate) force: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RotateTarget {
-    Leaves,
-    Keys,
-    Authority,
-    Abort,
-}
 
 /// How a component stands to the rest of the run.
 #[derive(Clone, Copy, Default)]
@@ -94,13 +65,6 @@ pub(super) enum Goal {
         found_aborts: Option<u32>,
     },
     Abort,
-}
-
-impl Command {
-    /// Whether this run may wait for workloads and restart them.
-    pub(crate) fn may_restart(&self) -> bool {
-        !self.no_wait && !self.is_pre_hook
-    }
 }
 
 impl Request {

@@ -19,6 +19,8 @@ pub(crate) struct WholePlan {
     copies: BTreeMap<KeyAddress, Vec<KeyAddress>>,
     /// The keys that follow from an external Secret.
     from_external: BTreeSet<KeyAddress>,
+    /// For each value, the originals that it is or follows from.
+    behind: BTreeMap<KeyAddress, BTreeSet<KeyAddress>>,
 }
 
 impl WholePlan {
@@ -32,6 +34,7 @@ impl WholePlan {
             formers: BTreeSet::new(),
             copies: BTreeMap::new(),
             from_external: BTreeSet::new(),
+            behind: BTreeMap::new(),
         };
         for component in &plan.components {
             whole.add_keys(&component.body);
@@ -64,6 +67,17 @@ impl WholePlan {
             for entry in &data.entries {
                 let place = KeyAddress::new(&data.object, &entry.key);
                 self.formers.extend(entry.formerly.iter().cloned());
+                let behind = if entry.recipe.is_original() {
+                    BTreeSet::from([place.clone()])
+                } else {
+                    entry
+                        .inputs
+                        .iter()
+                        .flat_map(|input| self.originals_behind(&input.place()))
+                        .cloned()
+                        .collect()
+                };
+                self.behind.insert(place.clone(), behind);
                 if entry.inputs.iter().any(|input| self.may_be_pending(input)) {
                     self.from_external.insert(place.clone());
                 }
@@ -86,6 +100,13 @@ impl WholePlan {
 
     pub(super) fn has_original(&self, place: &KeyAddress) -> bool {
         self.originals.contains(place)
+    }
+
+    pub(super) fn originals_behind<'a>(
+        &'a self,
+        place: &KeyAddress,
+    ) -> impl Iterator<Item = &'a KeyAddress> + use<'a> {
+        self.behind.get(place).into_iter().flatten()
     }
 
     /// Whether a pre hook may find it missing, since it is an external Secret's key or follows from one.

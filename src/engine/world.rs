@@ -23,7 +23,7 @@ use super::stored::state::State;
 use super::values::verified::Verified;
 use crate::clock::Time;
 use crate::error::{Error, Result};
-use crate::objects::{Address, Record, Workload};
+use crate::objects::{Address, Pod, Record, Workload};
 use crate::plan::WrittenKeys;
 
 pub(crate) struct World {
@@ -34,7 +34,7 @@ pub(crate) struct World {
     /// The workloads whose pods `--force` has deleted since the material last changed.
     pub(super) deleted: BTreeSet<Address>,
     /// Whether this run has set about restarting any pod.
-    pub(super) has_restarted: bool,
+    pub(crate) has_restarted: bool,
     /// In the plan's order.
     pub(crate) components: Vec<Observed>,
     /// Their places, with each follower after those that make its CA.
@@ -44,6 +44,8 @@ pub(crate) struct World {
 /// One component, and what is known of it.
 pub(crate) struct Observed {
     pub(crate) component: Rc<Component>,
+    /// Its consumers: those that it names, and then those that its selectors have found. None under `--dir`.
+    listed: Vec<Consumer>,
     /// The place of the component that makes the root above its CA, if that is in this world.
     pub(super) root: Option<usize>,
     parsed: Option<Rc<Parsed>>,
@@ -90,6 +92,10 @@ impl World {
             let parsed = parse(component, &objects);
             Observed {
                 component: component.clone(),
+                listed: workloads
+                    .as_ref()
+                    .map(|workloads| consumers(component, workloads))
+                    .unwrap_or_default(),
                 root: component.root().and_then(|root| places.get(root).copied()),
                 stored: Stored::load(component, &objects, parsed.clone(), now),
                 parsed,
@@ -215,21 +221,26 @@ impl World {
 
     /// A component's consumers, as far as this run deals with them.
     pub(crate) fn consumers(&self, place: usize) -> &[Consumer] {
-        match self.workloads {
-            Some(_) => &self.components[place].component.consumers,
-            None => &[],
-        }
+        &self.components[place].listed
+    }
+
+    /// Whether this run has restarted the pod, or under `--dry-run` would have.
+    pub(super) fn has_replaced(&self, pod: &Pod) -> bool {
+        let Some(owner) = &pod.owner else {
+            return false;
+        };
+        let mut statuses = self
+            .components
+            .iter()
+            .filter_map(|observed| observed.consumers.get(owner));
+        statuses.any(|status| status.done.contains(&pod.uid))
     }
 }
 
-impl Observed {
-    /// What a later `status::warnings_of_changes` compares with.
-    pub(crate) fn digests(&self) -> BTreeMap<String, String> {
-        let stored = self.stored.as_ref();
-        stored
-            .map(|stored| stored.digests.clone())
-            .unwrap_or_default()
-    }
+fn consumers(component: &Component, workloads: &Workloads) -> Vec<Consumer> {
+    let mut found = component.selected(workloads);
+    found.retain(|consumer| workloads.get(consumer.object()).is_some());
+    [component.consumers.clone(), found].concat()
 }
 
 fn order(components: &[Rc<Component>]) -> Vec<usize> {

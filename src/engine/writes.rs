@@ -11,7 +11,7 @@ use super::error::EngineError;
 use super::input::{Input, PkiInput};
 use super::leaves::{bundles, issue};
 use super::material;
-use super::readers::revision;
+use super::readers::{newcomers, revision};
 use super::request::Goal;
 use super::save::Save;
 use super::stored::marks::Marks;
@@ -43,6 +43,7 @@ impl Change {
         let unwritten = values::add(input, &mut diffs)?;
         reduce(input, &mut diffs);
         let mut state = input.state.clone();
+        newcomers::note(input, &diffs, &mut state.restarts);
         if !input.consumers().is_empty() {
             open_records(input, None, !diffs.is_empty(), &mut state)?;
         }
@@ -385,24 +386,7 @@ fn reduce(input: Input<'_>, diffs: &mut Diffs) {
 /// A phase has to reach every consumer anew if it is still being written, or has gained a consumer.
 fn note_in_rotation(pki: PkiInput<'_>, step: Step, diffs: &Diffs, state: &mut State) {
     let input = pki.input;
-    let is_rotating = state.rotation.is_some() || input.rotation_of_root().is_some();
-    let mut has_newcomer = false;
-    for consumer in input
-        .consumers()
-        .iter()
-        .filter(|_| is_rotating && step != Step::Trust)
-    {
-        // Nobody knows which bundle a consumer has loaded that joins during a rotation.
-        let loaded = state
-            .restarts
-            .consumers
-            .entry(consumer.object().id())
-            .or_default();
-        if loaded.has.is_empty() {
-            loaded.outdate_trust();
-            has_newcomer = true;
-        }
-    }
+    let has_newcomer = newcomers::note(input, diffs, &mut state.restarts);
     let Some(rotation) = &mut state.rotation else {
         // A generation that was aborted before its rotation began is not asked for again either.
         if matches!(input.request.goal, Goal::Abort) {

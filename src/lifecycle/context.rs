@@ -13,7 +13,7 @@ use crate::clock::brief;
 use crate::cluster::Cluster;
 use crate::engine::status::Status;
 use crate::error::{Cause, Class, Error, Result};
-use crate::objects::{Address, Record};
+use crate::objects::{Address, Record, Subject};
 use crate::store::Store;
 
 /// Between two looks. In between these, the pause is a thirtieth of the wait so far.
@@ -231,7 +231,14 @@ impl Context {
         self.record(action, address, &address.namespace, reason, message);
     }
 
-    /// The same for something that has no address.
+    /// Says which object gets an Event for the change that was recorded last.
+    pub(crate) fn announce_on(&self, subject: Subject) {
+        if let Some(change) = self.report().changes.last_mut() {
+            change.about = Some(subject);
+        }
+    }
+
+    /// Records a change to something that has no address.
     pub(crate) fn record(
         &self,
         action: &'static str,
@@ -247,6 +254,7 @@ impl Context {
             reason,
             message: message.into(),
             is_elsewhere: !namespace.is_empty() && namespace != self.options.namespace,
+            about: None,
         };
         if !self.options.dry_run {
             tracing::info!("{change}");

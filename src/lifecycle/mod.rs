@@ -12,4 +12,4 @@ pub(crate) use context::{Attempt, Context};
 pub(crate) use gate::{Gate, StatusGate};
 pub(crate) use options::Options;
 pub(crate) use permissions::{Needs, Permissions};
-pub(crate) use report::{Change, ComponentReport, Report};
+pub(crate) use report::{Change, ComponentReport, Renewal, Report};

@@ -28,6 +28,7 @@ impl Options {
     pub(crate) fn command(&self) -> Command {
         Command {
             is_pre_hook: self.hook == Some(Hook::Pre),
+            is_post_hook: self.hook == Some(Hook::Post),
             no_wait: self.no_wait,
             is_renewal: self.is_renewal,
             chart: self.chart.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::objects::kind::{Kind, KindRef};
+use crate::objects::kind::{Kind, KindRef, plural};
 use crate::objects::{Address, ObjectRef};
 
 /// The commands to allow besides `deploy`, `wait` and `status`.
@@ -144,19 +144,5 @@ impl Permissions {
             }
         }
         all
-    }
-}
-
-/// A manifest's kind is singular and has capitals; what kubectl takes is mostly plural already.
-fn plural(word: &str) -> String {
-    let lower = word.to_lowercase();
-    let is_kind = lower != word;
-    match lower.as_bytes() {
-        [.., b's'] if !is_kind || lower == "endpoints" => lower,
-        [.., b's' | b'x'] | [.., b'c' | b's', b'h'] => format!("{lower}es"),
-        [.., before, b'y'] if !b"aeiou".contains(before) => {
-            format!("{}ies", &lower[..lower.len() - 1])
-        }
-        _ => format!("{lower}s"),
     }
 }

@@ -4,10 +4,13 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::clock::Time;
 use crate::engine::status::{
-    CertificateRow, Depth, Finding, ObjectRow, RotationRow, ServedRow, Status, ValueRow,
+    CertificateRow, Depth, Finding, HistoryRow, ObjectRow, RotationRow, ServedRow, StaleRow,
+    Status, ValueRow,
 };
 use crate::error::Error;
+use crate::objects::Subject;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +22,21 @@ pub(crate) struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<String>,
     pub(crate) components: Vec<ComponentReport>,
+    /// The last changes, the latest last.
+    pub(crate) history: Vec<HistoryRow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) renewal: Option<Renewal>,
+}
+
+/// A release's CronJob.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Renewal {
+    pub(crate) cron_job: String,
+    pub(crate) suspended: bool,
+    pub(crate) last_run: Option<Time>,
+    pub(crate) last_success: Option<Time>,
+    pub(crate) next_run: Option<Time>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -35,7 +53,14 @@ pub(crate) struct ComponentReport {
     pub(crate) rotation: Option<RotationRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) served: Vec<ServedRow>,
+    #[serde(rename = "staleReaders", skip_serializing_if = "Vec::is_empty")]
+    pub(crate) stale_readers: Vec<StaleRow>,
     pub(crate) warnings: Vec<String>,
+    #[serde(skip)]
+    pub(crate) history: Vec<HistoryRow>,
+    /// The object that gets the Events about the whole component.
+    #[serde(skip)]
+    pub(crate) subject: Option<Subject>,
 }
 
 #[derive(Clone, Serialize)]
@@ -58,6 +83,9 @@ pub(crate) struct Change {
     /// Whether the object lies outside the run's own namespace.
     #[serde(skip)]
     pub(super) is_elsewhere: bool,
+    /// The object that gets its Event.
+    #[serde(skip)]
+    pub(crate) about: Option<Subject>,
 }
 
 impl Change {
@@ -129,6 +157,8 @@ impl ComponentReport {
             self.objects = status.objects.clone();
             self.rotation = status.rotation.clone();
             self.served = status.served.clone();
+            self.stale_readers = status.stale_readers.clone();
+            self.history = status.history.clone();
         }
     }
 

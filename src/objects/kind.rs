@@ -1,5 +1,7 @@
 //! Kinds of Kubernetes objects. The built-in ones are listed here, so that they need no discovery.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// A kind as the API serves it. Those learnt by discovery are leaked: a run meets only a few.
@@ -32,6 +34,34 @@ impl Kind {
             && [self.kind, self.plural, self.short]
                 .iter()
                 .any(|name| name.eq_ignore_ascii_case(word))
+    }
+
+    /// The kind of a pod's owner, by its name in a manifest or in kubectl. One that isn't built in is known only by
+    /// its group and its plural, so that it is the same however it was named.
+    pub(crate) fn of_owner(group: &str, word: &str) -> &'static Self {
+        thread_local! {
+            static KNOWN: RefCell<BTreeMap<(String, String), &'static Kind>> = RefCell::default();
+        }
+        let make = |(group, plural): &(String, String)| {
+            let plural: &'static str = plural.clone().leak();
+            &*Box::leak(Box::new(Self {
+                group: group.clone().leak(),
+                version: "",
+                kind: plural,
+                plural,
+                short: "",
+                namespaced: true,
+            }))
+        };
+        let name = (group.to_owned(), plural(word));
+        Self::built_in(group, word).unwrap_or_else(|| {
+            KNOWN.with_borrow_mut(|known| *known.entry(name).or_insert_with_key(make))
+        })
+    }
+
+    /// Whether it comes from `of_owner`, and needs discovery before a request.
+    pub(crate) fn is_undiscovered(&self) -> bool {
+        self.version.is_empty()
     }
 
     fn built_in(group: &str, kind: &str) -> Option<&'static Self> {
@@ -152,6 +182,20 @@ pub(crate) fn is_word(text: &str) -> bool {
         && text
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+/// A manifest's kind is singular and has capitals; what kubectl takes is mostly plural already.
+pub(crate) fn plural(word: &str) -> String {
+    let lower = word.to_lowercase();
+    let is_kind = lower != word;
+    match lower.as_bytes() {
+        [.., b's'] if !is_kind || lower == "endpoints" => lower,
+        [.., b's' | b'x'] | [.., b'c' | b's', b'h'] => format!("{lower}es"),
+        [.., before, b'y'] if !b"aeiou".contains(before) => {
+            format!("{}ies", &lower[..lower.len() - 1])
+        }
+        _ => format!("{lower}s"),
+    }
 }
 
 fn is_version(text: &str) -> bool {

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1 as api;
 
 use super::address::Address;
-use super::kind::{DAEMON_SET, DEPLOYMENT, POD, STATEFUL_SET};
+use super::kind::{JOB, NODE, POD, REPLICA_SET};
+use super::owner;
 use super::readiness;
 use super::reads::{self, Read};
 use crate::clock::Time;
@@ -21,13 +22,14 @@ pub(crate) struct Pod {
     pub(crate) created_at: Option<Time>,
     pub(crate) is_ready: bool,
     pub(crate) is_terminating: bool,
+    /// When its grace period is over.
+    pub(crate) ends_by: Option<Time>,
     pub(crate) has_crashed: bool,
     /// What keeps it from being ready.
     pub(crate) trouble: String,
-    /// The StatefulSet, Deployment or DaemonSet that runs it.
+    pub(crate) is_unschedulable: bool,
+    /// The workload that runs it, or that has left it behind and will adopt it.
     pub(crate) owner: Option<Address>,
-    /// Whether nothing at all owns it.
-    pub(crate) is_orphan: bool,
     /// The hash of its template.
     pub(crate) revision: Option<String>,
     /// The number of its DaemonSet's template.
@@ -37,8 +39,8 @@ pub(crate) struct Pod {
     /// keystrap's own.
     annotations: Vec<(String, String)>,
     named_ports: Vec<(String, i32)>,
-    /// When each running container started.
-    running: Vec<(String, Time)>,
+    /// When each container started that runs, or that has prepared the pod. None if its status names no container.
+    starts: Option<Vec<(String, Time)>>,
 }
 
 impl From<api::Pod> for Pod {
@@ -57,25 +59,30 @@ impl From<api::Pod> for Pod {
         let owners = metadata.owner_references.unwrap_or_default();
         let mut labels: BTreeMap<String, String> = metadata.labels.unwrap_or_default();
         let annotations = metadata.annotations.into_iter().flatten();
-        let containers = status
-            .container_statuses
-            .into_iter()
-            .chain(status.init_container_statuses);
-        let containers: Vec<api::ContainerStatus> = containers.flatten().collect();
+        let init = status.init_container_statuses.unwrap_or_default();
+        let main = status.container_statuses.unwrap_or_default();
+        let name = metadata.name.unwrap_or_default();
+        let created_at = metadata.creation_timestamp.as_ref().map(Time::from);
+        let mut conditions = status.conditions.iter().flatten();
+        let starts = main.iter().filter_map(running_since).chain(
+            init.iter()
+                .filter_map(|container| ran_at(container, created_at)),
+        );
         let ports = reads::containers(&spec).flat_map(|container| container.ports.iter().flatten());
         Self {
-            name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
             ip: status.pod_ip.and_then(|ip| ip.parse().ok()),
-            created_at: metadata.creation_timestamp.as_ref().map(Time::from),
+            created_at,
             is_terminating: metadata.deletion_timestamp.is_some(),
-            has_crashed: containers
+            ends_by: metadata.deletion_timestamp.as_ref().map(Time::from),
+            has_crashed: main
                 .iter()
+                .chain(&init)
                 .any(|container| container.restart_count > 0),
-            owner: owners
-                .iter()
-                .find_map(|owner| workload(&owner.kind, &namespace, &owner.name)),
-            is_orphan: owners.is_empty(),
+            is_unschedulable: conditions
+                .any(|condition| condition.type_ == "PodScheduled" && condition.status == "False"),
+            owner: owner::of_pod(&namespace, &owners, &labels)
+                .or_else(|| owner::former(&namespace, &name, &labels)),
             revision: labels.remove("controller-revision-hash"),
             template_generation: labels.remove("pod-template-generation"),
             has_claim: reads::has_claim(&spec),
@@ -86,7 +93,8 @@ impl From<api::Pod> for Pod {
             named_ports: ports
                 .filter_map(|port| Some((port.name.clone()?, port.container_port)))
                 .collect(),
-            running: containers.into_iter().filter_map(start_of).collect(),
+            starts: (!main.is_empty() || !init.is_empty()).then(|| starts.collect()),
+            name,
             namespace,
             phase,
             is_ready,
@@ -111,26 +119,51 @@ impl Pod {
         u16::try_from(*number).ok()
     }
 
-    /// When the container's process started, if it is running.
-    pub(crate) fn running_since(&self, container: &str) -> Option<Time> {
-        let (_, start) = self.running.iter().find(|(name, _)| name == container)?;
-        Some(*start)
+    /// When it loaded what it reads. None if the container that does so isn't running.
+    pub(crate) fn loaded_at(&self, read: &Read) -> Option<Time> {
+        match (&self.starts, &read.container) {
+            (Some(starts), Some(container)) => starts
+                .iter()
+                .find(|(name, _)| name == container)
+                .map(|(_, start)| *start),
+            _ => self.started_at(),
+        }
     }
 
-    /// When the oldest of its running processes started. None of them is older than the pod.
+    /// Whether it runs, or an init container may have copied its files already.
+    pub(crate) fn has_started(&self) -> bool {
+        self.phase == "Running"
+            || self
+                .starts
+                .as_ref()
+                .is_some_and(|starts| !starts.is_empty())
+    }
+
+    /// When the first of its containers started. None of them is older than the pod.
     pub(crate) fn started_at(&self) -> Option<Time> {
-        let starts = self.running.iter().map(|(_, start)| *start);
+        let starts = self.starts.iter().flatten().map(|(_, start)| *start);
         starts.min().or(self.created_at)
     }
 
-    /// An orphan counts, since it is about to be adopted.
     pub(crate) fn belongs_to(&self, workload: &Address) -> bool {
-        if !self.is_orphan {
-            return self.owner.as_ref() == Some(workload);
-        }
-        self.namespace == workload.namespace
-            && !workload.kind.is(DEPLOYMENT)
-            && without_suffix(&self.name) == workload.name
+        self.owner.as_ref() == Some(workload)
+    }
+
+    /// Only a further request tells whether a ReplicaSet belongs to a kind that isn't built in.
+    pub(crate) fn may_belong_to(&self, workload: &Address) -> bool {
+        let is_in_doubt = workload.kind.is_undiscovered()
+            && self
+                .owner
+                .as_ref()
+                .is_some_and(|owner| owner.kind.is(REPLICA_SET));
+        is_in_doubt || self.belongs_to(workload)
+    }
+
+    /// Whether something would bring it back, with nothing lost. A static pod's owner is its node.
+    pub(crate) fn has_restartable_owner(&self) -> bool {
+        self.owner
+            .as_ref()
+            .is_some_and(|owner| !owner.kind.is(JOB) && !owner.kind.is(NODE))
     }
 
     /// The first few names, for a message.
@@ -148,20 +181,29 @@ impl Pod {
     }
 }
 
-fn workload(kind: &str, namespace: &str, name: &str) -> Option<Address> {
-    match kind {
-        "StatefulSet" => Some(Address::new(STATEFUL_SET, namespace, name)),
-        "DaemonSet" => Some(Address::new(DAEMON_SET, namespace, name)),
-        "ReplicaSet" => Some(Address::new(DEPLOYMENT, namespace, without_suffix(name))),
-        _ => None,
-    }
+fn running_since(container: &api::ContainerStatus) -> Option<(String, Time)> {
+    let start = container
+        .state
+        .as_ref()?
+        .running
+        .as_ref()?
+        .started_at
+        .as_ref()?;
+    Some((container.name.clone(), Time::from(start)))
 }
 
-fn start_of(container: api::ContainerStatus) -> Option<(String, Time)> {
-    let start = container.state?.running?.started_at?;
-    Some((container.name, Time::from(&start)))
-}
-
-fn without_suffix(name: &str) -> &str {
-    name.rsplit_once('-').map_or("", |(stem, _)| stem)
+/// An init container doesn't run again when a main one crashes, so what it has copied stays.
+fn ran_at(
+    container: &api::ContainerStatus,
+    pod_created_at: Option<Time>,
+) -> Option<(String, Time)> {
+    let Some(ended) = container.state.as_ref()?.terminated.as_ref() else {
+        return running_since(container);
+    };
+    let start = ended
+        .started_at
+        .as_ref()
+        .map(Time::from)
+        .or(pod_created_at)?;
+    Some((container.name.clone(), start))
 }

@@ -12,8 +12,10 @@ pub(crate) struct Read {
     /// None for all keys.
     pub(crate) key: Option<String>,
     pub(crate) is_optional: bool,
-    /// The container that keeps what it read at its start. None for a volume that refreshes.
-    pub(crate) fixed_in: Option<String>,
+    /// None for a volume that no container mounts.
+    pub(crate) container: Option<String>,
+    /// Whether the container keeps what it read at its start, since no kubelet refreshes it.
+    pub(crate) is_fixed: bool,
 }
 
 impl Read {
@@ -29,7 +31,8 @@ struct Named<'a> {
     name: &'a str,
     key: Option<&'a str>,
     is_optional: bool,
-    fixed_in: Option<&'a str>,
+    container: Option<&'a str>,
+    is_fixed: bool,
 }
 
 /// A Secret or ConfigMap in a volume, with the files that are picked from it.
@@ -42,12 +45,7 @@ pub(super) fn of(namespace: &str, spec: &PodSpec) -> Vec<Read> {
     let mut reads = Vec::new();
     for volume in spec.volumes.iter().flatten() {
         for source in sources(volume) {
-            reads.push(source.whole);
-            reads.extend(source.items.iter().map(|item| Named {
-                key: Some(&item.key),
-                ..source.whole
-            }));
-            reads.extend(fixed_in_volume(spec, &volume.name, &source));
+            reads.extend(of_volume(spec, &volume.name, &source));
         }
     }
     for container in containers(spec) {
@@ -57,12 +55,13 @@ pub(super) fn of(namespace: &str, spec: &PodSpec) -> Vec<Read> {
         object: Address::new(named.kind, namespace, named.name),
         key: named.key.map(str::to_owned),
         is_optional: named.is_optional,
-        fixed_in: named.fixed_in.map(str::to_owned),
+        container: named.container.map(str::to_owned),
+        is_fixed: named.is_fixed,
     };
     reads.into_iter().map(read).collect()
 }
 
-fn fixed_in_volume<'a>(spec: &'a PodSpec, volume: &str, source: &Source<'a>) -> Vec<Named<'a>> {
+fn of_volume<'a>(spec: &'a PodSpec, volume: &str, source: &Source<'a>) -> Vec<Named<'a>> {
     let mut mounts: Vec<(&Container, &VolumeMount)> = Vec::new();
     for container in containers(spec) {
         let of_volume = container
@@ -82,13 +81,11 @@ fn fixed_in_volume<'a>(spec: &'a PodSpec, volume: &str, source: &Source<'a>) -> 
     };
     let is_copied = !mounts.iter().any(|(container, _)| keeps_running(container));
 
+    if mounts.is_empty() {
+        return source.below("");
+    }
     let mut reads = Vec::new();
     for (container, mount) in mounts {
-        let fixed = |key: Option<&'a str>| Named {
-            key,
-            fixed_in: Some(&container.name),
-            ..source.whole
-        };
         let sub_path = mount
             .sub_path
             .as_deref()
@@ -99,23 +96,36 @@ fn fixed_in_volume<'a>(spec: &'a PodSpec, volume: &str, source: &Source<'a>) -> 
             .sub_path_expr
             .as_ref()
             .is_some_and(|expression| !expression.is_empty());
-        if sub_path.is_empty() && !has_expression && !is_copied {
-            continue;
-        }
-        if source.items.is_empty() {
-            reads.push(fixed(if sub_path.is_empty() {
-                None
-            } else {
-                Some(sub_path)
-            }));
-        }
-        let picked = source
-            .items
-            .iter()
-            .filter(|item| std::path::Path::new(&item.path).starts_with(sub_path));
-        reads.extend(picked.map(|item| fixed(Some(&item.key))));
+        let is_fixed = !sub_path.is_empty() || has_expression || is_copied;
+        reads.extend(source.below(sub_path).into_iter().map(|read| Named {
+            container: Some(&container.name),
+            is_fixed,
+            ..read
+        }));
     }
     reads
+}
+
+impl<'a> Source<'a> {
+    /// What lies at or below this path in the volume.
+    fn below(&self, path: &'a str) -> Vec<Named<'a>> {
+        if self.items.is_empty() {
+            return vec![Named {
+                key: Some(path).filter(|path| !path.is_empty()),
+                ..self.whole
+            }];
+        }
+        let picked = self
+            .items
+            .iter()
+            .filter(|item| std::path::Path::new(&item.path).starts_with(path));
+        picked
+            .map(|item| Named {
+                key: Some(&item.key),
+                ..self.whole
+            })
+            .collect()
+    }
 }
 
 fn sources(volume: &Volume) -> Vec<Source<'_>> {
@@ -195,7 +205,8 @@ fn variables(container: &Container) -> Vec<Named<'_>> {
     reads
         .into_iter()
         .map(|read| Named {
-            fixed_in: Some(&container.name),
+            container: Some(&container.name),
+            is_fixed: true,
             ..read
         })
         .collect()
@@ -207,7 +218,8 @@ fn whole<'a>(kind: &'static Kind, name: &'a str, optional: Option<bool>) -> Name
         name,
         key: None,
         is_optional: optional == Some(true),
-        fixed_in: None,
+        container: None,
+        is_fixed: false,
     }
 }
 
@@ -238,7 +250,7 @@ mod tests {
         let describe = |read: Read| {
             Some(format!(
                 "{} {}/{}",
-                read.fixed_in?,
+                read.container.filter(|_| read.is_fixed)?,
                 read.object.name,
                 read.key.as_deref().unwrap_or("*")
             ))

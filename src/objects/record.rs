@@ -14,6 +14,7 @@ pub(crate) const MAX_DATA_BYTES: usize = 1 << 20;
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     pub(crate) version: String,
+    pub(crate) uid: String,
     pub(crate) data: BTreeMap<String, SecretBytes>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,

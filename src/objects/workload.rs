@@ -1,4 +1,4 @@
-//! The three kinds that keep pods running, as far as they can be asked alike.
+//! The kinds that keep pods running, as far as they can be asked alike.
 
 use k8s_openapi::api::apps::v1::{
     DaemonSet, DaemonSetSpec, DaemonSetStatus, Deployment, DeploymentSpec, DeploymentStatus,
@@ -6,15 +6,20 @@ use k8s_openapi::api::apps::v1::{
 };
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
+use std::time::Duration;
 
 use super::reads::{self, Read};
+use super::subject::Subject;
 use super::typed::{Malformed, typed};
 use crate::clock::Time;
+use crate::json::Fields;
 
 pub(crate) struct Workload {
     pub(crate) metadata: ObjectMeta,
     pub(crate) body: Body,
+    pub(crate) subject: Subject,
 }
 
 /// Each kind's spec and status.
@@ -22,10 +27,35 @@ pub(crate) enum Body {
     StatefulSet(Box<StatefulSetSpec>, StatefulSetStatus),
     Deployment(Box<DeploymentSpec>, DeploymentStatus),
     DaemonSet(Box<DaemonSetSpec>, DaemonSetStatus),
+    Other(Box<Other>),
+}
+
+/// Any other kind that owns pods, as far as it has the usual fields.
+pub(crate) struct Other {
+    selector: LabelSelector,
+    template: PodTemplateSpec,
+    /// None if it doesn't say.
+    pub(crate) replicas: Option<i32>,
+}
+
+impl Other {
+    fn of(object: &Value) -> Self {
+        let counts = [
+            "/spec/replicas",
+            "/spec/instances",
+            "/status/desiredNumberScheduled",
+        ];
+        Self {
+            selector: typed(object.at("/spec/selector")).unwrap_or_default(),
+            template: typed(object.at("/spec/template")).unwrap_or_default(),
+            replicas: counts
+                .iter()
+                .find_map(|field| object.at(field).as_i64()?.try_into().ok()),
+        }
+    }
 }
 
 impl Workload {
-    /// `kind` is StatefulSet, Deployment or DaemonSet.
     pub(crate) fn parse(kind: &str, object: &Value) -> Result<Self, Malformed> {
         let (metadata, body) = match kind {
             "StatefulSet" => {
@@ -56,7 +86,7 @@ impl Workload {
                     ),
                 )
             }
-            _ => {
+            "DaemonSet" => {
                 let DaemonSet {
                     metadata,
                     spec,
@@ -70,8 +100,16 @@ impl Workload {
                     ),
                 )
             }
+            _ => (
+                typed(&object["metadata"])?,
+                Body::Other(Box::new(Other::of(object))),
+            ),
         };
-        Ok(Self { metadata, body })
+        Ok(Self {
+            metadata,
+            body,
+            subject: Subject::of(object),
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -83,6 +121,7 @@ impl Workload {
             Body::StatefulSet(spec, _) => &spec.selector,
             Body::Deployment(spec, _) => &spec.selector,
             Body::DaemonSet(spec, _) => &spec.selector,
+            Body::Other(other) => &other.selector,
         }
     }
 
@@ -91,6 +130,7 @@ impl Workload {
             Body::StatefulSet(spec, _) => &spec.template,
             Body::Deployment(spec, _) => &spec.template,
             Body::DaemonSet(spec, _) => &spec.template,
+            Body::Other(other) => &other.template,
         }
     }
 
@@ -127,6 +167,7 @@ impl Workload {
             Body::StatefulSet(spec, _) => spec.replicas.unwrap_or(1),
             Body::Deployment(spec, _) => spec.replicas.unwrap_or(1),
             Body::DaemonSet(_, status) => status.desired_number_scheduled,
+            Body::Other(other) => other.replicas.unwrap_or(0),
         }
     }
 
@@ -136,6 +177,7 @@ impl Workload {
             Body::StatefulSet(_, status) => status.available_replicas,
             Body::Deployment(_, status) => status.available_replicas,
             Body::DaemonSet(_, status) => status.number_available,
+            Body::Other(other) => other.replicas,
         };
         available.unwrap_or(0)
     }
@@ -146,6 +188,7 @@ impl Workload {
             Body::StatefulSet(_, status) => status.updated_replicas,
             Body::Deployment(_, status) => status.updated_replicas,
             Body::DaemonSet(_, status) => status.updated_number_scheduled,
+            Body::Other(other) => other.replicas,
         };
         updated.unwrap_or(0)
     }
@@ -155,8 +198,43 @@ impl Workload {
             Body::StatefulSet(spec, _) => spec.min_ready_seconds,
             Body::Deployment(spec, _) => spec.min_ready_seconds,
             Body::DaemonSet(spec, _) => spec.min_ready_seconds,
+            Body::Other(_) => None,
         };
         seconds.unwrap_or(0)
+    }
+
+    /// How long one of its pods may take to end.
+    pub(crate) fn grace_period(&self) -> Duration {
+        let seconds = self
+            .template()
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.termination_grace_period_seconds);
+        Duration::from_secs(seconds.unwrap_or(30).unsigned_abs())
+    }
+
+    /// How many of a DaemonSet's pods may be down besides the one that restarts.
+    pub(crate) fn spare_pods(&self) -> usize {
+        let Body::DaemonSet(spec, _) = &self.body else {
+            return 0;
+        };
+        let rolling_update = spec
+            .update_strategy
+            .as_ref()
+            .and_then(|strategy| strategy.rolling_update.as_ref());
+        let most = match rolling_update
+            .and_then(|rolling_update| rolling_update.max_unavailable.as_ref())
+        {
+            Some(IntOrString::Int(count)) => count.unsigned_abs(),
+            Some(IntOrString::String(share)) => {
+                let percent: u32 = share.trim_end_matches('%').parse().unwrap_or(0);
+                percent
+                    .saturating_mul(self.desired_pods().unsigned_abs())
+                    .div_ceil(100)
+            }
+            None => 1,
+        };
+        most.saturating_sub(1) as usize
     }
 
     /// How many of a StatefulSet's pods keep the old template. It counts from the first ordinal.
@@ -202,7 +280,7 @@ impl Workload {
                 .update_strategy
                 .as_ref()
                 .and_then(|strategy| strategy.type_.as_deref()),
-            Body::Deployment(..) => None,
+            Body::Deployment(..) | Body::Other(_) => None,
         };
         strategy == Some("OnDelete")
     }
@@ -217,6 +295,7 @@ impl Workload {
             Body::StatefulSet(_, status) => status.observed_generation,
             Body::Deployment(_, status) => status.observed_generation,
             Body::DaemonSet(_, status) => status.observed_generation,
+            Body::Other(_) => self.metadata.generation,
         };
         observed.unwrap_or(0) >= self.metadata.generation.unwrap_or(0)
     }

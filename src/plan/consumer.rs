@@ -2,50 +2,77 @@
 
 use std::time::Duration;
 
-use super::consumer_spec::{ConsumerSpec, Port, ProbeSpec, Protocol, RestartOn};
+use super::consumer_spec::{
+    ConsumerSpec, Port, ProbeSpec, Protocol, RestartOn, RestartRules, SelectorSpec,
+};
 use super::field::{At, Checked, List};
 use super::scope::Scope;
 use super::{duration, format};
 use crate::clock::MINUTE;
-use crate::objects::kind::WORKLOADS;
-use crate::objects::{ObjectRef, names};
+use crate::objects::kind::{Kind, KindRef, REPLICA_SET, WORKLOADS};
+use crate::objects::{Address, ObjectRef, names};
 use crate::x509::AltName;
 
 /// Twice the longest time that a kubelet takes to refresh a volume.
 const DEFAULT_RELOAD_TIMEOUT: Duration = MINUTE.saturating_mul(3);
 
-/// The `consumers` field below `at`.
+/// The `consumers` field below `at`: those that are named, and the selectors.
 pub(super) fn check_all(
     entries: &List<format::Consumer>,
     cluster_domain: &str,
     at: &At,
     scope: &Scope<'_>,
-) -> Checked<Vec<ConsumerSpec>> {
+) -> Checked<(Vec<ConsumerSpec>, Vec<SelectorSpec>)> {
     let mut consumers: Vec<ConsumerSpec> = Vec::new();
+    let mut selectors = Vec::new();
     for (at, entry) in at.field("consumers").each(entries) {
-        let consumer = check(entry, cluster_domain, &at, scope)?;
-        if consumers
-            .iter()
-            .any(|other| other.object == consumer.object)
-        {
-            return Err(at.problem(format!("{} is listed twice", consumer.object)));
+        let namespace = scope.namespace_or(&entry.namespace, &at)?;
+        let object = at
+            .field("object")
+            .optional(&entry.object, |text| workload(text, &namespace))?;
+        let labels = at
+            .field("selector")
+            .optional(&entry.selector, names::selector)?;
+        let rules = rules(entry, &namespace, cluster_domain, &at, scope)?;
+        match (object, labels) {
+            (Some(object), None) if consumers.iter().any(|other| other.object == object) => {
+                return Err(at.problem(format!("{object} is listed twice")));
+            }
+            (Some(object), None) => consumers.push(ConsumerSpec { object, rules }),
+            (None, Some(labels)) => selectors.push(SelectorSpec {
+                labels,
+                namespace: entry.namespace.get().map(|_| namespace),
+                rules,
+            }),
+            _ => return Err(at.problem("needs exactly one of `object` and `selector`")),
         }
-        consumers.push(consumer);
     }
-    Ok(consumers)
+    Ok((consumers, selectors))
 }
 
-fn check(
+fn workload(text: &str, namespace: &str) -> Result<Address, String> {
+    let named = ObjectRef::parse(text, namespace)?;
+    let kind = match &named.kind {
+        KindRef::BuiltIn(kind) if WORKLOADS.contains(kind) || kind.is(REPLICA_SET) => *kind,
+        KindRef::Other {
+            word,
+            group: Some(group),
+            ..
+        } => Kind::of_owner(group, word),
+        _ => {
+            return Err("must be a StatefulSet, Deployment or DaemonSet, or another kind that owns pods with its group, as in rollouts.argoproj.io/api".to_owned());
+        }
+    };
+    Ok(Address::new(kind, namespace, &named.name))
+}
+
+fn rules(
     entry: &format::Consumer,
+    namespace: &str,
     cluster_domain: &str,
     at: &At,
     scope: &Scope<'_>,
-) -> Checked<ConsumerSpec> {
-    let namespace = scope.namespace_or(&entry.namespace, at)?;
-    let object = at.field("object").required(&entry.object, |text| {
-        let workload = ObjectRef::parse(text, &namespace)?.among(&WORKLOADS);
-        workload.ok_or_else(|| "must be a StatefulSet, Deployment or DaemonSet".to_owned())
-    })?;
+) -> Checked<RestartRules> {
     let gate = at
         .field("gate")
         .optional(&entry.gate, |name| gate(name, scope))?;
@@ -55,14 +82,25 @@ fn check(
         ("stale", RestartOn::Stale),
         ("never", RestartOn::Never),
     ];
+    let reloads = entry.reloads.unwrap_or(false);
+    let usual = if reloads {
+        RestartOn::Never
+    } else {
+        RestartOn::Any
+    };
     let restart_on = at
         .field("restartOn")
         .choice(&entry.restart_on, &choices)?
-        .unwrap_or(RestartOn::Any);
+        .unwrap_or(usual);
+    if reloads && restart_on != RestartOn::Never {
+        return Err(at.field("reloads").problem(
+            "says that no pod needs a restart, so `restartOn` must be `never` or left out",
+        ));
+    }
 
     let mut probes = Vec::new();
     for (at, probe) in at.field("probes").each(&entry.probes) {
-        probes.push(check_probe(probe, &namespace, cluster_domain, &at)?);
+        probes.push(check_probe(probe, namespace, cluster_domain, &at)?);
     }
     let has_etcd_gate = gate
         .as_deref()
@@ -76,8 +114,9 @@ fn check(
     let reload_timeout = at
         .field("reloadTimeout")
         .optional(&entry.reload_timeout, duration::parse)?;
-    Ok(ConsumerSpec {
-        object,
+    Ok(RestartRules {
+        reloads,
+        evict: entry.evict.unwrap_or(false),
         restart_on,
         gate,
         probes,

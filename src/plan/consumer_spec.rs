@@ -1,6 +1,7 @@
 //! A consumer, as checked.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use crate::objects::Address;
@@ -9,6 +10,23 @@ use crate::x509::AltName;
 #[derive(Clone)]
 pub(crate) struct ConsumerSpec {
     pub(crate) object: Address,
+    pub(crate) rules: RestartRules,
+}
+
+/// Consumers that are found by their pods' labels.
+#[derive(Clone)]
+pub(crate) struct SelectorSpec {
+    pub(crate) labels: String,
+    /// None for each namespace that has material.
+    pub(crate) namespace: Option<String>,
+    pub(crate) rules: RestartRules,
+}
+
+/// When and how a workload's pods restart.
+#[derive(Clone)]
+pub(crate) struct RestartRules {
+    pub(crate) reloads: bool,
+    pub(crate) evict: bool,
     pub(crate) restart_on: RestartOn,
     pub(crate) gate: Option<String>,
     pub(crate) probes: Vec<ProbeSpec>,
@@ -55,5 +73,28 @@ impl fmt::Display for Port {
             Self::Number(number) => number.fmt(out),
             Self::Named(name) => name.fmt(out),
         }
+    }
+}
+
+impl SelectorSpec {
+    pub(crate) fn consumer(&self, workload: &Address) -> ConsumerSpec {
+        ConsumerSpec {
+            object: workload.clone(),
+            rules: self.rules.clone(),
+        }
+    }
+}
+
+impl Deref for ConsumerSpec {
+    type Target = RestartRules;
+
+    fn deref(&self) -> &RestartRules {
+        &self.rules
+    }
+}
+
+impl DerefMut for ConsumerSpec {
+    fn deref_mut(&mut self) -> &mut RestartRules {
+        &mut self.rules
     }
 }

@@ -309,10 +309,18 @@ sections! {
         data: Data,
     }
 
-    struct Consumer needs ["object"] {
-        /// A StatefulSet, Deployment or DaemonSet, named as in kubectl.
+    /// A workload by its `object`, or several by a `selector`.
+    struct Consumer {
+        /// A StatefulSet, Deployment, DaemonSet or any other kind that owns pods, named as in kubectl.
         object: Text,
+        /// A label selector: every workload whose pods match it and read the material, but for Jobs and StatefulSets.
+        selector: Text,
+        /// Default: the component's, or for a selector all that have material.
         namespace: Text,
+        /// Its pods need no restart for new material, so no rotation waits for them. It implies `restartOn: never`.
+        reloads: Option<bool>,
+        /// Restarts a Deployment of several replicas or a DaemonSet by evictions, and leaves its template alone.
+        evict: Option<bool>,
         /// `any` (default); `trust` for a server that rereads its own certificate; `stale` for one that rereads its CAs too; or `never`.
         restart_on: Text,
         /// The component that must be healthy before each pod goes.

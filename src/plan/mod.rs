@@ -48,7 +48,7 @@ use scope::Scope;
 
 pub(crate) use bundle::BundleSpec;
 pub(crate) use chart::ChartRef;
-pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn};
+pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn, SelectorSpec};
 pub(crate) use data_spec::{DataEntry, DataSpec, Input, KeyAddress, Presence};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
@@ -167,6 +167,14 @@ impl Body {
             Self::Pki(pki) => &pki.consumers,
             Self::Secrets(secrets) => &secrets.consumers,
             Self::Rollout(rollout) => &rollout.replaced,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn selectors(&self) -> &[SelectorSpec] {
+        match self {
+            Self::Pki(pki) => &pki.selectors,
+            Self::Secrets(secrets) => &secrets.selectors,
             _ => &[],
         }
     }
@@ -340,10 +348,11 @@ fn share_restart_rules(components: &mut [ComponentSpec]) {
             .iter_mut()
             .filter(|consumer| consumer.object == workload.object)
         {
-            consumer.replace_outdated = true;
-            consumer.gate = consumer.gate.take().or_else(|| workload.gate.clone());
-            workload.gate = workload.gate.take().or_else(|| consumer.gate.clone());
-            workload.probes.extend(consumer.probes.iter().cloned());
+            let (own, other) = (&mut consumer.rules, &mut workload.rules);
+            own.replace_outdated = true;
+            own.gate = own.gate.take().or_else(|| other.gate.clone());
+            other.gate = other.gate.take().or_else(|| own.gate.clone());
+            other.probes.extend(own.probes.iter().cloned());
         }
     }
 }

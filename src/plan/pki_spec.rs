@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::consumer_spec::ConsumerSpec;
+use super::consumer_spec::{ConsumerSpec, SelectorSpec};
 use super::data_spec::DataSpec;
 use super::members::MemberSets;
 use super::schedule::Schedule;
@@ -21,6 +21,7 @@ pub(crate) struct PkiSpec {
     pub(crate) leaves: Vec<LeafSpec>,
     pub(crate) trust: Vec<TrustSpec>,
     pub(crate) consumers: Vec<ConsumerSpec>,
+    pub(crate) selectors: Vec<SelectorSpec>,
     pub(crate) members: MemberSets,
     pub(crate) schedule: Option<Schedule>,
     pub(crate) delete_on_destroy: bool,

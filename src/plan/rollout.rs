@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::consumer_spec::{ConsumerSpec, RestartOn};
+use super::consumer_spec::{ConsumerSpec, RestartOn, RestartRules};
 use super::field::{At, Checked};
 use super::scope::Scope;
 use super::{consumer, format};
@@ -67,12 +67,16 @@ fn replaced(
     let replaced: Vec<ConsumerSpec> = workloads
         .map(|object| ConsumerSpec {
             object,
-            restart_on: RestartOn::Any,
-            gate: gate.clone(),
-            probes: Vec::new(),
-            reload_timeout: Duration::ZERO,
-            refresh: false,
-            replace_outdated: true,
+            rules: RestartRules {
+                reloads: false,
+                evict: false,
+                restart_on: RestartOn::Any,
+                gate: gate.clone(),
+                probes: Vec::new(),
+                reload_timeout: Duration::ZERO,
+                refresh: false,
+                replace_outdated: true,
+            },
         })
         .collect();
     if replaced.is_empty() {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::NaiveDateTime;
+use chrono::{DateTime, NaiveDateTime};
 use croner::Cron;
 use croner::parser::CronParser;
 
 use super::duration;
-use crate::clock::DAY;
+use crate::clock::{DAY, Time};
 
 /// Every pattern repeats within a year, leap days aside.
 const HORIZON: Duration = DAY.saturating_mul(366);
@@ -26,7 +26,7 @@ enum Runs {
 }
 
 impl Schedule {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let runs = match text.strip_prefix("@every ") {
             Some(interval) => Runs::Every(duration::positive(interval)?),
             None => {
@@ -39,6 +39,21 @@ impl Schedule {
             text: text.to_owned(),
             runs,
         })
+    }
+
+    /// None for a fixed interval, which counts from a start that isn't known.
+    pub(crate) fn run_after(&self, time: Time) -> Option<Time> {
+        let Runs::At(pattern) = &self.runs else {
+            return None;
+        };
+        let time = DateTime::from_timestamp(time.0, 0)?.naive_utc();
+        Some(Time(
+            pattern
+                .find_next_occurrence(&time, false)
+                .ok()?
+                .and_utc()
+                .timestamp(),
+        ))
     }
 
     /// Whether this much time can pass between two runs.

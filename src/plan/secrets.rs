@@ -1,6 +1,5 @@
 //! The `secrets` component's part of the plan.
 
-use super::consumer_spec::RestartOn;
 use super::data::{self, Place};
 use super::field::{At, Checked};
 use super::formerly::{self, Formerly};
@@ -61,13 +60,14 @@ pub(super) fn check(
     if items.is_empty() && external.is_empty() {
         return Err(at.field("items").problem("lists no Secret"));
     }
-    let consumers = consumer::check_all(&secrets.consumers, &domain, at, scope)?;
-    for ((at, _), consumer) in at
-        .field("consumers")
-        .each(&secrets.consumers)
-        .zip(&consumers)
-    {
-        if matches!(consumer.restart_on, RestartOn::Trust | RestartOn::Stale) {
+    let (consumers, selectors) = consumer::check_all(&secrets.consumers, &domain, at, scope)?;
+    for (at, consumer) in at.field("consumers").each(&secrets.consumers) {
+        let is_probed = |word: &str| {
+            ["trust", "stale"]
+                .iter()
+                .any(|other| other.eq_ignore_ascii_case(word))
+        };
+        if consumer.restart_on.get().is_some_and(is_probed) {
             return Err(at.field("restartOn").problem(
                 "must be `any` or `never` here, since no probe shows which password a pod has",
             ));
@@ -79,6 +79,7 @@ pub(super) fn check(
         items,
         external,
         consumers,
+        selectors,
         schedule: scope.schedule.clone(),
         delete_on_destroy: secret_fields::deletes(&secrets.deletion_policy, at)?,
     })

@@ -1,6 +1,6 @@
 //! A `secrets` component, as checked.
 
-use super::consumer_spec::ConsumerSpec;
+use super::consumer_spec::{ConsumerSpec, SelectorSpec};
 use super::data_spec::DataSpec;
 use super::schedule::Schedule;
 use super::secret_fields::Template;
@@ -15,6 +15,7 @@ pub(crate) struct SecretsSpec {
     pub(crate) items: Vec<ItemSpec>,
     pub(crate) external: Vec<Address>,
     pub(crate) consumers: Vec<ConsumerSpec>,
+    pub(crate) selectors: Vec<SelectorSpec>,
     pub(crate) schedule: Option<Schedule>,
     pub(crate) delete_on_destroy: bool,
 }

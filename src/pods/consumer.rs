@@ -1,7 +1,9 @@
 //! A consumer with the gate that it names, and what a run remembers of its answers.
 
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -12,8 +14,8 @@ use crate::engine::readers::consumer::Consumer;
 use crate::engine::readers::probe::Probe;
 use crate::error::Result;
 use crate::lifecycle::{Context, Gate, Needs, Permissions};
-use crate::objects::kind::{POD, STATEFUL_SET};
-use crate::objects::{Address, Pod};
+use crate::objects::kind::{BUDGET, DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET};
+use crate::objects::{Address, Pod, Subject, Workload, WorkloadBody};
 use crate::plan::ConsumerSpec;
 
 /// A component that knows its members' ports, and so implies probes for the consumers that it gates.
@@ -35,6 +37,11 @@ pub(crate) struct GatedConsumer {
     pub(super) members: Option<Rc<dyn Members>>,
     pub(super) prober: Prober,
     pub(super) steadiness: Steadiness,
+    /// From the last look at the workload.
+    subject: RefCell<Option<Subject>>,
+    pub(super) grace_period: Cell<Duration>,
+    /// The most pods that a look has found.
+    most_pods: Cell<i32>,
 }
 
 impl GatedConsumer {
@@ -45,6 +52,7 @@ impl GatedConsumer {
     ) -> Self {
         let consumer = Consumer {
             has_gate: gate.is_some(),
+            found_by: None,
             has_implied_probes: members.is_some(),
             hosts_members: members
                 .as_ref()
@@ -57,6 +65,9 @@ impl GatedConsumer {
             members,
             prober: Prober::default(),
             steadiness: Steadiness::default(),
+            subject: RefCell::default(),
+            grace_period: Cell::default(),
+            most_pods: Cell::default(),
         }
     }
 
@@ -64,6 +75,9 @@ impl GatedConsumer {
         let object = self.object();
         permissions.on(object, &["get"]);
         permissions.over(POD, &object.namespace, &["list"]);
+        if object.kind.is_undiscovered() {
+            permissions.over(REPLICA_SET, &object.namespace, &["get"]);
+        }
         if self.spec.refresh {
             permissions.over(POD, &object.namespace, &["patch"]);
         }
@@ -72,8 +86,9 @@ impl GatedConsumer {
         }
         if self.may_be_evicted() {
             self.permissions_to_evict(permissions);
+            permissions.over(BUDGET, &object.namespace, &["list"]);
         }
-        if !object.kind.is(STATEFUL_SET) {
+        if self.has_restartable_template() {
             permissions.on(object, &["patch"]);
         }
         if needs.rotate {
@@ -97,6 +112,30 @@ impl GatedConsumer {
         let pod = Address::new(POD, &object.namespace, pod);
         self.steadiness.forget();
         context.changed("restarted", &pod, reason, format!("evicted, for {object}"));
+        self.announce(context);
+    }
+
+    /// Gives the workload an Event for the change that was recorded last.
+    pub(super) fn announce(&self, context: &Context) {
+        if let Some(subject) = self.subject.borrow().clone() {
+            context.announce_on(subject);
+        }
+    }
+
+    /// Whether keystrap ever patches the workload itself.
+    pub(super) fn has_restartable_template(&self) -> bool {
+        [DEPLOYMENT, DAEMON_SET].contains(&self.object().kind)
+    }
+
+    /// Takes in a look. A workload that doesn't say how many pods it wants is taken to want as many as it has had.
+    pub(super) fn note(&self, workload: &mut Workload, pods: &[Pod]) {
+        let living = pods.iter().filter(|pod| !pod.is_terminating).count() as i32;
+        self.most_pods.set(self.most_pods.get().max(living));
+        self.subject.replace(Some(workload.subject.clone()));
+        self.grace_period.set(workload.grace_period());
+        if let WorkloadBody::Other(other) = &mut workload.body {
+            other.replicas.get_or_insert(self.most_pods.get());
+        }
     }
 }
 

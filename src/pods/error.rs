@@ -24,6 +24,14 @@ pub(super) enum ConsumerError {
         "no pod of {workload} can be reached from here ({example}), so nothing about it can be proven. Run keystrap in the cluster, as with `kubectl create job NAME --from=cronjob/RENEWAL`; if this is the cluster, check the probes' ports and any NetworkPolicy"
     )]
     Unreachable { workload: Address, example: String },
+    #[error(
+        "a probe of {workload} can show nothing, so no pod is restarted: {example}. Mend the probe or remove it"
+    )]
+    UselessProbe { workload: Address, example: String },
+    #[error(
+        "something that owns {0}, such as an operator or Argo CD's self-heal, takes the annotation keystrap/restarted-for off its template again. With several replicas, `evict: true` on the consumer restarts it without that; otherwise restart it through its owner"
+    )]
+    MarkRemoved(Address),
     #[error("{cause}. The next run carries on{}", if *has_certificates { ". If it is down for good because of its certificates, `keystrap rotate --force` restarts all its pods at once" } else { "" })]
     Unfinished {
         cause: Error,

@@ -4,13 +4,15 @@ use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
+use super::owners;
 use crate::cluster::{Cluster, Failure, Filter};
 use crate::error::Result;
+use crate::json::Fields;
 use crate::objects::kind::POD;
 use crate::objects::{Address, Pod, Workload, typed};
 
-pub(super) const RUNNING: &str = "status.phase=Running";
 pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// The pods that a selector finds, whoever owns them.
@@ -26,7 +28,10 @@ pub(crate) async fn selected_by(
 }
 
 pub(super) async fn workload(cluster: &Cluster, address: &Address) -> Result<Option<Workload>> {
-    let found = cluster.get(address).await?;
+    let Some(served) = cluster.served(address).await? else {
+        return Ok(None);
+    };
+    let found = cluster.get(&served).await?;
     Ok(found
         .map(|object| Workload::parse(address.kind.kind, &object))
         .transpose()?)
@@ -45,6 +50,19 @@ pub(crate) async fn live(
             .await?
             .unwrap_or_default());
     };
+    if address.kind.is_undiscovered() {
+        let fields = UNFINISHED.to_owned();
+        let filter = labels(workload.selector()).map_or(Filter::Fields(fields.clone()), |labels| {
+            Filter::Both { labels, fields }
+        });
+        let mut pods = matching(cluster, namespace, &filter, |pod| {
+            pod.may_belong_to(address)
+        })
+        .await?;
+        owners::resolve(&mut pods, cluster).await?;
+        pods.retain(|pod| pod.belongs_to(address));
+        return Ok(pods);
+    }
     let Some(labels) = labels(workload.selector()) else {
         return Ok(Vec::new());
     };
@@ -68,6 +86,22 @@ pub(super) async fn if_allowed(
         Err(failure) if failure.is_forbidden() => Ok(None),
         Err(failure) => Err(failure.into()),
     }
+}
+
+/// The UIDs of the unfinished pods that match a label selector.
+pub(super) async fn selected_uids(
+    cluster: &Cluster,
+    namespace: &str,
+    labels: &str,
+) -> Result<BTreeSet<String>> {
+    let filter = Filter::Both {
+        labels: labels.to_owned(),
+        fields: UNFINISHED.to_owned(),
+    };
+    let mut uids = BTreeSet::new();
+    let mut keep = |pod: Value| uids.extend([pod.uid().to_owned()]);
+    cluster.visit(POD, namespace, &filter, &mut keep).await?;
+    Ok(uids)
 }
 
 /// Each pod is cut down as its page arrives.

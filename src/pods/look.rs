@@ -56,8 +56,9 @@ impl Reader<'_> {
         let steady_since = consumer.steadiness.note(&gate, read_at);
         let cluster = context.cluster()?;
         let workload = list::workload(cluster, object).await?;
-        let workload = workload.ok_or_else(|| ConsumerError::Deleted(object.clone()))?;
+        let mut workload = workload.ok_or_else(|| ConsumerError::Deleted(object.clone()))?;
         let pods = list::live(cluster, object, Some(&workload)).await?;
+        consumer.note(&mut workload, &pods);
         let list = self.pod_list(pods, may_probe, context).await?;
 
         let may_take_template = consumer.spec.replace_outdated && workload.is_on_delete();

@@ -55,7 +55,13 @@ async fn look(
     listing: &Listing,
     cluster: &Cluster,
 ) -> Result<Option<String>> {
-    let object = match cluster.get(address).await {
+    let Some(served) = cluster.served(address).await? else {
+        return Ok(Some(format!(
+            "{} does not exist, nor does its kind",
+            address.located()
+        )));
+    };
+    let object = match cluster.get(&served).await {
         Ok(Some(object)) => object,
         Ok(None) => return Ok(Some(absence(address, listing, cluster).await?)),
         Err(failure) if failure.is_forbidden() => return Ok(None),
@@ -95,7 +101,7 @@ async fn workloads_in(namespace: &str, cluster: &Cluster) -> Result<Vec<Address>
     let all = Filter::Labels(String::new());
     let mut found: BTreeSet<Address> = BTreeSet::new();
     let note_owner = |pod: &Pod| {
-        found.extend(pod.owner.clone());
+        found.extend(pod.owner.clone().filter(|_| pod.has_restartable_owner()));
         false
     };
     let (listed, lists) = tokio::join!(

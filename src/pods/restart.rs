@@ -21,7 +21,7 @@ use crate::engine::readers::restarts::RestartStep;
 use crate::engine::{Outcome, Piece, Restart};
 use crate::error::{Class, Result};
 use crate::lifecycle::Context;
-use crate::objects::kind::STATEFUL_SET;
+
 use crate::objects::{PatchType, Pod};
 
 /// On a pod. A kubelet writes a pod's volumes anew when its annotations change.
@@ -201,7 +201,7 @@ async fn delete_pods(wait: &Wait<'_>) -> Result<Outcome> {
     }
 
     let annotations = wait.annotations();
-    if object.kind.is(STATEFUL_SET) {
+    if !consumer.has_restartable_template() {
         // If another run holds the Lease, its annotations stay as they were.
         let address = lease_of(object);
         let lease = Lease::new(cluster, &address).annotated(annotations);

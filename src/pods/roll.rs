@@ -9,7 +9,7 @@ use super::consumer::lease_of;
 use super::list;
 use super::look::Look;
 use super::wait::{ProofWatch, Turn, Wait};
-use crate::clock::SECOND;
+use crate::clock::{SECOND, Time};
 use crate::cluster::lease::{Lease, LeaseError, Tenure};
 use crate::engine::Outcome;
 use crate::engine::readers::eviction::{self, Step};
@@ -50,6 +50,7 @@ pub(super) async fn roll(
         evicted: None,
         longest_restart: Duration::ZERO,
         handed_over: None,
+        refusal: None,
     };
     let mut is_first_look = true;
     let work = wait.run(
@@ -106,10 +107,11 @@ async fn evict_never_started(wait: &Wait<'_>) -> Result<()> {
     for pod in list::live(cluster, object, Some(&workload)).await? {
         if pod.phase == "Pending" && !pod.is_terminating && eviction::is_outdated(&workload, &pod) {
             let address = pod.address();
-            cluster.evict(&address, &pod.uid).await?;
-            wait.reader
-                .consumer
-                .record_eviction(&pod.name, "NewTemplate", wait.context);
+            if cluster.evict(&address, &pod.uid).await? {
+                wait.reader
+                    .consumer
+                    .record_eviction(&pod.name, "NewTemplate", wait.context);
+            }
         }
     }
     Ok(())
@@ -128,6 +130,8 @@ struct Roll<'a> {
     longest_restart: Duration,
     /// The leader that has been asked to step down.
     handed_over: Option<String>,
+    /// Why a budget keeps the next pod, once that is more than a lag.
+    refusal: Option<String>,
 }
 
 impl Roll<'_> {
@@ -165,16 +169,25 @@ impl Roll<'_> {
             };
         // A lone pod that can't be reached is the only unhealthy one, and its successor could prove nothing either.
         if self.evicted.is_none()
-            && let Some(example) = look.status.list.unreachable(|_| true)
+            && let Some(example) = look.status.list.unprovable()
         {
             return Ok(Turn::Waiting {
                 why: example,
                 is_going_well: false,
             });
         }
+        // An autoscaler may have left one pod, which only a new template can replace without a gap.
+        if self.wait.reader.material.is_some() && !consumer.is_evicted(&look.status.workload) {
+            return Ok(Turn::Ended(Outcome::Superseded));
+        }
         let since = self.nominate(uid);
         if context.must_pause_within(self.longest_restart) {
-            return Ok(Turn::Ended(self.wait.out_of_time()));
+            let Some(refusal) = &self.refusal else {
+                return Ok(Turn::Ended(self.wait.out_of_time()));
+            };
+            let why = format!("{} is not restarted: {refusal}", consumer.object());
+            context.warn(why.clone());
+            return Ok(Turn::Ended(Outcome::Waiting(why)));
         }
         let soon = |why: String| {
             Ok(Turn::Waiting {
@@ -239,10 +252,20 @@ impl Roll<'_> {
         {
             Err(failure) if failure.is_over_budget() => {
                 let is_going_well = self.evicted.is_some() && since.elapsed() < STEADY + BUDGET_LAG;
-                return Ok(Turn::Waiting {
-                    why: format!("{name} can't be evicted: {}", failure.message),
-                    is_going_well,
-                });
+                let is_ready = look
+                    .status
+                    .list
+                    .pods
+                    .iter()
+                    .any(|pod| pod.uid == uid && pod.is_ready);
+                let advice = if is_ready {
+                    ""
+                } else {
+                    ". It isn't ready, so `unhealthyPodEvictionPolicy: AlwaysAllow` in the budget would let it go"
+                };
+                let why = format!("{name} can't be evicted: {}{advice}", failure.message);
+                self.refusal = (!is_going_well).then(|| why.clone());
+                return Ok(Turn::Waiting { why, is_going_well });
             }
             Err(failure) if failure.may_pass_after(since.elapsed()) => {
                 return Ok(Turn::Waiting {
@@ -250,7 +273,14 @@ impl Roll<'_> {
                     is_going_well: true,
                 });
             }
-            evicted => evicted?,
+            Err(failure) => return Err(failure.into()),
+            Ok(false) => {
+                return Ok(Turn::Waiting {
+                    why: format!("the eviction of {name} came to nothing"),
+                    is_going_well: true,
+                });
+            }
+            Ok(true) => self.refusal = None,
         }
         let reason = if self.wait.reader.material.is_some() {
             "NewMaterial"
@@ -277,6 +307,16 @@ impl Roll<'_> {
         if eviction::too_young(&look.status.workload, &look.status.list.pods).as_slice() == faults {
             return true;
         }
+        let is_draining = |fault: &Fault| {
+            let mut pods = look.status.list.pods.iter();
+            pods.any(|pod| {
+                fault.of.as_ref() == Some(&pod.name)
+                    && pod.ends_by.is_some_and(|end| Time::now() <= end)
+            })
+        };
+        if faults.iter().all(is_draining) {
+            return true;
+        }
         let Some((when, stayed)) = &self.evicted else {
             return false;
         };
@@ -289,8 +329,10 @@ impl Roll<'_> {
                 !pod.is_terminating && pod.has_crashed
             }
         };
-        let usual =
-            USUAL_RESTART + SECOND * look.status.workload.min_ready_seconds().unsigned_abs();
+        let workload = &look.status.workload;
+        let usual = USUAL_RESTART
+            + workload.grace_period()
+            + SECOND * workload.min_ready_seconds().unsigned_abs();
         when.elapsed() < usual && !look.status.list.pods.iter().any(is_in_trouble)
     }
 }

@@ -27,6 +27,7 @@ pub(super) async fn restart(
     list: &mut PodList,
 ) -> Result<Outcome> {
     let mut proof = ProofWatch::default();
+    let mut has_marked = false;
     let turn = async || {
         let look = wait.look().await?;
         let annotations = look
@@ -46,13 +47,20 @@ pub(super) async fn restart(
                 .iter()
                 .any(|pod| pending.contains(&pod.uid))
         {
+            if has_marked {
+                return Err(
+                    ConsumerError::MarkRemoved(wait.reader.consumer.object().clone()).into(),
+                );
+            }
             proof.check_reach(wait.reader.consumer, &look.status.list, |_| true)?;
-            start(
+            let turn = start(
                 wait,
                 &look,
                 &Vec::from_iter(action.marks.iter().cloned()).join(","),
             )
-            .await
+            .await;
+            has_marked = matches!(turn, Ok(Turn::Advanced));
+            turn
         } else {
             proof.check_material(wait.reader.consumer, &look.status.list, &action.excused)?;
             follow(wait, &look, pending)
@@ -66,7 +74,7 @@ pub(super) async fn restart(
 async fn start(wait: &Wait<'_>, look: &Look, marks: &str) -> Result<Turn> {
     let object = wait.reader.consumer.object();
     let context = wait.context;
-    if let Some(example) = look.status.list.unreachable(|_| true) {
+    if let Some(example) = look.status.list.unprovable() {
         return Ok(Turn::Waiting {
             why: example,
             is_going_well: false,
@@ -90,6 +98,7 @@ async fn start(wait: &Wait<'_>, look: &Look, marks: &str) -> Result<Turn> {
         .patch(object, PatchType::Merge, &patch)
         .await?;
     record(object, context);
+    wait.reader.consumer.announce(context);
     Ok(Turn::Advanced)
 }
 
@@ -116,7 +125,18 @@ fn follow(wait: &Wait<'_>, look: &Look, pending: &BTreeSet<String>) -> Result<Tu
         why += &format!("; pod {}: {}", pod.name, pod.trouble);
     }
     let mut results = new.iter().flat_map(|pod| look.status.list.results_of(pod));
-    let why = match (verdict.state, results.find(|result| !result.has_passed())) {
+    // A pod on a full node keeps a DaemonSet from being ready, and not from having restarted.
+    let workload = &look.status.workload;
+    let is_through = old.is_empty()
+        && new.len() as i32 == workload.desired_pods()
+        && (1..=workload.spare_pods()).contains(&unready.len())
+        && unready.iter().all(|pod| pod.is_unschedulable);
+    let state = if is_through {
+        State::Ready
+    } else {
+        verdict.state
+    };
+    let why = match (state, results.find(|result| !result.has_passed())) {
         (State::Failed, _) => {
             return Err(ConsumerError::RolloutFailed {
                 workload: wait.reader.consumer.object().clone(),

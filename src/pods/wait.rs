@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::error::ConsumerError;
 use super::look::{Look, Reader};
+use crate::clock::Time;
 use crate::engine::Outcome;
 use crate::engine::readers::consumer::Consumer;
 use crate::engine::readers::material::Material;
@@ -20,6 +21,10 @@ use crate::objects::Pod;
 const BRIEF_TROUBLE: Duration = Duration::from_secs(3);
 /// A ready pod that shows the wrong material for longer than this, or can't be reached, is not going to pass.
 const PROOF_PATIENCE: Duration = Duration::from_secs(5);
+
+const USUAL_GRACE_PERIOD: Duration = Duration::from_secs(30);
+/// A pod without a readiness probe may take this long to open its ports.
+const USUAL_START: Duration = Duration::from_secs(60);
 
 /// What one look has led to.
 pub(super) enum Turn {
@@ -68,7 +73,15 @@ impl<'a> Wait<'a> {
 
     /// When a wait that starts now must end, so that time is left for the others.
     pub(super) fn limit(&self) -> Instant {
-        Instant::now() + self.context.time_for_each(1 + u32::from(self.others_wait))
+        let share = self.context.time_for_each(1 + u32::from(self.others_wait));
+        // A pod may take its grace period to end, on top of the time for its successor.
+        let drain = self
+            .reader
+            .consumer
+            .grace_period
+            .get()
+            .saturating_sub(USUAL_GRACE_PERIOD);
+        self.context.limit_after(share + drain)
     }
 
     fn materials(&self) -> impl Iterator<Item = &Material> {
@@ -161,6 +174,7 @@ impl Streak {
 #[derive(Default)]
 pub(super) struct ProofWatch {
     unreachable: Streak,
+    useless: Streak,
     wrong: Streak,
 }
 
@@ -172,7 +186,7 @@ impl ProofWatch {
         list: &PodList,
         has_run: impl Fn(&Pod) -> bool,
     ) -> Result<()> {
-        let example = list.unreachable(has_run);
+        let example = list.unreachable(&has_run);
         if self
             .unreachable
             .has_lasted(example.is_some(), PROOF_PATIENCE)
@@ -180,6 +194,18 @@ impl ProofWatch {
             let workload = consumer.object().clone();
             let example = example.unwrap_or_default();
             return Err(ConsumerError::Unreachable { workload, example }.into());
+        }
+        let has_started = |pod: &Pod| {
+            has_run(pod)
+                || pod
+                    .started_at()
+                    .is_some_and(|start| start + USUAL_START < Time::now())
+        };
+        let useless = list.useless_port(has_started).filter(|_| example.is_none());
+        if self.useless.has_lasted(useless.is_some(), PROOF_PATIENCE) {
+            let workload = consumer.object().clone();
+            let example = useless.map(ProbeResult::to_string).unwrap_or_default();
+            return Err(ConsumerError::UselessProbe { workload, example }.into());
         }
         Ok(())
     }

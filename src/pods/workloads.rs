@@ -7,13 +7,13 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use super::consumer::lease_of;
-use super::list;
+use super::{list, owners};
 use crate::cluster::{CONCURRENCY, Cluster, Filter};
 use crate::engine::Component;
 use crate::engine::readers::workloads::Workloads;
 use crate::error::{Error, Result};
 use crate::json::Fields;
-use crate::objects::kind::CLAIM;
+use crate::objects::kind::{CLAIM, WORKLOADS};
 use crate::objects::{Address, Claim, Pod, Workload, typed};
 
 type Annotations = Vec<(String, String)>;
@@ -69,7 +69,79 @@ pub(crate) async fn observe(
             Err(error) => drop(failures.insert(address, error)),
         }
     }
+    read_selected(&mut workloads, &mut failures, components, cluster).await;
     Ok((workloads, failures))
+}
+
+/// Adds the workloads that the selectors find. One of a kind that the role doesn't cover is no consumer.
+async fn read_selected(
+    workloads: &mut Workloads,
+    failures: &mut BTreeMap<Address, Error>,
+    components: &[Rc<Component>],
+    cluster: &Cluster,
+) {
+    let mut wanted = Vec::new();
+    for component in components {
+        wanted.extend(
+            component
+                .selected(workloads)
+                .into_iter()
+                .map(|consumer| (component, consumer)),
+        );
+    }
+    let reading = futures::stream::iter(&wanted).map(async |(_, consumer)| {
+        let asker = if WORKLOADS.contains(&consumer.object().kind) {
+            cluster.clone()
+        } else {
+            cluster.optional()
+        };
+        read(consumer.object(), consumer.may_be_evicted(), &asker).await
+    });
+    let outcomes: Vec<_> = reading.buffered(CONCURRENCY).collect().await;
+    for ((component, consumer), outcome) in wanted.iter().zip(outcomes) {
+        let address = consumer.object();
+        match outcome {
+            Ok((workload, annotations)) => {
+                workloads
+                    .found
+                    .extend(workload.map(|workload| (address.clone(), workload)));
+                workloads.annotations.insert(address.clone(), annotations);
+            }
+            Err(_) if !WORKLOADS.contains(&address.kind) => {}
+            Err(error) => failures.extend(
+                component
+                    .written
+                    .first()
+                    .map(|object| (object.clone(), error)),
+            ),
+        }
+    }
+}
+
+/// The UIDs that each selector finds, in all the namespaces that it covers.
+async fn select(
+    components: &[Rc<Component>],
+    cluster: &Cluster,
+) -> Result<BTreeMap<String, BTreeSet<String>>> {
+    let mut searches: BTreeSet<(&str, &str)> = BTreeSet::new();
+    for component in components {
+        for selector in &component.selectors {
+            searches.extend(
+                component
+                    .namespaces_of(selector)
+                    .into_iter()
+                    .map(|namespace| (namespace, selector.spec.labels.as_str())),
+            );
+        }
+    }
+    let listing = futures::stream::iter(&searches)
+        .map(|(namespace, labels)| list::selected_uids(cluster, namespace, labels));
+    let found: Vec<BTreeSet<String>> = listing.buffered(CONCURRENCY).try_collect().await?;
+    let mut selected: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for ((_, labels), uids) in searches.into_iter().zip(found) {
+        selected.entry(labels.to_owned()).or_default().extend(uids);
+    }
+    Ok(selected)
 }
 
 /// Lists each namespace once, however many components are in it.
@@ -83,14 +155,16 @@ pub(crate) async fn list_running(
         .flat_map(|component| component.namespaces())
         .collect();
     let is_relevant = |pod: &Pod| {
-        !pod.is_terminating && components.iter().any(|component| component.concerns(pod))
+        pod.has_started()
+            && !pod.is_terminating
+            && components.iter().any(|component| component.concerns(pod))
     };
-    let lists: Vec<Option<Vec<Pod>>> = futures::stream::iter(&namespaces)
-        .map(|namespace| list::if_allowed(cluster, namespace, list::RUNNING, is_relevant))
-        .buffered(CONCURRENCY)
-        .try_collect()
-        .await?;
-
+    let listing = futures::stream::iter(&namespaces)
+        .map(|namespace| list::if_allowed(cluster, namespace, list::UNFINISHED, is_relevant))
+        .buffered(CONCURRENCY);
+    let (lists, selected): (Vec<Option<Vec<Pod>>>, _) =
+        tokio::try_join!(listing.try_collect(), select(components, cluster))?;
+    workloads.selected = selected;
     let hidden = namespaces
         .iter()
         .zip(&lists)
@@ -99,7 +173,7 @@ pub(crate) async fn list_running(
         .map(|(namespace, _)| (*namespace).to_owned())
         .collect();
     workloads.running = lists.into_iter().flatten().flatten().collect();
-    Ok(())
+    owners::resolve(&mut workloads.running, cluster).await
 }
 
 async fn claims<'a>(

@@ -11,7 +11,7 @@ use crate::engine::status::{self, Status};
 use crate::error::{Class, Result};
 use crate::lifecycle::{Attempt, Component, Context, Needs, Permissions};
 use crate::objects::Address;
-use crate::objects::kind::{CLAIM, CONFIG_MAP, POD, SECRET};
+use crate::objects::kind::{CLAIM, CONFIG_MAP, EVENT, POD, SECRET};
 use crate::plan::MemberSets;
 use crate::pods::mismatches;
 
@@ -42,6 +42,7 @@ impl Component for Issuer {
             if needs.destroy && component.spec.deletes_on_destroy() {
                 permissions.on(object, &["delete"]);
             }
+            permissions.over(EVENT, &object.namespace, &["create"]);
             // To see who reads the material, and to refuse to make anew what pods still run on.
             permissions.over(POD, &object.namespace, &["list"]);
         }
@@ -72,6 +73,11 @@ impl Component for Issuer {
         let rotate = needs.rotate && component.spec.pki().is_some();
         for consumer in &self.consumers {
             consumer.permissions(Needs { rotate, ..needs }, permissions);
+        }
+        for gated in &self.selectors {
+            for namespace in component.namespaces_of(&gated.selector) {
+                gated.permissions(namespace, Needs { rotate, ..needs }, permissions);
+            }
         }
     }
 

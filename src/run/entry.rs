@@ -1,5 +1,6 @@
 //! One component of a run: its steps for each verb, and how their end is reported.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub(crate) struct Entry {
     pub(crate) timeout: Duration,
     /// Why this run leaves it out.
     pub(crate) skip: Option<&'static str>,
+    /// Whether this run only looks at it, whatever its verb.
+    pub(crate) is_looked_at: bool,
     /// How many of the following components may go first, if this one is held up.
     pub(crate) yields_to: usize,
     pub(crate) component: Rc<dyn Component>,
@@ -35,6 +38,7 @@ pub(crate) struct Entry {
 pub(super) struct Step {
     pub(super) entry: Entry,
     pub(super) context: Context,
+    pub(super) has_begun: Cell<bool>,
 }
 
 impl Step {
@@ -45,6 +49,7 @@ impl Step {
 
     /// What the report says if a signal ends the run now.
     pub(super) fn begin(&self) {
+        self.has_begun.set(true);
         self.context
             .report()
             .unknown("Interrupted", "the run was stopped here");

@@ -198,7 +198,7 @@ impl<'a> Executor<'a> {
         let send = async |batch: &Batch| {
             let writer = Writer {
                 component: &self.group.components[batch.component],
-                objects: &self.world.objects,
+                world: &self.world,
                 keys: &self.keys,
                 context: &self.group.members[batch.component].context,
                 written: Default::default(),
@@ -273,7 +273,7 @@ impl<'a> Executor<'a> {
             .state_holder()
             .filter(|holder| self.world.objects.exists(holder));
         if holder.is_some()
-            && !component.consumers.is_empty()
+            && !self.world.consumers(batch.component).is_empty()
             && !self.confirmed.contains(&batch.component)
         {
             sources.extend(component.objects().filter(|object| Some(*object) != holder));
@@ -284,7 +284,7 @@ impl<'a> Executor<'a> {
 
     async fn restart(&mut self, action: &Restart) -> Validity {
         let place = action.target.component;
-        let reader = reader(&self.group, &action.target);
+        let reader = reader(&self.group, &self.world, &action.target);
         let workload = reader.consumer.object();
         let step = Step {
             action,
@@ -292,7 +292,7 @@ impl<'a> Executor<'a> {
             also: action
                 .also
                 .iter()
-                .map(|target| self::reader(&self.group, target))
+                .map(|target| self::reader(&self.group, &self.world, target))
                 .collect(),
             is_evicted: self
                 .world
@@ -328,20 +328,28 @@ impl<'a> Executor<'a> {
             if !self.group.is_current(&self.world, &places).await? {
                 return Ok(Validity::Superseded);
             }
-            if let (Store::Cluster(cluster), Some(seen)) =
-                (&self.group.context().store, &mut self.world.workloads)
-            {
-                workloads::list_running(seen, &self.group.components, cluster).await?;
-            }
+            self.list_running_again().await?;
         }
         self.world.components[action.root].preflight = Some(outcome);
         Ok(Validity::Current)
     }
 
+    pub(super) async fn list_running_again(&mut self) -> Result<()> {
+        if let (Store::Cluster(cluster), Some(seen)) =
+            (&self.group.context().store, &mut self.world.workloads)
+        {
+            workloads::list_running(seen, &self.group.components, cluster).await?;
+        }
+        Ok(())
+    }
+
     async fn wait_for_consumers(&mut self, action: &Preflight) -> Result<Outcome> {
         let context = &self.group.members[action.root].context;
         for (place, material) in &action.components {
-            for consumer in &self.group.members[*place].issuer.consumers {
+            for index in 0..self.world.consumers(*place).len() {
+                let consumer = self.group.members[*place]
+                    .issuer
+                    .gated(self.world.consumers(*place), index);
                 if self.world.workload(consumer.object()).is_none()
                     || !action.demand.concerns(consumer)
                 {
@@ -372,9 +380,10 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn reader<'a>(group: &Group<'a>, target: &'a Target) -> Reader<'a> {
+fn reader<'a>(group: &Group<'a>, world: &World, target: &'a Target) -> Reader<'a> {
+    let issuer = group.members[target.component].issuer;
     Reader {
-        consumer: &group.members[target.component].issuer.consumers[target.consumer],
+        consumer: issuer.gated(world.consumers(target.component), target.consumer),
         material: Some(&target.material),
     }
 }

@@ -4,15 +4,17 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use crate::engine::readers::consumer::Consumer;
 use crate::engine::{self, Spec, WholePlan};
 use crate::objects::Address;
-use crate::pods::GatedConsumer;
+use crate::pods::{GatedConsumer, GatedSelector};
 
 pub(crate) struct Issuer {
     pub(super) component: Rc<engine::Component>,
     /// Its place in the whole plan.
     pub(super) position: usize,
     pub(super) consumers: Vec<GatedConsumer>,
+    pub(super) selectors: Vec<GatedSelector>,
     /// The components that sign with its CA, or with one below it.
     pub(super) followers: Vec<Rc<Issuer>>,
     /// The consumers that this run has seen to exist.
@@ -25,6 +27,7 @@ impl Issuer {
         position: usize,
         spec: Spec,
         consumers: Vec<GatedConsumer>,
+        selectors: Vec<GatedSelector>,
         followers: Vec<Rc<Self>>,
         plan: Rc<WholePlan>,
     ) -> Self {
@@ -32,13 +35,26 @@ impl Issuer {
             .iter()
             .map(|consumer| (**consumer).clone())
             .collect();
-        let component = Rc::new(engine::Component::new(name, spec, plain, plan));
+        let selecting = selectors
+            .iter()
+            .map(|gated| gated.selector.clone())
+            .collect();
+        let component = Rc::new(engine::Component::new(name, spec, plain, selecting, plan));
         Self {
             component,
             position,
             consumers,
+            selectors,
             followers,
             found: RefCell::default(),
+        }
+    }
+
+    /// One of the consumers that the world has for it, by its place among them, with its gate.
+    pub(super) fn gated(&self, consumers: &[Consumer], place: usize) -> &GatedConsumer {
+        match consumers[place].found_by {
+            Some(selector) => self.selectors[selector].consumer(consumers[place].object()),
+            None => &self.consumers[place],
         }
     }
 

@@ -154,11 +154,11 @@ impl Group<'_> {
     pub(super) async fn list_pods(&self, world: &mut World, lists: &[ListPods], may_probe: bool) {
         let mut readers: BTreeMap<&Address, Vec<(usize, Reader<'_>)>> = BTreeMap::new();
         for list in lists {
-            for consumer in list
-                .consumers
-                .iter()
-                .map(|place| &self.members[list.component].issuer.consumers[*place])
-            {
+            for consumer in list.consumers.iter().map(|place| {
+                self.members[list.component]
+                    .issuer
+                    .gated(world.consumers(list.component), *place)
+            }) {
                 let reader = Reader {
                     consumer,
                     material: Some(&list.material),

@@ -1,7 +1,5 @@
 //! What a group has to tell: after one look, and after a deploy.
 
-use std::collections::BTreeMap;
-
 use super::executor::Executor;
 use super::group::{Group, Member};
 use super::observe;
@@ -9,6 +7,8 @@ use crate::clock::Time;
 use crate::engine::status::{self, Finding, Status};
 use crate::engine::{Command, Outcome, Request, World};
 use crate::error::{Error, Result};
+use crate::objects::Subject;
+use crate::pods::budget;
 
 /// One look at one component.
 pub(super) struct Report {
@@ -42,6 +42,7 @@ impl<'a> Group<'a> {
         places.retain(|place| world.components[*place].failure.is_none());
         let lists = status::pods_to_list(&world, &request, &places, Time::now());
         self.list_pods(&mut world, &lists, true).await;
+        self.look_at_budgets(&mut world, &request, &places).await;
         verify_values(&mut world, &request, &places).await?;
 
         let report = |place: usize| {
@@ -60,6 +61,20 @@ impl<'a> Group<'a> {
             }
         };
         Ok(self.hosts().into_iter().map(report).collect())
+    }
+
+    async fn look_at_budgets(&self, world: &mut World, request: &Request, places: &[usize]) {
+        let Ok(cluster) = self.context().cluster() else {
+            return;
+        };
+        for place in places.iter().copied() {
+            for address in status::awaiting_evictions(world, request, place, Time::now()) {
+                if let Some(workload) = world.workload(&address) {
+                    let budget = budget::closed(cluster, &address, workload).await;
+                    world.consumer_mut(place, &address).budget = budget;
+                }
+            }
+        }
     }
 
     /// Reads the world, and warns of what the command would do.
@@ -87,8 +102,20 @@ impl<'a> Group<'a> {
         request: &Request,
         place: usize,
     ) -> Result<(Status, Option<Error>)> {
-        let (status, unusable) = status::of(world, request, place, Time::now())?;
-        self.members[place].context.publish(&status);
+        let context = &self.members[place].context;
+        let component = &self.components[place];
+        let mut own = component
+            .spec
+            .pki()
+            .and(component.state_holder())
+            .into_iter()
+            .chain(&component.written);
+        context.report().subject = own
+            .find_map(|object| Some(Subject::new(object, &world.objects.record(object)?.uid)))
+            .filter(|subject| !subject.namespace.is_empty());
+        let (mut status, unusable) = status::of(world, request, place, Time::now())?;
+        status.judge_readers(context.options.command().judges_readers());
+        context.publish(&status);
         Ok((status, unusable.map(Error::from)))
     }
 }
@@ -97,33 +124,17 @@ impl Executor<'_> {
     /// Runs the loop, and tells how each member but the guests has ended.
     pub(super) async fn deploy(&mut self) -> Result<Vec<Ending>> {
         let places = self.group.hosts();
-        let before: Vec<BTreeMap<String, String>> = self
-            .world
-            .components
-            .iter()
-            .map(|one| one.digests())
-            .collect();
         let is_read: Vec<bool> = self
             .world
             .components
             .iter()
             .map(|one| one.failure.is_none())
             .collect();
-        let outcomes = self.run().await;
-        for place in places.iter().copied() {
-            let warnings = status::warnings_of_changes(
-                &self.world,
-                &self.request,
-                place,
-                &before[place],
-                Time::now(),
-            );
-            warnings
-                .into_iter()
-                .for_each(|warning| self.group.members[place].context.warn(warning));
+        let mut outcomes = self.run().await?;
+        if self.world.has_restarted && !self.group.context().options.dry_run {
+            // The report can do with the earlier list, as when the run's time is up.
+            let _ = self.list_running_again().await;
         }
-        let mut outcomes = outcomes?;
-
         // A dry run reports what is stored, and not what it would have written.
         let mut stored = None;
         if self.group.context().options.dry_run {

@@ -1,5 +1,6 @@
 //! Takes the components of a plan through one verb, in order. Adjacent issuers go as one group.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::executor::Executor;
 use super::group::{Group, Member};
 use super::report::Ending;
 use crate::engine::Placement;
+use crate::engine::status::HistoryRow;
 use crate::error::{Class, Error, Result};
 use crate::lifecycle::{ComponentReport, Context, Options, Report};
 use crate::plan::Hook;
@@ -21,6 +23,7 @@ use crate::store::Store;
 const PATIENCE_OF_A_LOOK: Duration = Duration::from_secs(30);
 /// How many components are looked at side by side, each with requests of its own.
 const LOOKS_AT_ONCE: usize = 8;
+const LONGEST_HISTORY: usize = 50;
 
 pub(crate) struct Runner {
     verb: Verb,
@@ -60,7 +63,11 @@ impl Runner {
             if let Store::Cluster(cluster) = store {
                 context.store = Store::Cluster(cluster.within(patience, deadline));
             }
-            let step = Step { entry, context };
+            let step = Step {
+                entry,
+                context,
+                has_begun: Cell::default(),
+            };
             match step.entry.skip {
                 Some(why) => step
                     .context
@@ -84,7 +91,11 @@ impl Runner {
             let outcome = self.look_at_all().await;
             return outcome.and(self.check_fit().await);
         }
-        self.run_all().await?;
+        let outcome = self.run_all().await;
+        if self.options.is_renewal {
+            self.look_at_the_rest().await;
+        }
+        outcome?;
         if self.verb == Verb::Deploy
             && self.options.hook != Some(Hook::Pre)
             && !self.options.dry_run
@@ -94,6 +105,15 @@ impl Runner {
         Ok(())
     }
 
+    /// The CronJob's metrics speak for the whole plan, also after a failure.
+    async fn look_at_the_rest(&self) {
+        for step in self.covered().into_iter().map(|place| &self.steps[place]) {
+            if !step.has_begun.get() {
+                let _ = step.take(Verb::Status).await;
+            }
+        }
+    }
+
     /// The report so far, which is whole also when `run` was cut short.
     pub(crate) fn into_report(self, error: Option<&Error>) -> Report {
         let components: Vec<ComponentReport> = self
@@ -101,7 +121,15 @@ impl Runner {
             .iter()
             .map(|step| std::mem::take(&mut *step.context.report()))
             .collect();
+        let mut history: Vec<HistoryRow> = components
+            .iter()
+            .flat_map(|component| component.history.clone())
+            .collect();
+        history.sort_by_key(|row| row.time);
+        history.drain(..history.len().saturating_sub(LONGEST_HISTORY));
         Report {
+            history,
+            renewal: None,
             name: self.plan,
             healthy: error.is_none() && components.iter().all(ComponentReport::is_healthy),
             dry_run: self.options.dry_run,
@@ -134,9 +162,16 @@ impl Runner {
             .peekable();
 
         let mut first_failure = None;
+        let mut unhealthy = None;
         let mut yielded: Vec<Yielded<'_>> = Vec::new();
         while let Some(places) = stages.next() {
             let errors = match self.verb {
+                // What is only looked at keeps nothing after it from being renewed.
+                Verb::Deploy if self.steps[places[0]].entry.is_looked_at => {
+                    let outcome = self.steps[places[0]].take(Verb::Status).await;
+                    unhealthy = unhealthy.or(outcome.err());
+                    Vec::new()
+                }
                 _ if first_failure.is_some() && !self.is_issuer(places[0]) => continue,
                 Verb::Deploy if is_grouped(&places[0]) => {
                     self.deploy_group(places, &mut yielded).await
@@ -162,7 +197,7 @@ impl Runner {
                 }
             }
         }
-        first_failure.map_or(Ok(()), Err)
+        first_failure.or(unhealthy).map_or(Ok(()), Err)
     }
 
     /// The last place that one of these components lets go first.
@@ -193,6 +228,7 @@ impl Runner {
                     .is_disjoint(&issuer.component.written)
             });
             let has_cause = !issuer.consumers.is_empty()
+                || !issuer.selectors.is_empty()
                 || has_later_readers && issuer.component.spec.pki().is_none();
             let may_yield = has_cause
                 && later
@@ -367,7 +403,7 @@ impl Runner {
             .buffered(LOOKS_AT_ONCE);
 
         let mut outcome = Ok(());
-        while let Some((Step { entry, context }, mismatches)) = looks.next().await {
+        while let Some((Step { entry, context, .. }, mismatches)) = looks.next().await {
             let mismatches = mismatches.unwrap_or_else(|error| {
                 tracing::debug!("{}: cannot tell whether the plan fits: {error}", entry.name);
                 Vec::new()

@@ -12,14 +12,14 @@ use super::make::{self, ValueOrder};
 use super::observe;
 use crate::clock::Time;
 use crate::cluster::CONCURRENCY;
-use crate::engine::{Batch, Component, Diff, Objects, Outcome, Verification};
+use crate::engine::{Batch, Component, Diff, Outcome, Sending, Verification, World};
 use crate::error::Result;
 use crate::lifecycle::Context;
-use crate::objects::{Address, Edit, Record};
+use crate::objects::{Address, Edit, Record, Subject};
 
 pub(super) struct Writer<'a> {
     pub(super) component: &'a Component,
-    pub(super) objects: &'a Objects,
+    pub(super) world: &'a World,
     pub(super) keys: &'a KeyPool,
     pub(super) context: &'a Context,
     /// What has been stored, also where the batch as a whole fails.
@@ -32,7 +32,7 @@ impl Writer<'_> {
     /// so that a stale run never undoes a newer one.
     pub(super) async fn send(&self, batch: &Batch, sources: BTreeSet<&Address>) -> Result<Outcome> {
         let is_dry_run = self.context.options.dry_run;
-        if !is_dry_run && !observe::are_current(sources, self.objects, self.context).await? {
+        if !is_dry_run && !observe::are_current(sources, &self.world.objects, self.context).await? {
             return Ok(Outcome::Superseded);
         }
         let first = batch
@@ -71,7 +71,17 @@ impl Writer<'_> {
     async fn send_one(&self, object: &Address, diff: &Diff) -> Result<Outcome> {
         let context = self.context;
         let mut edit = self.complete(object, diff).await?;
-        let current = self.objects.record(object);
+        let by = context.options.command().by();
+        Sending {
+            world: self.world,
+            component: self.component,
+            object,
+            diff,
+            by,
+            now: Time::now(),
+        }
+        .note_in(&mut edit);
+        let current = self.world.objects.record(object);
         let written = if context.options.dry_run {
             let record = edit.applied_to(current);
             context
@@ -96,6 +106,9 @@ impl Writer<'_> {
                 reason,
                 message,
             );
+            if !object.namespace.is_empty() {
+                context.announce_on(Subject::new(object, &written.uid));
+            }
         }
 
         // An admission policy may have changed the write, and would change it again each time.
@@ -124,7 +137,7 @@ impl Writer<'_> {
             });
         }
         let mut keys = keys.into_iter();
-        let edit = make::leaves(object, diff, self.objects, &mut keys, Time::now())?;
+        let edit = make::leaves(object, diff, &self.world.objects, &mut keys, Time::now())?;
         if !diff.originals.is_empty() {
             let all = diff.originals.clone();
             let made = spawn_blocking(move || make::originals(&all, edit, keys, Time::now())).await;
@@ -133,7 +146,7 @@ impl Writer<'_> {
         let Some(values) = &diff.values else {
             return Ok(edit);
         };
-        let order = ValueOrder::new(self.component, object, values, self.objects);
+        let order = ValueOrder::new(self.component, object, values, &self.world.objects);
         let made = spawn_blocking(move || order.make(edit, keys, Time::now())).await;
         let (edit, verified) = made.map_err(RunError::from)??;
         self.verified.borrow_mut().extend(verified);

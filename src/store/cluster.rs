@@ -119,6 +119,7 @@ fn record(address: &Address, object: Value) -> Result<Record> {
         .map(owner)
         .collect();
     record.version = metadata.resource_version.unwrap_or_default();
+    record.uid = metadata.uid.unwrap_or_default();
     record.labels = metadata.labels.unwrap_or_default();
     record.annotations = metadata.annotations.unwrap_or_default();
     Ok(record)

@@ -32,10 +32,8 @@ fn warnings(namespace: &Namespace, line: &str) -> Vec<String> {
         .collect()
 }
 
-/// A container's start is told in whole seconds, and one in the very second of a write counts as before it.
 fn restart(namespace: &Namespace, node: &Node, pod: &str) {
     let before = node.slot(pod).pods;
-    std::thread::sleep(std::time::Duration::from_secs(1));
     namespace.delete(&format!("pods/{pod}"));
     eventually("the pod is back", || node.slot(pod).pods > before);
     namespace.keystrap(&format!("wait pod/{pod}")).ok();
@@ -93,18 +91,18 @@ fn a_forgotten_consumer_is_named_with_the_line_that_covers_it() {
 }
 
 #[test]
-fn no_phase_cuts_off_a_pod_that_provably_holds_old_material() {
+fn each_phase_waits_for_the_readers_of_what_it_brings() {
     let workloads = [
         mounting("StatefulSet", "verifier", "client", "subPath: ca.crt"),
         by_variable("caller", "tls.crt"),
-        mounting("StatefulSet", "whole", "client", ""),
     ];
     let (namespace, node) = with_workloads("", &workloads);
     let run = namespace
         .keystrap("rotate --authority")
         .run()
         .exits(3)
-        .says("the switch phase would cut off pod/verifier-0");
+        .says("the switch phase would cut off")
+        .says("pod/verifier-0");
     assert_eq!(
         phase(
             &run.says("{object: statefulset/verifier}")
@@ -117,23 +115,43 @@ fn no_phase_cuts_off_a_pod_that_provably_holds_old_material() {
         .run()
         .exits(1)
         .says("would cut off");
+    assert_eq!(
+        phase(
+            &namespace
+                .keystrap("deploy --hook post")
+                .ok()
+                .says("would cut off")
+        ),
+        "trust"
+    );
+    // It never had the new CA, so the way back is open.
+    namespace.keystrap("rotate --abort").ok().says("RolledBack");
+    assert!(namespace.keystrap("status").ok().json()["components"][0]["staleReaders"].is_null());
 
+    namespace.keystrap("rotate --authority").run().exits(3);
     restart(&namespace, &node, "verifier-0");
     namespace
         .keystrap("deploy")
         .run()
         .exits(3)
-        .says("the retire phase would cut off pod/caller-0");
-    // Its leaf is the old CA's, so the way back is open.
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    namespace.keystrap("rotate --abort").ok().says("RolledBack");
+        .says("the retire phase would cut off")
+        .says("pod/caller-0");
+    restart(&namespace, &node, "caller-0");
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("ends only once")
+        .says("pod/verifier-0");
 
-    namespace.keystrap("rotate --authority").run().exits(3);
     namespace.plan(&pki(
         "consumers: [{object: sts/verifier}, {object: sts/caller}]",
     ));
     namespace.keystrap("deploy").ok().says("Rotated");
-    assert_eq!(node.slot("whole-0").pods, 1);
+    assert_eq!(
+        ["verifier-0", "caller-0"].map(|pod| node.slot(pod).pods),
+        [3, 2]
+    );
 }
 
 #[test]
@@ -177,8 +195,18 @@ fn never_means_no_restart_and_no_right_to_one() {
         "{role}"
     );
     let account = namespace.least_account("job", "");
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    for line in ["rotate", "rotate --authority", "rotate --authority --force"] {
+    account
+        .keystrap("rotate --authority")
+        .run()
+        .exits(3)
+        .says("`reloads: true`");
+    edit(&namespace, "plan.yaml", "restartOn: never", "reloads: true");
+    for line in [
+        "deploy",
+        "rotate",
+        "rotate --authority",
+        "rotate --authority --force",
+    ] {
         assert_eq!(evidence(&account.keystrap(line).ok()), ["Assumed"]);
     }
     assert_eq!(

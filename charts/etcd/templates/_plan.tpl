@@ -14,9 +14,12 @@
     "services" (list (printf "%s-client" $name)) "dnsNames" (prepend $etcd.extraDnsNames "localhost"))
   (dict "secretName" (printf "%s-root" $name) "profile" "client" "commonName" "root") -}}
 {{- $users := list -}}
+{{- $consumers := $etcd.consumers -}}
 {{- range $etcd.clients -}}
 {{- $leaves = append $leaves (merge (dict "secretName" (printf "%s-client-%s" $name .name) "profile" "client" "commonName" .name) (pick . "namespace")) -}}
 {{- $users = append $users (pick . "name" "roles") -}}
+{{- $client := . -}}
+{{- range .consumers }}{{ $consumers = append $consumers (merge (deepCopy .) (pick $client "namespace")) }}{{ end -}}
 {{- end -}}
 apiVersion: keystrap/v1
 name: {{ quote $name }}
@@ -34,6 +37,9 @@ components:
         {{- end }}
       consumers:
         - {object: statefulset/{{ $name }}, restartOn: trust, gate: db}
+        {{- range $consumers }}
+        - {{ toJson . }}
+        {{- end }}
   - name: members
     rollout: {objects: [statefulset/{{ $name }}], replaceOutdated: {{ include "etcd.isRolledByKeystrap" . | default "false" }}, gate: db}
   - name: db

@@ -3,7 +3,7 @@ What both the StatefulSet and the plan depend on, as JSON: the defaults, then gl
 Another chart's scope has only the global ones.
 */}}
 {{- define "etcd.settings" -}}
-{{- $settings := dict "fullnameOverride" "" "replicas" 3 "clusterDomain" "cluster.local" "privateKey" dict "authority" dict "certificate" dict "extraDnsNames" list "auth" true "clients" list "roles" list "deletionPolicy" "Retain" -}}
+{{- $settings := dict "fullnameOverride" "" "replicas" 3 "clusterDomain" "cluster.local" "privateKey" dict "authority" dict "certificate" dict "extraDnsNames" list "auth" true "clients" list "consumers" list "roles" list "deletionPolicy" "Retain" -}}
 {{- $layers := list ((.Values.global).etcd | default dict) -}}
 {{- if hasKey ((.Chart).Annotations | toJson | fromJson) "keystrap/etcd" }}{{ $layers = append $layers .Values }}{{ end -}}
 {{- range $values := $layers -}}

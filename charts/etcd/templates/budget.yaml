@@ -6,6 +6,8 @@ metadata:
   {{- include "etcd.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: {{ int .Values.podDisruptionBudget.maxUnavailable }}
+  {{- /* A lone member that crash-loops could otherwise never be evicted for the template that mends it. */}}
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "etcd.selector" . | nindent 6 }}

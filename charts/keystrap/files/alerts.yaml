@@ -54,6 +54,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The plan {{ $labels.plan }} is not healthy; `keystrap status` says why."
+      - alert: KeystrapStaleReader
+        # A roll or a Job may take hours. One that holds something expired or dropped makes the plan unhealthy at once.
+        expr: keystrap_reader_stale_pods{plan!=""} > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.object }} in namespace {{ $labels.namespace }} still lacks {{ $labels.lacks }}; restart it, or list it under the plan's consumers."
       - alert: KeystrapRotationStuck
         # A phase that waits for its overlap, or is held by --until, is not overdue.
         expr: keystrap_rotation_overdue_seconds{plan!=""} > 6 * 3600

@@ -1,8 +1,8 @@
-{{/* The components that the CronJob runs, with commas between. Empty if there is no CronJob. */}}
+{{/* The components that call for a CronJob, with commas between. Empty if there is no CronJob. */}}
 {{- define "keystrap.renewed" -}}
 {{- $names := list -}}
 {{- range .Plan.components | default list | compact -}}
-{{- if or .pki .secrets (include "keystrap.isOn" (.rollout).replaceOutdated) }}{{ $names = append $names .name }}{{ end -}}
+{{- if or .pki .secrets .etcd (include "keystrap.isOn" (.rollout).replaceOutdated) }}{{ $names = append $names .name }}{{ end -}}
 {{- end -}}
 {{- if .Values.renewal.enabled }}{{ join "," $names }}{{ end -}}
 {{- end -}}
@@ -15,11 +15,10 @@
 {{/* Hook objects come and go, so the CronJob has ordinary ones of its own. */}}
 {{- define "keystrap.v3.renewal" -}}
 {{- $name := include "keystrap.storedPlanName" . -}}
-{{- $only := include "keystrap.renewed" . -}}
-{{- if not $only -}}
+{{- if not (include "keystrap.renewed" .) -}}
 {{- include "keystrap.configMap" (list . $name dict) -}}
 {{- else -}}
-{{- $args := list "deploy" (printf "--only=%s" $only) -}}
+{{- $args := list "deploy" -}}
 {{- with .Values.metrics.pushgateway }}{{ $args = append $args (printf "--pushgateway=%s" .) }}{{ end }}
 ---
 apiVersion: batch/v1

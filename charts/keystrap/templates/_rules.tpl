@@ -6,7 +6,7 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- $plan := .root.Plan -}}
 {{- $grants := dict -}}
 {{- range $plan.components | default list | compact -}}
-{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook "plan" ($plan.name | toString) -}}
+{{- $at := dict "grants" $grants "namespace" (.namespace | default $plan.namespace | default $.root.Release.Namespace) "destroys" $.destroys "isHook" $.isHook "plan" ($plan.name | toString) "namespaces" dict -}}
 {{- with .pki }}{{ include "keystrap.v3.needs.pki" (list $at .) }}{{ end -}}
 {{- with .secrets }}{{ include "keystrap.v3.needs.secrets" (list $at .) }}{{ end -}}
 {{- with .rollout }}{{ include "keystrap.v3.needs.rollout" (list $at .) }}{{ end -}}
@@ -41,15 +41,14 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- $write := ternary "get patch delete" "get patch" (and $at.destroys (eq (lower (toString $pki.deletionPolicy)) "delete")) -}}
 {{- include "keystrap.v3.allow" (list $at $authority.namespace "secret" $authority.secretName "get") -}}
 {{- range ternary $leaves (append $leaves $authority) (eq (include "keystrap.isOn" $authority.external) "true") -}}
-{{- include "keystrap.v3.allow" (list $at .namespace "secret" "" "create") -}}
-{{- include "keystrap.v3.allow" (list $at .namespace "pod" "" "list") -}}
+{{- include "keystrap.v3.needs.material" (list $at .namespace "secret") -}}
 {{- include "keystrap.v3.allow" (list $at .namespace "secret" (required "every certificate and authority needs a secretName" .secretName) $write) -}}
 {{- if .members }}{{ include "keystrap.v3.allow" (list $at .namespace "sts" (required "`members` needs a statefulSet" .members.statefulSet) "get") }}{{ end -}}
 {{- end -}}
 {{- range $pki.trust | default list | compact -}}
 {{- $object := include "keystrap.object" .object | fromJson -}}
 {{- $holdsKeys := has $object.resource (list "secrets" "configmaps") -}}
-{{- if $holdsKeys }}{{ include "keystrap.v3.allow" (list $at .namespace $object.kind "" "create") }}{{ include "keystrap.v3.allow" (list $at .namespace "pod" "" "list") }}{{ end -}}
+{{- if $holdsKeys }}{{ include "keystrap.v3.needs.material" (list $at .namespace $object.kind) }}{{ end -}}
 {{- include "keystrap.v3.allow" (list $at .namespace $object.kind $object.name (ternary $write "get update" $holdsKeys)) -}}
 {{- end -}}
 {{- range concat $leaves ($pki.trust | default list | compact) -}}
@@ -83,7 +82,8 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- if and (kindIs "map" $value) (pick $value "random" "uuid" "privateKey" "once") -}}
 {{- include "keystrap.v3.needs.stateSecret" (list $at $holder.namespace (index $ 2)) -}}
 {{- range index $ 3 | default list | compact -}}
-{{- if eq (include "keystrap.object" .object | fromJson).resource "statefulsets" }}{{ include "keystrap.v3.allow" (list $at .namespace "pvc" "" "list") }}{{ end -}}
+{{- $object := include "keystrap.object" (.object | default "pod/any") | fromJson -}}
+{{- if and $object.builtIn (eq $object.resource "statefulsets") }}{{ include "keystrap.v3.allow" (list $at .namespace "pvc" "" "list") }}{{ end -}}
 {{- end -}}
 {{- $own := $value.formerly | default "" | toString | trim -}}
 {{- $former := $holder.formerly | default "none" | toString | trim -}}
@@ -96,27 +96,57 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{/* Takes a list: the component's place, a namespace, and the verbs for writing. */}}
 {{- define "keystrap.v3.needs.stateSecret" -}}
 {{- $at := first . -}}
-{{- include "keystrap.v3.allow" (list $at (index . 1) "secret" "" "create") -}}
-{{- include "keystrap.v3.allow" (list $at (index . 1) "pod" "" "list") -}}
+{{- include "keystrap.v3.needs.material" (list $at (index . 1) "secret") -}}
 {{- include "keystrap.v3.allow" (list $at (index . 1) "secret" (printf "keystrap.%s" (trim $at.plan)) (last .)) -}}
+{{- end -}}
+
+{{/* For a namespace in which a component writes. Takes a list: the component's place, that namespace, and a kind. */}}
+{{- define "keystrap.v3.needs.material" -}}
+{{- $at := first . -}}
+{{- $_ := set $at.namespaces (index . 1 | default $at.namespace | toString) true -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) (last .) "" "create") -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) "event" "" "create") -}}
+{{- include "keystrap.v3.allow" (list $at (index . 1) "pod" "" "list") -}}
 {{- end -}}
 
 {{- define "keystrap.v3.needs.consumers" -}}
 {{- $at := first . -}}
-{{- range last . | default list | compact -}}
-{{- $object := include "keystrap.object" .object | fromJson -}}
-{{- $restarts := ne (lower (trim (toString .restartOn))) "never" -}}
-{{- include "keystrap.v3.allow" (list $at .namespace $object.kind $object.name (ternary "get patch" "get" (and $restarts (ne $object.resource "statefulsets")))) -}}
-{{- include "keystrap.v3.allow" (list $at .namespace "pod" "" (ternary "list patch" "list" (eq (include "keystrap.isOn" .refresh) "true"))) -}}
-{{- if and $restarts (or (ne $object.resource "deployments") (.probes | default list | compact)) -}}
-{{- include "keystrap.v3.needs.evictions" (list $at .namespace $object) -}}
+{{- range $consumer := last . | default list | compact -}}
+{{- $restarts := and (ne (lower (trim (toString .restartOn))) "never") (not (include "keystrap.isOn" .reloads)) -}}
+{{- $namespaces := ternary (keys $at.namespaces) (list .namespace) (and (empty .object) (empty .namespace)) -}}
+{{- range $namespaces -}}
+{{- include "keystrap.v3.allow" (list $at . "pod" "" (ternary "list patch" "list" (eq (include "keystrap.isOn" $consumer.refresh) "true"))) -}}
+{{- include (ternary "keystrap.v3.needs.selector" "keystrap.v3.needs.consumer" (empty $consumer.object)) (list $at . $consumer $restarts) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}
 
+{{/* This and the next take a list: the component's place, a namespace, the entry of `consumers`, and whether it restarts. */}}
+{{- define "keystrap.v3.needs.consumer" -}}
+{{- $at := index . 0 -}}
+{{- $namespace := index . 1 -}}
+{{- $consumer := index . 2 -}}
+{{- $object := include "keystrap.object" $consumer.object | fromJson -}}
+{{- $hasTemplate := and $object.builtIn (has $object.resource (list "deployments" "daemonsets")) -}}
+{{- include "keystrap.v3.allow" (list $at $namespace $object.kind $object.name (ternary "get patch" "get" (and (last .) $hasTemplate))) -}}
+{{- if not $object.builtIn }}{{ include "keystrap.v3.allow" (list $at $namespace "rs" "" "get") }}{{ end -}}
+{{- $isDeployment := and $object.builtIn (eq $object.resource "deployments") -}}
+{{- if and (last .) (or (not $isDeployment) ($consumer.probes | default list | compact) (include "keystrap.isOn" $consumer.evict)) -}}
+{{- include "keystrap.v3.needs.evictions" (list $at $namespace $object) -}}
+{{- include "keystrap.v3.allow" (list $at $namespace "pdb" "" "list") -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "keystrap.v3.needs.selector" -}}
+{{- $grants := dict "deploy" "get" "ds" "get" "rs" "get" -}}
+{{- if last . }}{{ $grants = dict "deploy" "get patch" "ds" "get patch" "rs" "get" "eviction" "create" "lease" "create get update" "pdb" "list" }}{{ end -}}
+{{- range $kind, $verbs := $grants }}{{ include "keystrap.v3.allow" (list (first $) (index $ 1) $kind "" $verbs) }}{{ end -}}
+{{- end -}}
+
 {{/* Takes a list: the component's place, the workload's namespace, and the workload. */}}
 {{- define "keystrap.v3.needs.evictions" -}}
-{{- $lease := printf "keystrap-%s-%s" (trimSuffix "s" (last .).resource) (lower (last .).name) -}}
+{{- $kind := ternary (trimSuffix "s" (last .).resource) (printf "%s.%s" (last .).resource (last .).group) (last .).builtIn -}}
+{{- $lease := printf "keystrap-%s-%s" $kind (lower (last .).name) -}}
 {{- include "keystrap.v3.allow" (list (first .) (index . 1) "eviction" "" "create") -}}
 {{- include "keystrap.v3.allow" (list (first .) (index . 1) "lease" "" "create") -}}
 {{- include "keystrap.v3.allow" (list (first .) (index . 1) "lease" $lease "get update") -}}

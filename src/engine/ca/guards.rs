@@ -2,12 +2,13 @@
 
 use super::authority::Authority;
 use super::step::Step;
-use crate::clock::Time;
 use crate::engine::error::EngineError;
 use crate::engine::input::{Input, PkiInput};
 use crate::engine::leaves::reissue::StoredLeaf;
+use crate::engine::readers::unlisted::StaleReader;
 use crate::engine::readers::{revision, unlisted};
-use crate::engine::stored::restarts::Piece;
+use crate::prose::first_few;
+
 use crate::engine::stored::state::{Phase, Rotation};
 use crate::objects::Address;
 use crate::objects::kind::SECRET;
@@ -190,19 +191,24 @@ fn refuse_dropped_server_name(pki: PkiInput<'_>) -> Result<(), EngineError> {
     Ok(())
 }
 
-/// Refuses to leave a phase while a pod that keystrap doesn't restart provably lacks what the phase brought.
-pub(crate) fn refuse_cutting_off(input: Input<'_>, rotation: &Rotation) -> Result<(), EngineError> {
-    let (phase, piece) = match rotation.phase {
-        Phase::Trust => (Phase::Switch, Piece::Trust),
-        Phase::Switch => (Phase::Retire, Piece::Leaves),
-        Phase::Retire => return Ok(()),
-    };
-    let started = rotation.signed_from.unwrap_or(Time(0))..=rotation.since;
-    let containers = unlisted::outdated_containers(input, piece, &started);
-    if containers.is_empty() {
-        Ok(())
-    } else {
-        Err(EngineError::WouldCutOff { phase, containers })
+/// Refuses to leave a phase while a reader that keystrap doesn't restart lacks what the phase has brought.
+/// Tells what to wait for, if all such readers come right by themselves.
+pub(crate) fn refuse_cutting_off(
+    input: Input<'_>,
+    rotation: &Rotation,
+) -> Result<Option<String>, EngineError> {
+    let mut readers = unlisted::lacking(input, |loading| loading.lacks_phase(rotation));
+    readers.sort_by_key(StaleReader::is_passing);
+    match readers.first() {
+        None => Ok(None),
+        Some(first) if first.is_passing() => Ok(Some(first_few(
+            readers.iter().map(StaleReader::to_string).collect(),
+        ))),
+        Some(_) => Err(EngineError::WouldCutOff {
+            phase: rotation.phase,
+            is_aborted: rotation.aborted,
+            readers: readers.iter().map(StaleReader::to_string).collect(),
+        }),
     }
 }
 

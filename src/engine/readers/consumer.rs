@@ -1,9 +1,9 @@
-//! A consumer: a workload that the plan lists as a reader of a component's material.
+//! A consumer: a workload that the plan names or selects as a reader of a component's material.
 
 use crate::engine::stored::restarts::Piece;
 use crate::objects::kind::DEPLOYMENT;
 use crate::objects::{Address, Workload, WorkloadBody};
-use crate::plan::{ConsumerSpec, RestartOn};
+use crate::plan::{ConsumerSpec, RestartOn, SelectorSpec};
 
 #[derive(Clone)]
 pub(crate) struct Consumer {
@@ -13,6 +13,15 @@ pub(crate) struct Consumer {
     pub(crate) has_implied_probes: bool,
     /// Whether those may be ports of its own pods. They may all be another workload's.
     pub(crate) hosts_members: bool,
+    /// The place of the selector that has found it.
+    pub(crate) found_by: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Selector {
+    pub(crate) spec: SelectorSpec,
+    pub(crate) has_gate: bool,
+    pub(crate) has_implied_probes: bool,
 }
 
 impl Consumer {
@@ -47,16 +56,20 @@ impl Consumer {
 
     /// As far as the plan alone tells.
     pub(crate) fn may_be_evicted(&self) -> bool {
-        !self.is_left_alone() && (!self.object().kind.is(DEPLOYMENT) || self.states_probes())
+        !self.is_left_alone() && (!self.object().kind.is(DEPLOYMENT) || self.prefers_evictions())
+    }
+
+    fn prefers_evictions(&self) -> bool {
+        self.spec.evict || self.states_probes()
     }
 
     /// Only evictions let keystrap choose the pods and set the pace. Elsewhere the controller rolls
     /// a changed template, which can start a lone pod's successor first.
     pub(crate) fn is_evicted(&self, workload: &Workload) -> bool {
         match workload.body {
-            WorkloadBody::StatefulSet(..) => true,
-            WorkloadBody::DaemonSet(..) => workload.is_on_delete() || self.states_probes(),
-            WorkloadBody::Deployment(..) => self.states_probes() && workload.desired_pods() > 1,
+            WorkloadBody::StatefulSet(..) | WorkloadBody::Other(_) => true,
+            WorkloadBody::DaemonSet(..) => workload.is_on_delete() || self.prefers_evictions(),
+            WorkloadBody::Deployment(..) => self.prefers_evictions() && workload.desired_pods() > 1,
         }
     }
 }

@@ -43,6 +43,7 @@ pub(crate) fn next_step<'a>(
         // First those that serve nobody, then followers, from the highest ordinal down.
         candidates.into_iter().max_by_key(|pod| {
             (
+                pod.is_ready,
                 is_broken(pod),
                 !is_leader(pod),
                 pod.name.as_str().len(),
@@ -91,8 +92,13 @@ pub(crate) fn faults(status: &WorkloadStatus, excused: &BTreeSet<String>) -> Vec
         )));
     }
     faults.extend(missing_and_surplus(workload, pods));
+    let mut spare = workload.spare_pods();
     for pod in pods {
         let name = pod.name.as_str();
+        if spare > 0 && is_down_anyway(pod, excused) {
+            spare -= 1;
+            continue;
+        }
         if !pod.is_ready {
             faults.push(of_pod(
                 name,
@@ -112,6 +118,11 @@ pub(crate) fn faults(status: &WorkloadStatus, excused: &BTreeSet<String>) -> Vec
         |fault: &&Fault| fault.of.is_none() || !faults.iter().any(|known| known.of == fault.of);
     let from_gate: Vec<Fault> = status.gate.faults.iter().filter(is_news).cloned().collect();
     [faults, from_gate].concat()
+}
+
+/// Whether it is down for no reason of this roll's, as on a full or dead node.
+pub(crate) fn is_down_anyway(pod: &Pod, old: &BTreeSet<String>) -> bool {
+    !pod.is_ready && !pod.is_terminating && (pod.is_unschedulable || old.contains(&pod.uid))
 }
 
 pub(crate) fn describe(faults: &[Fault]) -> String {
@@ -146,7 +157,7 @@ fn comes_back_the_same(workload: &Workload, pod: &Pod) -> bool {
             !runs_other_than(pod, status.update_revision.as_deref())
         }
         WorkloadBody::DaemonSet(..) => workload.updated_pods() >= workload.desired_pods(),
-        WorkloadBody::Deployment(..) => true,
+        WorkloadBody::Deployment(..) | WorkloadBody::Other(_) => true,
     }
 }
 
@@ -162,7 +173,7 @@ pub(crate) fn is_outdated(workload: &Workload, pod: &Pod) -> bool {
             workload.updated_pods() < workload.desired_pods()
                 && pod.template_generation.as_ref() != generation
         }
-        WorkloadBody::Deployment(..) => false,
+        WorkloadBody::Deployment(..) | WorkloadBody::Other(_) => false,
     }
 }
 

@@ -10,18 +10,23 @@ pub(crate) struct Layout(BTreeMap<Address, Vec<Entry>>);
 
 /// One key of an object.
 pub(crate) struct Entry {
-    key: String,
+    pub(crate) key: String,
     /// A value holds the pieces that it is made from.
     pub(crate) pieces: BTreeSet<Piece>,
     /// The record of restarts counts values among the leaves, but a CA rotation doesn't.
     pub(crate) is_value: bool,
 }
 
-/// A key that a container read at its start, and never reads again.
-pub(crate) struct FixedRead<'a> {
-    pub(crate) object: &'a Address,
-    pub(crate) entry: &'a Entry,
-    pub(crate) container: &'a str,
+impl Entry {
+    /// Whether it holds nothing but the CA bundle.
+    pub(crate) fn is_trust(&self) -> bool {
+        self.pieces.iter().eq([&Piece::Trust])
+    }
+
+    /// Whether the record of restarts follows a digest of it. The CA's own pieces are followed once for all objects.
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.is_value || self.pieces.contains(&Piece::Leaves)
+    }
 }
 
 impl Layout {
@@ -76,7 +81,7 @@ impl Layout {
     }
 
     /// Those of one key, or with None of the whole object.
-    fn entries<'a>(
+    pub(crate) fn entries<'a>(
         &'a self,
         object: &Address,
         key: Option<&'a str>,
@@ -89,41 +94,25 @@ impl Layout {
         self.0.keys()
     }
 
-    pub(crate) fn keys<'a>(&'a self, object: &Address) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.entries(object, None).map(|entry| entry.key.as_str())
-    }
-
     pub(crate) fn holds(&self, object: &Address, key: Option<&str>, piece: Piece) -> bool {
         self.entries(object, key)
             .any(|entry| entry.pieces.contains(&piece))
     }
 
-    /// Whether the record of restarts follows a digest of this object.
-    pub(crate) fn is_tracked(&self, object: &Address) -> bool {
-        self.entries(object, None)
-            .any(|entry| entry.is_value || entry.pieces.contains(&Piece::Leaves))
-    }
-
-    /// Those of its objects that are among the reads.
+    /// The objects of which the reads name a key of the material.
     pub(crate) fn among(&self, reads: &[Read]) -> BTreeSet<&Address> {
-        let known = reads
-            .iter()
-            .filter_map(|read| self.0.get_key_value(&read.object));
+        let naming = reads.iter().filter(|read| {
+            self.entries(&read.object, read.key.as_deref())
+                .next()
+                .is_some()
+        });
+        let known = naming.filter_map(|read| self.0.get_key_value(&read.object));
         known.map(|(object, _)| object).collect()
     }
 
-    pub(crate) fn fixed_in<'a>(&'a self, pod: &'a Pod) -> Vec<FixedRead<'a>> {
-        let mut fixed = Vec::new();
-        for read in &pod.reads {
-            if let Some(container) = &read.fixed_in {
-                let entries = self.entries(&read.object, read.key.as_deref());
-                fixed.extend(entries.map(|entry| FixedRead {
-                    object: &read.object,
-                    entry,
-                    container,
-                }));
-            }
-        }
-        fixed
+    /// The keys that a container of the pod read at its start, and never reads again.
+    pub(crate) fn fixed_in<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Entry> {
+        let fixed = pod.reads.iter().filter(|read| read.is_fixed);
+        fixed.flat_map(|read| self.entries(&read.object, read.key.as_deref()))
     }
 }

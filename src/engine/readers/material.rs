@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::consumer::Consumer;
 use super::layout::Layout;
 use super::proof::Expected;
-use crate::engine::stored::restarts::{Digest, Digests, Piece};
-use crate::objects::{Address, Workload};
+use crate::engine::stored::restarts::{Digest, Digests, Piece, key_id};
+use crate::objects::{Address, Pod, Workload};
 use crate::plan::RestartOn;
 
 pub(crate) struct Material {
@@ -26,34 +26,79 @@ pub(crate) struct Material {
     pub(crate) holder: Option<(Address, Option<String>)>,
 }
 
+/// Keys of the material that a consumer reads: an object, and one key or with None all.
+pub(crate) type Reads = BTreeSet<(Address, Option<String>)>;
+
 impl Material {
-    /// A workload that names none of the objects must read them through the API, so all count.
-    pub(crate) fn read_by(&self, workload: Option<&Workload>) -> BTreeSet<&Address> {
-        let named = self
-            .layout
-            .among(&workload.map(Workload::reads).unwrap_or_default());
-        if named.is_empty() {
-            self.layout.objects().collect()
-        } else {
-            named
-        }
+    /// By its template, and by its pods, to which a webhook may have added. None of them may name the material.
+    pub(crate) fn named_by(&self, workload: Option<&Workload>, pods: &[&Pod]) -> Reads {
+        let of_template = workload.map(Workload::reads).unwrap_or_default();
+        let all = of_template
+            .iter()
+            .chain(pods.iter().flat_map(|pod| &pod.reads));
+        let ours = all.filter(|read| {
+            self.layout
+                .entries(&read.object, read.key.as_deref())
+                .next()
+                .is_some()
+        });
+        ours.map(|read| (read.object.clone(), read.key.clone()))
+            .collect()
     }
 
-    /// The pieces whose change concerns this consumer.
-    pub(crate) fn digests_for(&self, consumer: &Consumer, workload: Option<&Workload>) -> Digests {
-        let reads_key = || {
-            self.read_by(workload)
+    pub(crate) fn everything(&self) -> Reads {
+        self.layout
+            .objects()
+            .map(|object| (object.clone(), None))
+            .collect()
+    }
+
+    /// The ids under which the record follows these keys. A `pki` component has one for a whole Secret.
+    pub(crate) fn ids(&self, reads: &Reads) -> BTreeSet<String> {
+        let mut ids = BTreeSet::new();
+        for (object, key) in reads {
+            let mut tracked = self
+                .layout
+                .entries(object, key.as_deref())
+                .filter(|entry| entry.is_tracked());
+            if self.is_by_key || key.is_some() {
+                ids.extend(tracked.map(|entry| key_id(object, &entry.key)));
+            } else if tracked.next().is_some() {
+                ids.insert(object.id());
+            }
+        }
+        ids
+    }
+
+    /// Every id under which the record may follow something.
+    pub(crate) fn all_ids(&self) -> BTreeSet<String> {
+        let mut ids = self.ids(&self.everything());
+        for object in self.layout.objects() {
+            ids.extend(
+                self.layout
+                    .entries(object, None)
+                    .map(|entry| key_id(object, &entry.key)),
+            );
+        }
+        ids
+    }
+
+    /// The pieces whose change concerns a consumer that reads these keys.
+    pub(crate) fn digests_for(&self, consumer: &Consumer, reads: &Reads) -> Digests {
+        let is_read = |piece: Piece| {
+            reads
                 .iter()
-                .any(|object| self.layout.holds(object, None, Piece::AuthorityKey))
+                .any(|(object, key)| self.layout.holds(object, key.as_deref(), piece))
         };
-        let pieces: &[Piece] = match consumer.spec.restart_on {
-            RestartOn::Any if reads_key() => &[Piece::Trust, Piece::AuthorityKey],
-            RestartOn::Any | RestartOn::Never => &[Piece::Trust],
-            RestartOn::Trust => &[Piece::Trust, Piece::Signer],
-            RestartOn::Stale => &[Piece::Trust, Piece::TrustedNames],
-        };
+        let restart_on = consumer.spec.restart_on;
         let mut digests = self.digests.clone();
-        digests.retain(|piece, _| pieces.contains(piece));
+        digests.retain(|piece, _| match piece {
+            Piece::Trust => is_read(Piece::Trust),
+            Piece::TrustedNames => restart_on == RestartOn::Stale && is_read(Piece::Trust),
+            Piece::Signer => restart_on == RestartOn::Trust && is_read(Piece::Leaves),
+            Piece::AuthorityKey => restart_on == RestartOn::Any && is_read(Piece::AuthorityKey),
+            Piece::Leaves => false,
+        });
         digests.insert(Piece::Leaves, Digest::Current);
         digests
     }

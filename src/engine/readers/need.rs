@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::consumer::Consumer;
-use super::layout::{FixedRead, Layout};
+use super::layout::{Entry, Layout};
 use super::pod_list::PodList;
 use super::proof::{CaList, LeafShown, ProbeResult};
 use crate::engine::stored::restarts::Piece;
@@ -36,10 +36,10 @@ pub(crate) fn of(
     if has_changed(Piece::Trust) && !has_changed(Piece::TrustedNames) {
         return Need::Restart;
     }
-    let is_outdated = |read: &FixedRead<'_>| {
-        !read.entry.pieces.is_disjoint(changed) || read.entry.is_value && has_changed(Piece::Leaves)
+    let is_outdated = |entry: &Entry| {
+        !entry.pieces.is_disjoint(changed) || entry.is_value && has_changed(Piece::Leaves)
     };
-    if layout.fixed_in(pod).iter().any(is_outdated) {
+    if layout.fixed_in(pod).any(is_outdated) {
         return Need::Restart;
     }
     if consumer.has_probes() && list.results.is_none() {

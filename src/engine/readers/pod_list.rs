@@ -51,6 +51,24 @@ impl PodList {
         self.out_of_reach().is_none() && ready.any(|pod| self.results_of(pod).any(is_silent))
     }
 
+    /// An example, if a port shows nothing on any ready pod, so that no roll could be proven.
+    pub(crate) fn useless_port(&self, has_started: impl Fn(&Pod) -> bool) -> Option<&ProbeResult> {
+        let ready = || self.pods.iter().filter(|pod| pod.is_ready);
+        let shows_nothing = |pod: &Pod, port: u16| {
+            self.results_of(pod)
+                .any(|result| result.port == port && result.shows_nothing(has_started(pod)))
+        };
+        let first = ready().next()?;
+        self.results_of(first)
+            .find(|result| ready().all(|pod| shows_nothing(pod, result.port)))
+    }
+
+    /// An example, if a pod's successor could prove nothing either.
+    pub(crate) fn unprovable(&self) -> Option<String> {
+        self.unreachable(|_| true)
+            .or_else(|| self.useless_port(|_| true).map(ProbeResult::to_string))
+    }
+
     /// An example, if the silence of all pods says more about where keystrap runs than about them.
     pub(crate) fn out_of_reach(&self) -> Option<String> {
         if self.must_be_reachable {

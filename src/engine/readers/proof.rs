@@ -63,6 +63,10 @@ pub(crate) enum Defect {
     NoAnswer(ProbeFailure),
     #[error("its leaf expired on {0}")]
     Expired(Time),
+    #[error(
+        "a service mesh's sidecar answers in its place, as {0}. Exclude the port from the mesh, or remove the probe"
+    )]
+    Sidecar(AltName),
     #[error("the stored bundle does not trust its leaf")]
     Untrusted,
     #[error("its leaf lacks the name {0}")]
@@ -121,6 +125,14 @@ impl Expected {
         };
         if result.leaf == LeafShown::Unrelated && !(is_stated && self.issues_servers) {
             return;
+        }
+        if let Some(name) = leaf
+            .names
+            .iter()
+            .find(|name| is_of_a_mesh(name))
+            .filter(|_| result.leaf == LeafShown::Unrelated)
+        {
+            return result.defects.push(Defect::Sidecar(name.clone()));
         }
         if now >= leaf.not_after {
             result.defects.push(Defect::Expired(leaf.not_after));
@@ -197,6 +209,12 @@ impl Expected {
     }
 }
 
+/// As Istio, Kuma, Consul and Linkerd name a pod.
+fn is_of_a_mesh(name: &AltName) -> bool {
+    let name = name.to_string();
+    name.starts_with("spiffe://") || name.contains(".serviceaccount.identity.")
+}
+
 impl ProbeResult {
     /// It says only whether the port has answered.
     pub(crate) fn of(probe: &Probe, failure: Option<ProbeFailure>) -> Self {
@@ -233,6 +251,21 @@ impl ProbeResult {
             Some(Defect::NoAnswer(failure)) => Some(failure),
             _ => None,
         }
+    }
+
+    /// Whether the port would answer so whatever material the pod had. One that is closed may be about to open.
+    pub(crate) fn shows_nothing(&self, has_started: bool) -> bool {
+        self.origin == Origin::Stated
+            && match self.defects.first() {
+                Some(Defect::Sidecar(_)) => true,
+                Some(Defect::NoAnswer(
+                    ProbeFailure::NoConnection(_)
+                    | ProbeFailure::Closed
+                    | ProbeFailure::Silent { .. },
+                )) => has_started,
+                Some(Defect::NoAnswer(_)) => true,
+                _ => false,
+            }
     }
 
     /// Whether clients are turned away, or turn away, right now.

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::consumer::Consumer;
-use super::material::Material;
+use super::material::{Material, Reads};
 use super::need::{self, Need};
 use super::outcome::Outcome;
 use super::proof::ProbeResult;
 use super::workloads::{ConsumerStatus, Workloads};
 use crate::clock::Time;
-use crate::engine::stored::restarts::key_id;
+use crate::engine::command::Command;
+use crate::engine::stored::history::Change;
 use crate::engine::stored::restarts::{
     Currency, Digest, Digests, Loaded, MOST_PODS_LISTED, PendingRestart, Piece, PodSet, Restarts,
+    key_id,
 };
 use crate::error::Error;
 use crate::objects::{Address, Pod, Workload};
@@ -22,6 +24,8 @@ pub(crate) struct RestartPlanner<'a> {
     pub(crate) entries: Vec<Entry<'a>>,
     pub(crate) material: Rc<Material>,
     may_restart: bool,
+    /// What kind of run this is.
+    by: &'static str,
     now: Time,
 }
 
@@ -31,6 +35,9 @@ pub(crate) struct Entry<'a> {
     pub(crate) workload: Option<&'a Workload>,
     /// None until its pods are listed.
     pub(crate) status: Option<&'a ConsumerStatus>,
+    reads: Reads,
+    /// Whether it names none of the material, and so is taken to read all of it, as through the API or a copy.
+    pub(crate) reads_unseen: bool,
     /// What it should have loaded.
     pub(crate) wanted: Digests,
     /// Whether RBAC hides its pods.
@@ -89,16 +96,25 @@ impl<'a> RestartPlanner<'a> {
         workloads: &'a Workloads,
         statuses: &'a BTreeMap<Address, ConsumerStatus>,
         material: Rc<Material>,
-        may_restart: bool,
+        command: &Command,
         now: Time,
     ) -> Self {
         let entry = |consumer: &'a Consumer| {
             let workload = workloads.get(consumer.object());
+            let named = material.named_by(workload, &workloads.running_of(consumer.object()));
+            let reads_unseen = named.is_empty();
+            let reads = if reads_unseen {
+                material.everything()
+            } else {
+                named
+            };
             Entry {
                 consumer,
                 workload,
+                reads_unseen,
                 status: statuses.get(consumer.object()),
-                wanted: material.digests_for(consumer, workload),
+                wanted: material.digests_for(consumer, &reads),
+                reads,
                 is_hidden: workloads.hidden.contains(&consumer.object().namespace),
                 id: consumer.object().id(),
             }
@@ -106,7 +122,8 @@ impl<'a> RestartPlanner<'a> {
         Self {
             entries: consumers.iter().map(entry).collect(),
             material,
-            may_restart,
+            may_restart: command.may_restart(),
+            by: command.by(),
             now,
         }
     }
@@ -115,8 +132,7 @@ impl<'a> RestartPlanner<'a> {
     /// `is_writing` says that material is about to be written, and the record with it.
     pub(crate) fn open_records(&self, restarts: &mut Restarts, is_writing: bool) {
         let today = &self.material.secrets;
-        let planned = self.tracked(self.material.layout.objects());
-        let changed = restarts.take_changes(&planned, today);
+        let changed = restarts.take_changes(&self.material.all_ids(), today);
         let mut reads: BTreeMap<&String, BTreeSet<String>> = BTreeMap::new();
         for entry in &self.entries {
             // The first digest is not worth a write of its own for a server that rereads its leaf,
@@ -124,13 +140,27 @@ impl<'a> RestartPlanner<'a> {
             let is_yet_to_be_made = !self.may_restart && entry.workload.is_none();
             let is_urgent = is_writing
                 || entry.consumer.spec.restart_on == RestartOn::Any && !is_yet_to_be_made;
-            let secrets = self.tracked(self.material.read_by(entry.workload));
+            let mut secrets = self.material.ids(&entry.reads);
+            // Until a key is followed by itself, its Secret speaks for it.
+            let is_unfollowed = |(object, key): &&(Address, Option<String>)| {
+                key.as_ref().is_some_and(|key| {
+                    secrets.contains(&key_id(object, key))
+                        && !restarts.secrets.contains_key(&key_id(object, key))
+                })
+            };
+            let unfollowed: Vec<String> = entry
+                .reads
+                .iter()
+                .filter(is_unfollowed)
+                .map(|(object, _)| object.id())
+                .collect();
             for secret in &secrets {
                 // A key that is new restarts nobody, so it is followed only once it is there.
                 if !self.material.is_by_key || is_urgent && today.contains_key(secret) {
                     restarts.track(secret, today.get(secret), is_urgent);
                 }
             }
+            secrets.extend(unfollowed);
             reads.insert(&entry.id, secrets);
         }
         for (id, loaded) in &mut restarts.consumers {
@@ -150,20 +180,6 @@ impl<'a> RestartPlanner<'a> {
         }
     }
 
-    /// The ids under which the record follows these objects.
-    fn tracked<'b>(&self, objects: impl IntoIterator<Item = &'b Address>) -> BTreeSet<String> {
-        let layout = &self.material.layout;
-        let objects = objects
-            .into_iter()
-            .filter(|object| layout.is_tracked(object));
-        if !self.material.is_by_key {
-            return objects.map(Address::id).collect();
-        }
-        objects
-            .flat_map(|object| layout.keys(object).map(|key| key_id(object, key)))
-            .collect()
-    }
-
     /// The record when every consumer has a restart pending, and every Secret is issued.
     pub(crate) fn largest(&self, restarts: &Restarts) -> Restarts {
         let mut largest = restarts.clone();
@@ -181,13 +197,16 @@ impl<'a> RestartPlanner<'a> {
                 }),
                 since: Some(self.now),
                 assumed: entry.wanted.keys().copied().collect(),
+                is_found: entry.consumer.found_by.is_some(),
+                restarted: Some(self.restart()),
             };
             largest.consumers.insert(entry.id.clone(), loaded);
-            read.extend(self.material.read_by(entry.workload));
+            read.extend(entry.reads.iter().cloned());
         }
         let digest = Digest::Of("0".repeat(16));
         largest.secrets.extend(
-            self.tracked(read)
+            self.material
+                .ids(&read)
                 .into_iter()
                 .map(|id| (id, digest.clone())),
         );
@@ -240,7 +259,19 @@ impl<'a> RestartPlanner<'a> {
             };
             if is_over && self.pending_pods(entry, loaded).is_empty() {
                 loaded.settle(&entry.wanted);
+                if !status.done.is_empty() {
+                    loaded.restarted = Some(self.restart());
+                }
             }
+        }
+    }
+
+    fn restart(&self) -> Change {
+        Change {
+            time: self.now,
+            action: "restarted".to_owned(),
+            reason: "NewMaterial".to_owned(),
+            by: self.by.to_owned(),
         }
     }
 

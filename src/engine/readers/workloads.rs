@@ -15,8 +15,10 @@ pub(crate) struct Workloads {
     pub(crate) found: BTreeMap<Address, Workload>,
     /// For each consumer, the annotations of its workload and of its Lease.
     pub(crate) annotations: BTreeMap<Address, Vec<(String, String)>>,
-    /// The running pods that read the material or belong to a consumer.
+    /// The pods that have started, and read the material or belong to a consumer.
     pub(crate) running: Vec<Pod>,
+    /// For each selector, the UIDs of the pods that it finds.
+    pub(crate) selected: BTreeMap<String, BTreeSet<String>>,
     /// Those beside the StatefulSets that read originals.
     pub(crate) claims: Vec<Claim>,
     /// The namespaces whose pods RBAC hides.
@@ -29,6 +31,8 @@ pub(crate) struct ConsumerStatus {
     pub(crate) list: PodList,
     /// The UIDs of the pods that have restarted or reloaded.
     pub(crate) done: BTreeSet<String>,
+    /// A budget that holds its restart for good.
+    pub(crate) budget: Option<Address>,
     pub(crate) is_refreshed: bool,
     /// Whether every pod has been seen healthy since the last restart.
     pub(crate) is_whole: bool,
@@ -50,9 +54,17 @@ impl Workloads {
         found: BTreeMap::new(),
         annotations: BTreeMap::new(),
         running: Vec::new(),
+        selected: BTreeMap::new(),
         claims: Vec::new(),
         hidden: BTreeSet::new(),
     };
+
+    pub(crate) fn running_of(&self, workload: &Address) -> Vec<&Pod> {
+        self.running
+            .iter()
+            .filter(|pod| pod.belongs_to(workload))
+            .collect()
+    }
 
     pub(crate) fn get(&self, workload: &Address) -> Option<&Workload> {
         self.found.get(workload)

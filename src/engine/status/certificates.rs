@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::rows::{CertificateRow, Finding, ObjectRow, RotationRow, Status};
-use super::warnings;
+use super::{history, warnings};
 use crate::clock::{Time, brief};
 use crate::engine::ca::authority::Authority;
 use crate::engine::ca::rotation::{self, NextPhase};
@@ -99,6 +99,7 @@ fn authority_row(
     let chain = authority.map(Authority::chain);
     let row = CertificateRow {
         authority: true,
+        since: history::since(pki.input, &spec.secret, &spec.key_key),
         not_after: chain.map(|chain| chain.end()),
         ..valid_row(
             &spec.secret.name,
@@ -137,13 +138,16 @@ fn leaf_row(
     authority: Option<&Authority>,
 ) -> CertificateRow {
     let certificate = stored.certificate();
-    let row = valid_row(
-        &spec.name,
-        &spec.secret,
-        &spec.cert_key,
-        certificate,
-        &spec.lifetime,
-    );
+    let row = CertificateRow {
+        since: history::since(pki.input, &spec.secret, &spec.key_key),
+        ..valid_row(
+            &spec.name,
+            &spec.secret,
+            &spec.cert_key,
+            certificate,
+            &spec.lifetime,
+        )
+    };
     let reason = match (authority, certificate) {
         (_, Some(leaf)) if pki.input.now >= leaf.not_after => return expired(row, leaf.not_after),
         (Some(authority), _) => {
@@ -194,6 +198,7 @@ fn valid_row(
         serial: certificate.map(|certificate| certificate.serial.clone()),
         not_after: certificate.map(|certificate| certificate.not_after),
         renew_at: certificate.map(|certificate| renew_at(certificate, lifetime)),
+        since: None,
         health: State::Ready,
     }
 }

@@ -1,15 +1,17 @@
 //! The status of each consumer: whether it has the material, and how keystrap knows.
 
-use super::rows::{Evidence, Finding, ObjectRow, ServedRow, Status};
+use super::rows::{Evidence, Finding, ObjectRow, ServedRow, StaleRow, Status};
 use crate::engine::input::Input;
 use crate::engine::readers::pod_list::PodList;
 use crate::engine::readers::probe::Origin;
 use crate::engine::readers::proof::{CaList, Defect, Expected, LeafShown, ProbeResult};
 use crate::engine::readers::restarts::{Entry, PendingPods, RestartPlanner};
+use crate::engine::readers::stale::{self, Loading};
 use crate::engine::stored::restarts::{Currency, Loaded, Restarts};
 use crate::objects::readiness::{State, Verdict};
 use crate::objects::{Address, Pod};
 use crate::plan::RestartOn;
+use std::collections::BTreeSet;
 
 pub(super) fn add<'a>(
     input: Input<'a>,
@@ -31,20 +33,41 @@ pub(super) fn add<'a>(
             .status
             .filter(|_| unreachable.is_none())
             .map(|status| &status.list);
-        let verdict = verdict(entry, loaded, planner.pending_pods(entry, loaded), list);
+        let pending = planner.pending_pods(entry, loaded);
         let pods = input.pods_of(consumer);
+        status
+            .stale_readers
+            .extend(stale_row(input, entry, loaded, &pending));
+        let mut verdict = verdict(entry, loaded, pending, list);
+        let is_proven = list
+            .zip(planner.material.expected.as_ref())
+            .is_some_and(|(list, expected)| is_proven(list, expected));
         let evidence = if verdict.state != State::Ready || unreachable.is_some() {
             Evidence::Assumed
-        } else if list
-            .zip(planner.material.expected.as_ref())
-            .is_some_and(|(list, expected)| is_proven(list, expected))
-        {
+        } else if is_proven {
             Evidence::Proven
-        } else if have_restarted(&pods, loaded) {
+        } else if !entry.reads_unseen && have_restarted(input, &pods, loaded) {
             Evidence::Restarted
         } else {
             Evidence::Assumed
         };
+        if verdict.state == State::Ready {
+            verdict.message = grounds(entry, evidence, &pods);
+        }
+        if consumer.found_by.is_some() {
+            verdict.message += "; found by its selector";
+        }
+        if let Some(budget) = entry
+            .status
+            .and_then(|status| status.budget.as_ref())
+            .filter(|_| verdict.state == State::Progressing)
+        {
+            verdict = State::Unready.because(format!("{}; {budget} allows no eviction even with every pod healthy, so relax it or restart them yourself", verdict.message));
+            status.reader_fault.get_or_insert(Finding::new(
+                "HeldByBudget",
+                format!("{object}: {}", verdict.message),
+            ));
+        }
         let is_unchecked =
             consumer.spec.restart_on == RestartOn::Trust && !consumer.has_probed_pods();
         if is_unchecked
@@ -98,8 +121,53 @@ fn verdict(
     let failed = list.map(PodList::failed_results).unwrap_or_default();
     match failed.into_iter().max_by_key(|result| state_of(result)) {
         Some(worst) => state_of(worst).because(worst.to_string()),
-        None => State::Ready.because("has the current material"),
+        None => State::Ready.because(""),
     }
+}
+
+/// What can be said of a consumer that is owed nothing.
+fn grounds(entry: &Entry<'_>, evidence: Evidence, pods: &[&Pod]) -> String {
+    let grounds = match evidence {
+        Evidence::Proven | Evidence::Restarted => "has the current material",
+        Evidence::Assumed if pods.is_empty() => return "has no running pod".to_owned(),
+        Evidence::Assumed if entry.consumer.spec.reloads => {
+            "is assumed to reload its material, as the plan says"
+        }
+        Evidence::Assumed if entry.reads_unseen => {
+            "is assumed to have its material, none of which its pods name"
+        }
+        Evidence::Assumed => "is assumed to have its material",
+    };
+    if pods.iter().any(|pod| pod.is_ready) {
+        grounds.to_owned()
+    } else {
+        format!("{grounds}, but no pod is ready")
+    }
+}
+
+/// For a consumer whose restart is owed.
+fn stale_row(
+    input: Input<'_>,
+    entry: &Entry<'_>,
+    loaded: &Loaded,
+    pending: &PendingPods<'_>,
+) -> Option<StaleRow> {
+    let object = entry.consumer.object();
+    let pods = match loaded.currency(&entry.wanted) {
+        Currency::Behind => input.pods_of(entry.consumer),
+        _ => [pending.restarting.clone(), pending.reloading.clone()].concat(),
+    };
+    let loadings = pods
+        .iter()
+        .flat_map(|pod| stale::loadings(input, pod))
+        .filter(Loading::is_stale);
+    let lacks: BTreeSet<String> = loadings.map(|loading| loading.name()).collect();
+    (!pods.is_empty() && !entry.consumer.is_left_alone()).then(|| StaleRow {
+        object: object.to_string(),
+        namespace: object.namespace.clone(),
+        pods: pods.iter().map(|pod| pod.name.clone()).collect(),
+        lacks: Vec::from_iter(lacks),
+    })
 }
 
 /// A row for each probe that has failed, and for each certificate that is served.
@@ -167,8 +235,14 @@ fn is_proven(list: &PodList, expected: &Expected) -> bool {
     !list.pods.is_empty() && list.pods.iter().all(proves)
 }
 
-fn have_restarted(pods: &[&Pod], loaded: &Loaded) -> bool {
-    !pods.is_empty()
-        && loaded.since.is_some()
-        && pods.iter().all(|pod| pod.started_at() >= loaded.since)
+/// By the history of each key that they read, or by the consumer's record where that is silent.
+fn have_restarted(input: Input<'_>, pods: &[&Pod], loaded: &Loaded) -> bool {
+    let has_restarted = |pod: &&Pod| {
+        let is_after_record = loaded.since.is_some() && pod.started_at() >= loaded.since;
+        let loadings = stale::loadings(input, pod);
+        loadings
+            .iter()
+            .all(|loading| loading.is_current() || is_after_record && !loading.is_stale())
+    };
+    !pods.is_empty() && pods.iter().all(has_restarted)
 }

@@ -2,16 +2,19 @@
 
 mod certificates;
 mod consumers;
+mod history;
+mod readers;
 mod rows;
 mod values;
 mod warnings;
 
 pub(crate) use rows::{
-    CertificateRow, Depth, Evidence, Finding, ObjectRow, RotationRow, ServedRow, Status, ValueRow,
+    CertificateRow, Depth, Evidence, Finding, HistoryRow, ObjectRow, RotationRow, ServedRow,
+    StaleRow, Status, ValueRow,
 };
 pub(crate) use warnings::{
-    of_changed_values as warnings_of_changes, of_destroy as warnings_of_destroy,
-    of_request as warnings_of_request, of_schedule as schedule_mismatches,
+    of_destroy as warnings_of_destroy, of_request as warnings_of_request,
+    of_schedule as schedule_mismatches,
 };
 
 use super::action::ListPods;
@@ -19,10 +22,13 @@ use super::assess::{Todo, assess};
 use super::ca::authority::Authority;
 use super::ca::rotation::NextPhase;
 use super::ca::{guards, rotation};
+use super::diff::Diffs;
 use super::error::EngineError;
 use super::input::Input;
 use super::material;
 use super::phases;
+use super::readers::consumer::Consumer;
+use super::readers::newcomers;
 use super::readers::restarts::RestartPlanner;
 use super::request::Request;
 use super::stored::restarts::Restarts;
@@ -30,6 +36,7 @@ use super::values::problem::ValueProblems;
 use super::values::verified::Check;
 use super::world::World;
 use crate::clock::Time;
+use crate::objects::Address;
 use crate::plan::WrittenKeys;
 
 /// Reports as much as can be seen. The second part says why the CA can't be used as it is.
@@ -52,7 +59,9 @@ pub(crate) fn of(
     if input.pki().is_none() || authority.is_some() {
         let (planner, restarts) = planner(input, authority);
         consumers::add(input, &planner, &restarts, &mut status);
+        readers::add(input, authority, &mut status);
     }
+    status.history = history::rows(input);
     Ok((status, found.err()))
 }
 
@@ -142,6 +151,31 @@ pub(crate) fn pods_to_list(
     lists
 }
 
+/// The workloads of a component that are owed evictions.
+pub(crate) fn awaiting_evictions(
+    world: &World,
+    request: &Request,
+    place: usize,
+    now: Time,
+) -> Vec<Address> {
+    let Ok(input) = Input::new(world, request, place, now) else {
+        return Vec::new();
+    };
+    let is_awaiting = |consumer: &&Consumer| {
+        let loaded = input.state.restarts.consumers.get(&consumer.object().id());
+        let is_evicted = world
+            .workload(consumer.object())
+            .is_some_and(|workload| consumer.is_evicted(workload));
+        is_evicted && loaded.is_some_and(|loaded| loaded.pending.is_some())
+    };
+    input
+        .consumers()
+        .iter()
+        .filter(is_awaiting)
+        .map(|consumer| consumer.object().clone())
+        .collect()
+}
+
 /// The CA as it is stored, or what is known of a lost one that is being replaced.
 fn authority(input: Input<'_>) -> Result<Option<Authority>, EngineError> {
     let Some(pki) = input.pki() else {
@@ -159,6 +193,7 @@ fn authority(input: Input<'_>) -> Result<Option<Authority>, EngineError> {
 fn planner<'a>(input: Input<'a>, authority: Option<&Authority>) -> (RestartPlanner<'a>, Restarts) {
     let planner = input.restart_planner(material::of(input, authority, input.state).into());
     let mut restarts = input.state.restarts.clone();
+    newcomers::note(input, &Diffs::new(), &mut restarts);
     planner.open_records(&mut restarts, false);
     (planner, restarts)
 }

@@ -22,6 +22,10 @@ pub(crate) struct Status {
     pub(crate) objects: Vec<ObjectRow>,
     pub(crate) rotation: Option<RotationRow>,
     pub(crate) served: Vec<ServedRow>,
+    pub(crate) stale_readers: Vec<StaleRow>,
+    /// What is wrong with a reader, where no run can mend it. It counts only by `judge_readers`.
+    pub(crate) reader_fault: Option<Finding>,
+    pub(crate) history: Vec<HistoryRow>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -53,6 +57,9 @@ impl Default for Status {
             objects: Vec::new(),
             rotation: None,
             served: Vec::new(),
+            stale_readers: Vec::new(),
+            reader_fault: None,
+            history: Vec::new(),
             warnings: Vec::new(),
         }
     }
@@ -115,6 +122,15 @@ impl Status {
         }
     }
 
+    /// Makes a reader's fault the component's, or else only a warning.
+    pub(crate) fn judge_readers(&mut self, is_fault: bool) {
+        match self.reader_fault.take() {
+            Some(fault) if is_fault => self.note_fault(fault),
+            Some(fault) => self.warnings.push(fault.message),
+            None => {}
+        }
+    }
+
     /// One line: what is wrong, or else what is under way, or else that all is well.
     pub(crate) fn summary(&self) -> &str {
         match (&self.health, &self.progress) {
@@ -171,6 +187,8 @@ pub(crate) struct CertificateRow {
     pub(crate) serial: Option<String>,
     pub(crate) not_after: Option<Time>,
     pub(crate) renew_at: Option<Time>,
+    /// When it got its key.
+    pub(crate) since: Option<Time>,
     #[serde(skip)]
     pub(crate) health: State,
 }
@@ -189,8 +207,30 @@ pub(crate) struct ValueRow {
     pub(crate) not_after: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) renew_at: Option<Time>,
+    /// When it was made or adopted.
+    pub(crate) since: Option<Time>,
     #[serde(skip)]
     pub(crate) health: State,
+}
+
+/// A workload or a lone pod that lacks some of the material.
+#[derive(Clone, Serialize)]
+pub(crate) struct StaleRow {
+    pub(crate) object: String,
+    pub(crate) namespace: String,
+    pub(crate) pods: Vec<String>,
+    pub(crate) lacks: Vec<String>,
+}
+
+/// A change that an earlier run, or this one, has made.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub(crate) struct HistoryRow {
+    pub(crate) time: Time,
+    pub(crate) action: String,
+    pub(crate) object: String,
+    pub(crate) namespace: String,
+    pub(crate) reason: String,
+    pub(crate) by: String,
 }
 
 #[derive(Clone, Serialize)]

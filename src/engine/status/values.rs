@@ -1,5 +1,6 @@
 //! The status of each value.
 
+use super::history;
 use super::rows::{Finding, ObjectRow, Status, ValueRow};
 use crate::engine::diff::ValueReason;
 use crate::engine::error::EngineError;
@@ -7,7 +8,7 @@ use crate::engine::input::Input;
 use crate::engine::values::assess::ValueState;
 use crate::engine::values::writes::assess;
 use crate::objects::readiness::State;
-use crate::plan::{DataEntry, DataSpec, WrittenKeys};
+use crate::plan::{DataEntry, DataSpec, KeyAddress, WrittenKeys};
 use crate::prose::first_few;
 use crate::values::Standing;
 
@@ -116,6 +117,10 @@ fn row(
         _ => Standing::default(),
     };
     let is_harmless = is_being_replaced && input.objects.value(&spec.object, &entry.key).is_some();
+    let original = input.original(&KeyAddress::new(&spec.object, &entry.key));
+    let since = original
+        .and_then(|original| original.since)
+        .or_else(|| history::since(input, &spec.object, &entry.key));
     let row = |health: State, state: &'static str, message: String| ValueRow {
         object: spec.object.to_string(),
         namespace: spec.object.namespace.clone(),
@@ -125,6 +130,7 @@ fn row(
         message,
         not_after: standing.expires_at,
         renew_at: standing.renew_at,
+        since,
         health,
     };
     if let Some(end) = standing.expires_at.filter(|end| *end <= input.now) {

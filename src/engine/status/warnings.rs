@@ -47,26 +47,6 @@ pub(crate) fn of_request(world: &World, request: &Request, place: usize, now: Ti
     warnings
 }
 
-/// Most values never change, so a pod that no consumer covers is named only once one that it reads has.
-/// `before` are the component's digests from the start of the run.
-pub(crate) fn of_changed_values(
-    world: &World,
-    request: &Request,
-    place: usize,
-    before: &BTreeMap<String, String>,
-    now: Time,
-) -> Vec<String> {
-    let Some(input) = Input::new(world, request, place, now)
-        .ok()
-        .filter(|input| input.pki().is_none())
-    else {
-        return Vec::new();
-    };
-    unlisted::warnings(input, |object| {
-        before.get(&object.id()) != input.stored.digests.get(&object.id())
-    })
-}
-
 /// The orphans that `destroy` must leave, since it may not read them.
 pub(crate) fn of_destroy(world: &World, place: usize) -> Vec<String> {
     let orphans = world.components[place]
@@ -121,11 +101,9 @@ pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
         .filter(|consumer| !consumer.is_left_alone() && !consumer.has_probed_pods())
     {
         let object = consumer.object();
-        if input
-            .workloads()
-            .get(object)
-            .is_some_and(|workload| !workload.has_readiness_check())
-        {
+        if input.workloads().get(object).is_some_and(|workload| {
+            workload.template().spec.is_some() && !workload.has_readiness_check()
+        }) {
             warnings.push(format!("{object} has neither a readiness probe nor `probes`, so a restart goes on to the next pod before the last one serves. Add either"));
         }
     }
@@ -140,7 +118,7 @@ fn of_pki(pki: PkiInput<'_>) -> Vec<String> {
         let secret = pki.spec.authority.secret.located();
         warnings.push(format!("the generation {stated} of the CA in {secret} is ignored, since {met} is stored; raise it above that to ask for a rotation"));
     }
-    warnings.extend(unlisted::warnings(pki.input, |_| true));
+    warnings.extend(unlisted::warnings(pki.input));
     for (leaf, stored) in pki.leaves().filter(|(leaf, _)| leaf.keeps_key()) {
         let (wanted, _) = leaf.key.resolve(stored.key_shape());
         if let Some((kind, _)) = stored.key_shape().filter(|(kind, _)| *kind != wanted) {

@@ -2,6 +2,7 @@
 //!
 //! A format may gain fields, with defaults, and never changes or loses one.
 
+pub(super) mod history;
 pub(super) mod marks;
 pub(super) mod migrate;
 pub(super) mod restarts;

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::history::Change;
 use crate::clock::Time;
 use crate::digest::fingerprint;
 use crate::objects::{Address, Pod};
@@ -50,6 +51,12 @@ pub(crate) struct Loaded {
     /// The pieces of `has` that changed under running pods, and that only `restartOn` vouches for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) assumed: BTreeSet<Piece>,
+    /// Whether it is a consumer only as long as a selector finds it.
+    #[serde(rename = "found", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_found: bool,
+    /// Its last roll, for the history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) restarted: Option<Change>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

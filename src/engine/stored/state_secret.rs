@@ -41,6 +41,9 @@ pub(crate) struct Original {
     /// How often someone else has changed it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) edits: u32,
+    /// When that last happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) edited_at: Option<Time>,
     /// Whether `before` is published under a `previous` key.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) has_previous: bool,

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as api;
 use serde_json::{Value, json};
 
 use crate::clock::{SECOND, Time};
-use crate::engine::readers::consumer::Consumer;
+use crate::engine::readers::consumer::{Consumer, Selector};
 use crate::engine::readers::material::Material;
 use crate::engine::readers::pod_list::PodList;
 use crate::engine::readers::probe::{Greeting, Origin, Probe};
@@ -86,8 +86,15 @@ impl Cluster {
                 has_gate: false,
                 has_implied_probes: false,
                 hosts_members: false,
+                found_by: None,
             };
             let consumers = component.body.consumers().iter().map(consumer).collect();
+            let selector = |spec: &_| Selector {
+                spec: Clone::clone(spec),
+                has_gate: false,
+                has_implied_probes: false,
+            };
+            let selectors = component.body.selectors().iter().map(selector).collect();
             let spec = match component.body {
                 Body::Pki(pki) => Spec::Pki(pki),
                 Body::Secrets(secrets) => Spec::Secrets(secrets),
@@ -97,6 +104,7 @@ impl Cluster {
                 &component.name,
                 spec,
                 consumers,
+                selectors,
                 whole.clone(),
             )));
         }
@@ -111,11 +119,20 @@ impl Cluster {
             running: self.parties.iter().map(Party::pod).collect(),
             ..Workloads::default()
         };
-        for workload in components
+        // Each selector finds every pod.
+        for selector in components.iter().flat_map(|component| &component.selectors) {
+            workloads.selected.insert(
+                selector.spec.labels.clone(),
+                self.parties.iter().map(|party| party.uid.clone()).collect(),
+            );
+        }
+        let consumers: Vec<Consumer> = components
             .iter()
-            .flat_map(|component| &component.consumers)
-            .map(Consumer::object)
-        {
+            .flat_map(|component| {
+                [component.consumers.clone(), component.selected(&workloads)].concat()
+            })
+            .collect();
+        for workload in consumers.iter().map(Consumer::object) {
             let spec = json!({"replicas": 2, "template": {"spec": {"containers": [], "volumes": volumes(&workload.name)}}});
             workloads.found.insert(
                 workload.clone(),
@@ -146,6 +163,7 @@ impl Cluster {
         let mut edit = Edit::default();
         edit.put(key, bytes);
         self.edit(&secret(name), &edit);
+        self.record(name).touched_at = Some(self.now);
     }
 
     pub(super) fn record(&mut self, name: &str) -> &mut Record {
@@ -244,9 +262,9 @@ impl Party {
         let env = Vec::from_iter(self.has_env.then_some(bundle));
         let running = json!({"running": {"startedAt": self.started_at}});
         let pod = json!({
-            "metadata": {"name": self.uid, "uid": self.uid, "namespace": "ns", "ownerReferences": [{"kind": kind, "name": owner}]},
+            "metadata": {"name": self.uid, "uid": self.uid, "namespace": "ns", "labels": {"pod-template-hash": "1"}, "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner}]},
             "spec": {"containers": [{"name": "main", "env": env}], "volumes": volumes(self.workload)},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "main", "state": running}]},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"name": "main", "state": running}]},
         });
         serde_json::from_value::<api::Pod>(pod).unwrap().into()
     }

@@ -3,7 +3,7 @@
 use super::cluster::{Cluster, secret};
 use super::run::{deploy, force, rotate};
 use crate::clock::MINUTE;
-use crate::engine::{Phase, RotateTarget};
+use crate::engine::RotateTarget;
 use crate::error::Class;
 
 const PLAN: &str = "- {name: c, pki: {authority: {secretName: ca}, certificates: [{secretName: stale, profile: peer, dnsNames: [db]}],
@@ -117,22 +117,4 @@ fn a_leaf_that_moves_to_another_ca_is_refused() {
         "certificates: [{secretName: stale, profile: peer, dnsNames: [db]}, ",
     ));
     assert_eq!(cluster.refusal(&deploy()).unwrap().class, Class::Refused);
-}
-
-#[test]
-fn a_phase_is_not_left_while_an_unlisted_container_provably_lacks_it() {
-    for (has_env, expected) in [(true, Some(Phase::Trust)), (false, None)] {
-        let mut cluster = Cluster::deployed(&PLAN.replace(
-            "[{secretName: stale",
-            "[{secretName: outside, profile: client, commonName: o}, {secretName: stale",
-        ));
-        cluster.start("outside");
-        cluster.parties[0].has_env = has_env;
-        let outcome = cluster.run(&rotate(RotateTarget::Authority));
-        assert_eq!(
-            outcome.err().map(|error| error.class),
-            expected.map(|_| Class::Refused)
-        );
-        assert_eq!(cluster.state("ca").phase(), expected);
-    }
 }

@@ -8,6 +8,7 @@ mod losses;
 mod model;
 mod overwrite;
 mod ownership;
+mod readers;
 mod restarts;
 mod run;
 mod schedule;

@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::cluster::{Cluster, Party};
 use super::run::{Outcomes, Run, deploy, force, rotate, rotate_key};
 use crate::clock::{DAY, HOUR, SECOND};
-use crate::engine::{Command, Outcome, Placement, Rotate, RotateTarget};
+use crate::engine::{Command, Outcome, Placement, Rotate, RotateTarget, status};
 use crate::error::Class;
 use crate::secret::SecretBytes;
+use crate::x509::Certificate;
 
-/// Each workload has a leaf of its own name. `outside` is no consumer, and only the overlap protects it.
+/// Each workload has a leaf of its own name. `outside` is no consumer, and never reloads.
 const WORKLOADS: [&str; 5] = ["any", "trust", "stale", "never", "outside"];
 const CONSUMERS: [&str; 4] = [
     "{object: deploy/any}",
@@ -140,8 +141,7 @@ impl Model {
         };
         let party = &mut self.cluster.parties[index];
         match (self.random.u8(..8), party.workload) {
-            (_, "outside") => {}
-            (0, _) | (1..4, "never") => *party = fresh,
+            (0, _) | (1..4, "never" | "outside") => *party = fresh,
             (1, _) => {
                 *party = Party {
                     uid: party.uid.clone(),
@@ -222,7 +222,9 @@ impl Model {
         {
             let may_be_refused = self.scenario.edits.is_some()
                 || self.is_down
-                || error.to_string().contains("can't go back");
+                || ["can't go back", "started before"]
+                    .iter()
+                    .any(|words| error.to_string().contains(words));
             assert!(error.class == Class::Refused && may_be_refused, "{error}");
         }
         let run = &self.runs[index];
@@ -270,6 +272,19 @@ impl Model {
             (0..self.runs.len()).for_each(|index| self.start_run(index));
             return;
         }
+        // The user restarts the pod that a refusal names.
+        if outcomes.iter().flatten().any(|outcome| {
+            outcome
+                .as_ref()
+                .is_err_and(|error| error.to_string().contains("deployment/outside"))
+        }) {
+            let outside = self
+                .cluster
+                .parties
+                .iter()
+                .position(|party| party.workload == "outside");
+            self.cluster.replace(outside.unwrap());
+        }
         self.cluster.now = self.cluster.now + HOUR / 2;
         if let Some(mut edits) = self.scenario.edits {
             edits.has_other_authority ^= self.chance(6);
@@ -309,23 +324,71 @@ impl Model {
             .all(|verifier| parties.iter().all(|other| trusts(verifier, other)))
     }
 
-    /// Time passes, and the pod that is no consumer rereads its files within the overlap.
+    /// Someone else changes the password, or takes a leaf's key away, which a pre hook then mends.
+    fn tamper(&mut self) {
+        let name = WORKLOADS[self.random.usize(..WORKLOADS.len())];
+        if self.scenario.has_values {
+            self.given_up.push(self.cluster.value("db", "password"));
+            self.cluster
+                .put("db", "password", format!("typed at {}", self.cluster.now));
+        } else if self.scenario.edits.is_none() && !self.is_down {
+            self.cluster.put(name, "tls.key", "");
+            let _ = self.cluster.run(&Command {
+                is_pre_hook: true,
+                ..deploy()
+            });
+        }
+    }
+
+    /// Whatever `status` says has the current material, has it.
+    fn assert_true_status(&self) {
+        let cluster = &self.cluster;
+        let mut run = cluster.begin(&deploy());
+        let places = Vec::from_iter(0..cluster.components.len());
+        run.list_all(
+            status::pods_to_list(&run.world, &run.request, &places, cluster.now),
+            cluster,
+        );
+        for place in places {
+            let Ok((status, None)) = status::of(&run.world, &run.request, place, cluster.now)
+            else {
+                continue;
+            };
+            let is_pki = cluster.components[place].spec.pki().is_some();
+            for row in status
+                .objects
+                .iter()
+                .filter(|row| row.message.starts_with("has the current material"))
+            {
+                for party in cluster
+                    .parties
+                    .iter()
+                    .filter(|party| row.object.ends_with(party.workload))
+                {
+                    let is_trusted = |stored: Vec<Certificate>| {
+                        stored.len() == party.trusts.len()
+                            && stored.iter().all(|ca| party.trusts.contains(ca))
+                    };
+                    // In the midst of a write, the CA's Secret is ahead of the leaves'.
+                    let has_bundle = is_trusted(cluster.certificates(party.workload, "ca.crt"))
+                        || is_trusted(cluster.certificates("ca", "tls.crt"));
+                    let has_all = if is_pki {
+                        has_bundle && party.chain == cluster.certificates(party.workload, "tls.crt")
+                    } else {
+                        party.uri == cluster.value("dsn", "uri")
+                    };
+                    assert!(
+                        has_all || self.is_down,
+                        "{} lacks what it is said to have",
+                        party.uid
+                    );
+                }
+            }
+        }
+    }
+
     fn tick(&mut self) {
         self.cluster.now = self.cluster.now + SECOND;
-        let outside = self
-            .cluster
-            .parties
-            .iter()
-            .position(|party| party.workload == "outside")
-            .unwrap();
-        if self
-            .cluster
-            .now
-            .since(self.cluster.parties[outside].started_at)
-            >= OVERLAP
-        {
-            self.cluster.replace(outside);
-        }
         assert!(self.is_down || self.has_mutual_trust(), "trust is split");
         self.signers
             .insert(self.cluster.certificates("any", "ca.crt")[0].key_id.clone());
@@ -348,6 +411,8 @@ impl Model {
             }
             1..6 => self.start_run(index),
             6..50 => self.disturb(),
+            50 => self.tamper(),
+            51..70 => self.assert_true_status(),
             _ => drop(self.step(index)),
         }
     }

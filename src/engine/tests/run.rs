@@ -10,8 +10,8 @@ use crate::clock::MINUTE;
 use crate::engine::readers::preflight::Demand;
 use crate::engine::readers::restarts::RestartStep;
 use crate::engine::{
-    Action, Batch, CaOrder, Command, Component, Diff, Outcome, Phase, Placement, Preflight,
-    Request, Restart, Rotate, RotateTarget, Target, World, next,
+    Action, Batch, CaOrder, Command, Component, Diff, ListPods, Outcome, Phase, Placement,
+    Preflight, Request, Restart, Rotate, RotateTarget, Sending, Target, World, next,
 };
 use crate::error::{Error, Result};
 use crate::objects::{Address, Edit, Record};
@@ -210,20 +210,7 @@ impl Run {
                 }
             }
             Action::Write(batches) => self.queue(batches, cluster),
-            Action::ListPods(lists) => {
-                for list in lists {
-                    for consumer in list.consumers {
-                        self.list(
-                            &Target {
-                                component: list.component,
-                                consumer,
-                                material: list.material.clone(),
-                            },
-                            cluster,
-                        );
-                    }
-                }
-            }
+            Action::ListPods(lists) => self.list_all(lists, cluster),
             Action::Restart(restart) => self.restart(&restart, cluster),
             Action::Preflight(preflight) => self.preflight(&preflight, cluster),
             Action::Stop(outcomes) => return Some(outcomes),
@@ -265,7 +252,18 @@ impl Run {
         if cluster.version(object) != self.world.objects.version(object) {
             return self.observe_again(cluster);
         }
-        let edit = self.complete(batch.component, object, &batch.diffs[object], cluster);
+        let diff = &batch.diffs[object];
+        let mut edit = self.complete(batch.component, object, diff, cluster);
+        let component = &self.world.components[batch.component].component;
+        Sending {
+            world: &self.world,
+            component,
+            object,
+            diff,
+            by: self.command.by(),
+            now: cluster.now,
+        }
+        .note_in(&mut edit);
         self.written
             .push((object.clone(), cluster.edit(object, &edit)));
         self.request.note_written(batch, object);
@@ -295,6 +293,21 @@ impl Run {
             .into_iter()
             .for_each(|verification| self.world.verified.insert(verification));
         edit
+    }
+
+    pub(super) fn list_all(&mut self, lists: Vec<ListPods>, cluster: &Cluster) {
+        for list in lists {
+            for consumer in list.consumers {
+                self.list(
+                    &Target {
+                        component: list.component,
+                        consumer,
+                        material: list.material.clone(),
+                    },
+                    cluster,
+                );
+            }
+        }
     }
 
     fn list(&mut self, target: &Target, cluster: &Cluster) {

@@ -69,6 +69,13 @@ fn follow_published(input: Input<'_>, place: &KeyAddress, original: &mut Origina
     original.has_previous = false;
     original.pending = None;
     original.edits += u32::from(!is_ours);
+    if !is_ours {
+        let touched_at = input
+            .objects
+            .record(&place.object)
+            .and_then(|record| record.touched_at);
+        original.edited_at = touched_at.or(Some(input.now));
+    }
     !is_ours
 }
 

@@ -80,7 +80,12 @@ fn pod_that_has_read<'a>(
             is_older_than_object(pod) || lacks_key && read.key.as_ref() == Some(&place.key)
         })
     };
-    input.workloads().running.iter().find(must_have_read)
+    let mut running = input
+        .workloads()
+        .running
+        .iter()
+        .filter(|pod| pod.phase == "Running");
+    running.find(must_have_read)
 }
 
 /// A claim that an earlier install of a consumer has left, while all of the component's Secrets are gone.

@@ -14,6 +14,7 @@ pub(crate) fn judge(workload: &Workload) -> Verdict {
         Body::StatefulSet(_, status) => stateful_set(workload, status),
         Body::Deployment(_, status) => deployment(workload, status),
         Body::DaemonSet(..) => daemon_set(workload),
+        Body::Other(_) => State::Ready.because("its pods are judged one by one"),
     }
 }
 

@@ -90,8 +90,8 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         trust.push(target);
     }
     all_data.sort_by_key(|data| scope.readable.rank(&data.object, writer));
-    let consumers = consumer::check_all(&pki.consumers, &domain, at, scope)?;
-    if authority.external && leaves.is_empty() && !consumers.is_empty() {
+    let (consumers, selectors) = consumer::check_all(&pki.consumers, &domain, at, scope)?;
+    if authority.external && leaves.is_empty() && !pki.consumers.is_empty() {
         return Err(at
             .field("consumers")
             .problem("with an external authority, consumers need a certificate, whose Secret records their restarts"));
@@ -104,6 +104,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         leaves,
         trust,
         consumers,
+        selectors,
         members,
         schedule: scope.schedule.clone(),
         delete_on_destroy: secret_fields::deletes(&pki.deletion_policy, at)?,

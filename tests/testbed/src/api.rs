@@ -1,12 +1,13 @@
 //! A plain client for the API server, which shares no code with keystrap's.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{Client, Error};
 use hyper_util::rt::TokioExecutor;
@@ -17,24 +18,32 @@ use crate::{RUNTIME, items, text, tls};
 #[derive(Clone)]
 pub struct Api {
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    port: u16,
+    address: SocketAddr,
     token: String,
 }
 
 impl Api {
     /// With no connection yet.
     pub fn new(port: u16, bundle: &str, token: &str) -> Self {
+        Self::at(Ipv4Addr::LOCALHOST.into(), port, bundle, token)
+    }
+
+    /// For a server at another address of this machine, with the control plane's certificate.
+    pub(crate) fn at(address: IpAddr, port: u16, bundle: &str, token: &str) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         let https = HttpsConnectorBuilder::new()
             .with_tls_config(tls::client(bundle, None))
             .https_only()
+            .with_server_name_resolver(FixedServerNameResolver::new(
+                IpAddr::from(Ipv4Addr::LOCALHOST).into(),
+            ))
             .enable_http1()
             .wrap_connector(tcp);
         Self {
             client: Client::builder(TokioExecutor::new()).build(https),
-            port,
+            address: SocketAddr::new(address, port),
             token: token.to_owned(),
         }
     }
@@ -102,14 +111,29 @@ impl Api {
         }
     }
 
+    /// The events of one watch, up to its end or until it breaks off.
+    pub(crate) fn events(&self, path: &str) -> Vec<Value> {
+        let mut bytes = Vec::new();
+        let opened = RUNTIME.block_on(self.send(self.request("GET", path, &Value::Null)));
+        if let Some(mut response) = opened.ok().filter(|response| response.status() == 200) {
+            while let Some(Ok(frame)) = RUNTIME.block_on(response.frame()) {
+                bytes.extend(frame.into_data().unwrap_or_default());
+            }
+        }
+        bytes
+            .split(|byte| *byte == b'\n')
+            .map_while(|line| serde_json::from_slice(line).ok())
+            .collect()
+    }
+
     /// Sends someone else's request, with its own credentials.
     pub(crate) async fn send(
         &self,
         mut request: http::Request<Full<Bytes>>,
     ) -> Result<http::Response<Incoming>, Error> {
         *request.uri_mut() = format!(
-            "https://127.0.0.1:{}{}",
-            self.port,
+            "https://{}{}",
+            self.address,
             request.uri().path_and_query().unwrap()
         )
         .parse()

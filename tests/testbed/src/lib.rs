@@ -8,6 +8,7 @@ mod api;
 mod caller;
 mod control_plane;
 pub mod etcd;
+pub mod inner_api;
 mod namespace;
 pub mod node;
 mod process;

@@ -341,11 +341,12 @@ impl Account<'_> {
             .collect()
     }
 
+    /// Events aside, since each run repeats its warnings.
     pub fn writes(&self) -> Vec<String> {
         self.requests()
             .into_iter()
             .filter(|request| {
-                !["get ", "list ", "watch "]
+                !["get ", "list ", "watch ", "create events"]
                     .iter()
                     .any(|verb| request.starts_with(verb))
             })

@@ -170,7 +170,9 @@ impl Container {
         self.is_finished =
             self.is_stopping || policy == "Never" || policy == "OnFailure" && code == 0;
         let reason = if code == 0 { "Completed" } else { "Error" };
-        self.ended = Some(json!({"exitCode": code, "reason": reason, "message": message}));
+        self.ended = Some(
+            json!({"exitCode": code, "reason": reason, "message": message, "startedAt": process.started_at}),
+        );
         self.next_start = Instant::now() + RESTART_DELAY;
     }
 }

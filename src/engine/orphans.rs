@@ -13,6 +13,9 @@ use crate::plan::{Content, WrittenKeys};
 
 /// Enough for some 500 certificates. All of an object's annotations share 256 KiB.
 const MOST_BYTES: usize = 32 << 10;
+/// Among an object's keys: it has got a leaf, which no phase of a rotation may pass over.
+/// Format version 2 lacks it, and its rotations go on past what had left the plan by then.
+const LEAF: &str = "(leaf)";
 
 /// The keys that an inventory lists and the plan no longer does. Their objects are yet to be read.
 pub(crate) fn departed(component: &Component, objects: &Objects) -> WrittenKeys {
@@ -33,15 +36,36 @@ pub(crate) fn departed(component: &Component, objects: &Objects) -> WrittenKeys 
                 .filter_map(|(id, keys)| Some((address(id)?, keys)))
             {
                 let planned = component.plan.keys.get(&object);
-                let left = keys
-                    .iter()
-                    .filter(|key| planned.is_none_or(|planned| !planned.contains(*key)));
+                let left = keys.iter().filter(|key| {
+                    *key != LEAF && planned.is_none_or(|planned| !planned.contains(*key))
+                });
                 departed.entry(object).or_default().extend(left.cloned());
             }
         }
     }
     departed.retain(|_, keys| !keys.is_empty());
     departed
+}
+
+/// The orphans that hold a leaf.
+pub(super) fn leaves<'a>(
+    component: &Component,
+    objects: &Objects,
+    orphans: &'a WrittenKeys,
+) -> Vec<&'a Address> {
+    let marks = component
+        .written
+        .iter()
+        .filter_map(|holder| objects.marks(holder));
+    let entries = marks.flat_map(|marks| marks.inventories.values().flatten());
+    let ids: BTreeSet<&String> = entries
+        .filter(|(_, keys)| keys.contains(LEAF))
+        .map(|(id, _)| id)
+        .collect();
+    orphans
+        .keys()
+        .filter(|object| ids.contains(&id(object)))
+        .collect()
 }
 
 /// Those of them that are still there, and still this plan's.
@@ -84,8 +108,10 @@ pub(super) fn warning(object: &Address, keys: &BTreeSet<String>, objects: &Objec
 /// The inventory to store, and the Secrets that hold it: none if it is too large.
 pub(super) fn inventory<'a>(
     component: &'a Component,
+    objects: &Objects,
     orphans: &WrittenKeys,
 ) -> (Inventory, Vec<&'a Address>) {
+    let mut with_leaf = leaves(component, objects, orphans);
     let written = component
         .keys
         .iter()
@@ -101,10 +127,28 @@ pub(super) fn inventory<'a>(
             inventory.entry(id(object)).or_default().insert(key.clone());
         }
     }
-    let whole_secrets = component.keys.iter().filter(|key| !key.is_shared);
-    let mut holders: Vec<&Address> = whole_secrets.map(|key| &key.object).collect();
-    holders.dedup();
-    holders.truncate(2);
+    let mut holders = holders(component);
+    let stored = holders
+        .iter()
+        .find_map(|holder| objects.marks(holder)?.inventories.get(&component.name));
+    for key in component
+        .keys
+        .iter()
+        .filter(|key| key.content == Content::LeafCertificate)
+    {
+        if stored
+            .and_then(|stored| stored.get(&id(&key.object)))
+            .is_none_or(|keys| keys.contains(LEAF))
+        {
+            with_leaf.push(&key.object);
+        }
+    }
+    for object in with_leaf {
+        inventory
+            .entry(id(object))
+            .or_default()
+            .insert(LEAF.to_owned());
+    }
     for holder in &holders {
         inventory.entry(id(holder)).or_default();
     }
@@ -112,6 +156,14 @@ pub(super) fn inventory<'a>(
         holders.clear();
     }
     (inventory, holders)
+}
+
+fn holders(component: &Component) -> Vec<&Address> {
+    let whole_secrets = component.keys.iter().filter(|key| !key.is_shared);
+    let mut holders: Vec<&Address> = whole_secrets.map(|key| &key.object).collect();
+    holders.dedup();
+    holders.truncate(2);
+    holders
 }
 
 /// Takes the component's inventory out of an object's marks.

@@ -329,7 +329,7 @@ fn marks(input: Input<'_>) -> Diffs {
                 .secret_type = item.secret_type.clone();
         }
     }
-    let (inventory, holders) = orphans::inventory(component, &input.stored.orphans);
+    let (inventory, holders) = orphans::inventory(component, input.objects, &input.stored.orphans);
     for (object, mut marks) in marks {
         if marks
             .owner

@@ -348,7 +348,8 @@ fn share_restart_rules(components: &mut [ComponentSpec]) {
             .iter_mut()
             .filter(|consumer| consumer.object == workload.object)
         {
-            let (own, other) = (&mut consumer.rules, &mut workload.rules);
+            let own = &mut consumer.rules;
+            let other = &mut workload.rules;
             own.replace_outdated = true;
             own.gate = own.gate.take().or_else(|| other.gate.clone());
             other.gate = other.gate.take().or_else(|| own.gate.clone());

@@ -7,7 +7,13 @@ use crate::fixtures::*;
 /// Both in the same order, but for the writes that go side by side.
 #[track_caller]
 pub(crate) fn foretold(namespace: &Namespace, line: &str) -> Vec<String> {
-    let stored = || ["secrets", "configmaps"].map(|kind| namespace.list(kind));
+    let stored = || {
+        [
+            "secrets",
+            "configmaps?fieldSelector=metadata.name!%3Dkube-root-ca.crt",
+        ]
+        .map(|kind| namespace.list(kind))
+    };
     let before = stored();
     let preview = namespace.keystrap(&format!("{line} --dry-run")).ok();
     assert!(stored() == before);

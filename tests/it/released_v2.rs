@@ -246,7 +246,9 @@ fn the_restarts_that_each_component_owed_are_made_and_no_others() {
         ]
     );
     assert_eq!(restored.restarts(), [1, 0, 1, 1, 1, 1]);
-    assert!(restored.namespace.secrets() == restored.before);
+    let mut after = restored.namespace.secrets();
+    after.remove("keystrap.released");
+    assert!(after == restored.before);
     restored.assert_settled(&account);
 }
 

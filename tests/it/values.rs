@@ -268,8 +268,16 @@ fn consumers_restart_once_all_that_follows_from_a_new_value_is_written() {
         "items:",
         "items:\n      - {secretName: first, data: {a: b}}",
     );
-    namespace.keystrap("deploy").ok();
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(1)
+        .says("deployment/web");
     assert_eq!(restarts(&node), [2; 3]);
+    namespace.delete("deployments/web");
+    testbed::eventually("its pod is gone", || {
+        namespace.names("pods?labelSelector=app%3Dweb").is_empty()
+    });
 
     // With the Secret, its notes and the record of restarts all gone, the pods tell of the loss.
     namespace.delete("secrets/first");

@@ -5,13 +5,13 @@ use super::step::Step;
 use crate::engine::error::EngineError;
 use crate::engine::input::{Input, PkiInput};
 use crate::engine::leaves::reissue::StoredLeaf;
+use crate::engine::orphans;
 use crate::engine::readers::unlisted::StaleReader;
 use crate::engine::readers::{revision, unlisted};
 use crate::prose::first_few;
 
 use crate::engine::stored::state::{Phase, Rotation};
 use crate::objects::Address;
-use crate::objects::kind::SECRET;
 use crate::plan::{LeafSpec, RestartOn};
 use crate::secret::SecretBytes;
 use crate::x509::{AltName, Certificate};
@@ -234,15 +234,10 @@ pub(crate) fn refuse_passing_over(
                 .any(|link| retiring.iter().any(|ca| link.is_issued_by(ca)))
     };
     let mut leaves = Vec::new();
-    for (object, keys) in input
-        .stored
-        .orphans
-        .iter()
-        .filter(|(object, _)| object.kind.is(SECRET))
-    {
-        // A certificate has two keys at least, and a trust target one.
-        let may_be_one =
-            input.objects.forbidden.contains(object) && keys.len() > 1 && !rotation.aborted;
+    let orphans = &input.stored.orphans;
+    for object in orphans::leaves(input.component, input.objects, orphans) {
+        let keys = &orphans[object];
+        let may_be_one = input.objects.forbidden.contains(object) && !rotation.aborted;
         if may_be_one
             || keys
                 .iter()

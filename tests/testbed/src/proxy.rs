@@ -56,8 +56,9 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// Events aside.
     pub fn is_write(&self) -> bool {
-        self.method != "GET" && !self.url.contains("dryRun")
+        self.method != "GET" && !self.url.contains("dryRun") && !self.url.contains("/events")
     }
 
     pub fn is_watch(&self) -> bool {

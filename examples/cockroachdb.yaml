@@ -1,4 +1,10 @@
 # CockroachDB's certificates, under the file names that its --certs-dir expects.
+# For the chart cockroachdb 21.0.1, as a release named cockroachdb, with these values:
+#
+#   tls:
+#     certs:
+#       provided: true
+#       selfSigner: {enabled: false}
 apiVersion: keystrap/v1
 name: cockroachdb
 components:

@@ -1,4 +1,15 @@
-# What GitLab's shared-secrets Job makes, with every feature on, for a release named gitlab.
+# The Secrets of GitLab's shared-secrets Job, also those of Pages, Praefect, OpenBao and incoming mail.
+# For the chart gitlab 9.9.1, as a release named gitlab, with your own PostgreSQL, Redis and object
+# storage, whose logins you bring. Set these values beside theirs:
+#
+#   shared-secrets: {enabled: false}
+#   postgresql: {install: false}
+#   redis: {install: false}
+#   global:
+#     minio: {enabled: false}
+#
+# It makes neither the self-signed wildcard certificate nor the key for AutoFlow.
+# Only later charts read the `iam` and `ai-gateway` Secrets.
 apiVersion: keystrap/v1
 name: gitlab
 components:

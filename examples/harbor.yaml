@@ -1,4 +1,24 @@
-# Harbor's passwords and its token key. Name each Secret in the chart's `existingSecret` values.
+# Harbor's passwords and its token key.
+# For a first install of the chart harbor 1.19.1, as a release named harbor, with these values:
+#
+#   existingSecretAdminPassword: harbor-admin
+#   existingSecretSecretKey: harbor-core-secrets
+#   core:
+#     existingSecret: harbor-core-secrets
+#     existingXsrfSecret: harbor-core-secrets
+#     secretName: harbor-token
+#   jobservice: {existingSecret: harbor-jobservice-secret}
+#   registry:
+#     existingSecret: harbor-registry-secrets
+#     credentials: {existingSecret: harbor-registry-secrets}
+#   database:
+#     # Harbor logs in with this one, to the internal database too.
+#     external: {existingSecret: harbor-database-password}
+#     # That database has no such value, so a variable overrides its default password.
+#     internal:
+#       extraEnvVars:
+#         - name: POSTGRES_PASSWORD
+#           valueFrom: {secretKeyRef: {name: harbor-database-password, key: password}}
 apiVersion: keystrap/v1
 name: harbor
 components:
@@ -25,6 +45,11 @@ components:
         - secretName: harbor-database-password
           data:
             password: {random: {}}
+      consumers:
+        - object: statefulset/harbor-database
+        - object: deployment/harbor-core
+        - object: deployment/harbor-jobservice
+        - object: deployment/harbor-registry
   - name: token
     pki:
       authority: {secretName: harbor-token-ca}

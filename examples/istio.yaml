@@ -1,4 +1,5 @@
-# Istio's `cacerts`. Deploy it into istio-system.
+# Istio's `cacerts`, for the chart istiod 1.30.3 with its default values.
+# Deploy it into istio-system first: an istiod that starts without it makes a CA of its own.
 apiVersion: keystrap/v1
 name: istio
 components:

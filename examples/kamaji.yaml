@@ -1,6 +1,12 @@
-# The etcd layout of the Kamaji charts: it adopts what their cfssl Job made, and runs under its Role.
-# For the kamaji-etcd chart, put the release's name in place of `etcd` in the names of Secrets, pods
-# and Services, and list the client Service's full name in the server certificate.
+# The etcd layout of the Kamaji charts: it adopts what their cfssl Job made, or makes it first.
+# The names are those of the chart kamaji 1.0.0, with its default values. To adopt or renew under
+# that Job's Role, add `patch` on the two Secrets, which kamaji-etcd 0.17.0 already grants.
+#
+# For the chart kamaji-etcd 0.17.0 with `fullnameOverride: etcd`, rename `root-client-certs` to
+# `etcd-root-client-certs`, and add `etcd-client.$(NAMESPACE).svc.$(CLUSTER_DOMAIN)` to the server's
+# names. Under another full name, also put that in place of `etcd` in the names of the Secrets, the
+# StatefulSet, its pods and those two Services, but leave `etcd-server`.
+# With `certManager.enabled`, which later kamaji charts set, this plan doesn't fit.
 apiVersion: keystrap/v1
 name: kamaji-etcd
 components:

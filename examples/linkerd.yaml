@@ -1,5 +1,9 @@
-# Linkerd's trust anchor and issuer. Install its chart with
-# identity.externalCA=true and identity.issuer.scheme=kubernetes.io/tls.
+# Linkerd's trust anchor and issuer. Deploy it into the namespace linkerd.
+# For the chart linkerd-control-plane of edge-26.8.3, with these values:
+#
+#   identity:
+#     externalCA: true
+#     issuer: {scheme: kubernetes.io/tls}
 apiVersion: keystrap/v1
 name: linkerd
 components:

@@ -1,4 +1,14 @@
-# NATS with `verify: true`, and a reloader beside it, as its chart has.
+# NATS with `verify: true`, and a reloader beside it.
+# For the chart nats 2.14.2, as a release named nats, with these values:
+#
+#   tlsCA: {enabled: true, secretName: nats-server}
+#   config:
+#     nats:
+#       tls: {enabled: true, secretName: nats-server, merge: {verify: true}}
+#     cluster:
+#       enabled: true
+#       tls: {enabled: true, secretName: nats-server}
+#   natsBox: {enabled: false}
 apiVersion: keystrap/v1
 name: nats
 components:

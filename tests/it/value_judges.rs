@@ -40,12 +40,15 @@ class Shake {
 const PYTHON_TOKENS: &str = "
 import json, jwt, pathlib
 read = lambda key: pathlib.Path('supabase-jwt', key).read_text()
-for key, role in [('anonKey', 'anon'), ('serviceKey', 'service_role')]:
+for key, asymmetric, role in [('anonKey', 'anonKeyAsymmetric', 'anon'), ('serviceKey', 'serviceRoleKeyAsymmetric', 'service_role')]:
     claims = jwt.decode(read(key), read('secret'), ['HS256'], issuer='supabase')
     assert claims['role'] == role and claims['exp'] - claims['iat'] == 1825 * 86400
-    token = read(key + 'Asymmetric')
+    token = read(asymmetric)
     public = jwt.PyJWKSet.from_json(read('jwtJwks'))[jwt.get_unverified_header(token)['kid']]
     assert jwt.decode(token, public, ['ES256'])['role'] == role
+assert read('publishableKey').startswith('sb_publishable_') and read('secretKey').startswith('sb_secret_')
+# Supabase's auth server starts only if exactly one key is marked for signing.
+assert ['sign' in key.get('key_ops', []) for key in json.loads(read('jwtKeys'))] == [True, False]
 assert jwt.PyJWK(json.loads(read('jwtKeys'))[1]).key == read('secret').encode()
 for folder in pathlib.Path().glob('key-*'):
     token, private = (folder / 'token').read_text(), jwt.PyJWK.from_json((folder / 'jwk').read_text())
@@ -298,9 +301,9 @@ fn the_examples_give_what_their_charts_expect() {
     assert_eq!(read("kafka-kraft/cluster-id").len(), 22);
     let opened = openssl(
         &namespace,
-        "pkcs12 -in out/a/kafka-tls/kafka-2.keystore.p12 -passin file:out/a/kafka-passwords/store-password -nokeys",
+        "pkcs12 -in out/a/kafka-tls/kafka-controller-2.keystore.jks -passin file:out/a/kafka-passwords/store-password -nokeys",
     );
-    assert!(opened.contains(&read("kafka-tls/kafka-2.crt")));
+    assert!(opened.contains(&read("kafka-tls/kafka-controller-2.crt")));
 }
 
 #[test]

@@ -48,6 +48,11 @@ pub(crate) trait Cause: std::error::Error + 'static {
     fn is_confined(&self) -> bool {
         false
     }
+
+    /// Whether all material is in place, and only a next step is held back. Then every later component still runs.
+    fn is_hold(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +75,10 @@ impl Error {
 
     pub(crate) fn is_confined(&self) -> bool {
         self.cause.is_confined()
+    }
+
+    pub(crate) fn is_hold(&self) -> bool {
+        self.cause.is_hold()
     }
 
     pub(crate) fn with_class(self, class: Class) -> Self {

@@ -6,6 +6,9 @@ plan:
 # Files to put beside the plan, by their path. They are rendered as templates too.
 files: {}
 
+# The plan's name, if it states none. Default: the release's. The name of a release that is gone takes over its Secrets.
+planName: ""
+
 nameOverride: ""
 fullnameOverride: ""
 
@@ -27,10 +30,14 @@ imagePullSecrets: []
 hooks:
   pre:
     enabled: true
+    # Default: -5, so that a chart's own hooks find the Secrets.
+    weight:
   post:
     enabled: true
-  # The Jobs' weight. Their account, roles and ConfigMap have ten less.
-  weight: 0
+    # Default: 0.
+    weight:
+  # For both Jobs, in place of those defaults. Their account, roles and plan have ten less than the lower one.
+  weight:
   # For each try. All tries must fit into Helm's --timeout, which is 300 seconds by default.
   timeoutSeconds: 240
   # Further tries after exit 1. keystrap retries by itself within its time, so none is needed.

@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use super::{certgen, init};
 use crate::cluster::Access;
 use crate::deploy::release::owner;
-use crate::engine::Phase;
+use crate::engine::{HelmRelease, Phase};
 use crate::objects::names;
 use crate::objects::readiness::WantedCondition;
 use crate::plan::{Hook, duration};
@@ -93,7 +93,7 @@ impl Command {
 #[derive(Args)]
 #[command(next_help_heading = "Shared flags")]
 pub(super) struct Shared {
-    /// The plan, in YAML or JSON; - is standard input
+    /// The plan, in YAML or JSON, or a chart as `helm template` prints it; - is standard input
     #[arg(short, long, global = true, env = "KEYSTRAP_FILE", value_name = "PLAN")]
     pub(super) file: Option<PathBuf>,
     /// In place of -f: the plan that this Helm release of charts/keystrap stores
@@ -129,6 +129,15 @@ pub(super) struct Shared {
     /// Set by charts/keystrap: where it stands among a release's charts
     #[arg(long, global = true, env = "KEYSTRAP_CHART", hide = true)]
     pub(super) chart: Option<String>,
+    /// Set by charts/keystrap: the release, as NAMESPACE/NAME
+    #[arg(long, global = true, env = "KEYSTRAP_HELM_RELEASE", hide = true, value_parser = helm_release)]
+    pub(super) helm_release: Option<HelmRelease>,
+    /// Set by charts/keystrap: the revision for which this hook was rendered
+    #[arg(long, global = true, env = "KEYSTRAP_REVISION", hide = true)]
+    pub(super) revision: Option<u32>,
+    /// Set by charts/keystrap: no post hook follows
+    #[arg(long, global = true, env = "KEYSTRAP_LAST_HOOK", hide = true, value_parser = BoolishValueParser::new())]
+    pub(super) last_hook: bool,
     /// Set by charts/keystrap: this is the release's CronJob
     #[arg(long, global = true, env = "KEYSTRAP_RENEWAL", hide = true, value_parser = BoolishValueParser::new())]
     pub(super) renewal: bool,
@@ -171,6 +180,14 @@ pub(super) struct Shared {
     /// kube-webhook-certgen's way to say -v or -q
     #[arg(long, global = true, hide = true, ignore_case = true, value_parser = ["panic", "fatal", "error", "warn", "warning", "info", "debug", "trace"])]
     pub(super) log_level: Option<String>,
+}
+
+fn helm_release(text: &str) -> Result<HelmRelease, String> {
+    let (namespace, name) = text.split_once('/').ok_or("must be NAMESPACE/NAME")?;
+    Ok(HelmRelease {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    })
 }
 
 impl Shared {

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::args::Shared;
-use super::error::UsageError;
 use super::selection;
 use crate::clock::MINUTE;
 use crate::deploy::bundle::{Bundle, PlanClaims};
@@ -24,11 +23,6 @@ pub(super) const DEFAULT_TIMEOUT: Duration = MINUTE.saturating_mul(5);
 const BUNDLE_TIMEOUT: Duration = MINUTE.saturating_mul(2);
 
 type AnyComponent = Rc<dyn Component>;
-
-pub(super) fn draft(shared: &Shared) -> Result<Draft> {
-    let draft = Draft::read(shared.file.as_deref().ok_or(UsageError::NoPlan)?)?;
-    Ok(draft.or_schedule(shared.schedule.as_deref()))
-}
 
 /// The namespace of whatever names none itself. `ambient` is the pod's or the kubeconfig context's.
 pub(super) fn namespace<'a>(

@@ -14,6 +14,7 @@ use crate::cluster::{CONCURRENCY, Cluster};
 use crate::error::{Cause, Class, Result};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, Record, TLS_TYPE};
+use crate::plan::Draft;
 use crate::prose::first_few;
 use crate::store::{LostRaces, Store};
 
@@ -41,14 +42,14 @@ impl Cause for BackupError {
     }
 }
 
-pub(super) async fn print(shared: &Shared) -> Result<String> {
+pub(super) async fn print(shared: &Shared, draft: &Draft) -> Result<String> {
     if std::io::stdout().is_terminal() {
         return Err(BackupError::Terminal.into());
     }
     if !shared.only.is_empty() {
         return Err(BackupError::Partial.into());
     }
-    let draft = assemble::draft(shared)?;
+
     let (store, ambient) = match &shared.dir {
         Some(folder) => (Store::Folder(folder.clone()), None),
         None => {
@@ -57,7 +58,7 @@ pub(super) async fn print(shared: &Shared) -> Result<String> {
             (Store::Cluster(Cluster::new(config)?), Some(ambient))
         }
     };
-    let namespace = assemble::namespace(shared, Some(&draft), ambient.as_deref());
+    let namespace = assemble::namespace(shared, Some(draft), ambient.as_deref());
     let plan = draft.resolve(&namespace)?;
     let (here, elsewhere): (Vec<Address>, Vec<Address>) = plan
         .irreplaceable()

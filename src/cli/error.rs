@@ -12,6 +12,10 @@ pub(super) enum UsageError {
     NoPlan,
     #[error("--release stands in place of -f and KEYSTRAP_FILE; keep one of the two")]
     TwoPlans,
+    #[error(
+        "-f: these are Kubernetes objects with {0} of keystrap's plans among them, where one is needed"
+    )]
+    NotOnePlan(usize),
     #[error("--only: the plan has no component `{name}`, only: {}", known.join(", "))]
     UnknownComponent { name: String, known: Vec<String> },
     #[error("there is no pki component to rotate; name a generated value with --key SECRET/KEY")]

@@ -10,7 +10,7 @@ use crate::clock::Time;
 use crate::cluster::Cluster;
 use crate::digest::{fingerprint, hex, random};
 use crate::lifecycle::{ComponentReport, Report};
-use crate::objects::kind::EVENT;
+use crate::objects::kind::{EVENT, SECRET};
 use crate::objects::{Address, Subject};
 use crate::prose::first_few;
 
@@ -62,6 +62,8 @@ pub(super) async fn send(cluster: &Cluster, ambient_namespace: &str, report: &Re
             message: change.to_string(),
         }));
     }
+    // Past the limit, a restart tells more than one more Secret does.
+    events.sort_by_key(|event| !event.is_warning && event.subject.kind == SECRET.kind);
     let cluster = cluster.briefly();
     let sending = events
         .iter()

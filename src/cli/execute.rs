@@ -17,16 +17,20 @@ use crate::engine::{Rotate, RotateTarget};
 use crate::error::{Error, Result};
 use crate::lifecycle::{Component, ComponentReport, Options, Report};
 use crate::objects::{Address, ObjectRef};
-use crate::plan::RolloutSpec;
+use crate::plan::{Draft, RolloutSpec};
 use crate::run::{Entry, Runner, Verb};
 use crate::store::Store;
 
 /// Every wait ends at the deadline by itself, and may then take this long to say why.
 const OVERRUN: Duration = Duration::from_secs(5);
 
-/// `cron_job` is that of the release whose plan this is.
-pub(super) async fn execute(cli: &Cli, cron_job: Option<&Address>) -> Result<Product> {
+/// A command that takes a plan gets that, and the CronJob of the release that stores it.
+pub(super) async fn execute(
+    cli: &Cli,
+    plan: Option<(&Draft, Option<&Address>)>,
+) -> Result<Product> {
     let shared = &cli.shared;
+    let (draft, cron_job) = plan.unzip();
     let deadline = cli.shared.timeout.map(|timeout| Instant::now() + timeout);
     let (verb, mut options) = intent(cli);
     let config = if shared.dir.is_some() {
@@ -43,7 +47,7 @@ pub(super) async fn execute(cli: &Cli, cron_job: Option<&Address>) -> Result<Pro
         name,
         namespace,
         entries,
-    } = components(cli, &mut options, ambient.as_deref())?;
+    } = components(cli, draft, &mut options, ambient.as_deref())?;
     options.namespace = namespace.clone();
     let pushgateway = shared
         .pushgateway
@@ -70,7 +74,7 @@ pub(super) async fn execute(cli: &Cli, cron_job: Option<&Address>) -> Result<Pro
     };
     let mut report = runner.into_report(outcome.as_ref().err());
     if let Store::Cluster(cluster) = &store {
-        if let Some(address) = cron_job.filter(|_| verb == Verb::Status) {
+        if let Some(address) = cron_job.flatten().filter(|_| verb == Verb::Status) {
             report.renewal = renewal::look(cluster, address).await;
         }
         let sends_events = matches!(verb, Verb::Deploy | Verb::Destroy)
@@ -97,9 +101,8 @@ pub(super) async fn execute(cli: &Cli, cron_job: Option<&Address>) -> Result<Pro
     Ok(Product::Report(report, outcome.err()))
 }
 
-pub(super) fn validate(shared: &Shared) -> Result<Product> {
-    let draft = assemble::draft(shared)?;
-    let plan = draft.resolve(&assemble::namespace(shared, Some(&draft), None))?;
+pub(super) fn validate(shared: &Shared, draft: &Draft) -> Result<Product> {
+    let plan = draft.resolve(&assemble::namespace(shared, Some(draft), None))?;
     plan.warnings
         .iter()
         .for_each(|warning| tracing::warn!("{warning}"));
@@ -139,6 +142,9 @@ fn intent(cli: &Cli) -> (Verb, Options) {
         dry_run: cli.shared.dry_run,
         is_renewal: cli.shared.renewal,
         chart: cli.shared.chart.clone(),
+        release: cli.shared.helm_release.clone(),
+        revision: cli.shared.revision,
+        is_last_hook: cli.shared.last_hook,
         ..Options::default()
     };
     match &cli.command {
@@ -204,7 +210,12 @@ struct Selection {
 }
 
 /// A plan's components, or the one that the arguments describe.
-fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result<Selection> {
+fn components(
+    cli: &Cli,
+    draft: Option<&Draft>,
+    options: &mut Options,
+    ambient: Option<&str>,
+) -> Result<Selection> {
     let shared = &cli.shared;
     let namespace = assemble::namespace(shared, None, ambient);
     let (name, kind, component): (&str, &'static str, Rc<dyn Component>) = match &cli.command {
@@ -246,8 +257,8 @@ fn components(cli: &Cli, options: &mut Options, ambient: Option<&str>) -> Result
             )
         }
         _ => {
-            let draft = assemble::draft(shared)?;
-            let namespace = assemble::namespace(shared, Some(&draft), ambient);
+            let draft = draft.ok_or(UsageError::NoPlan)?;
+            let namespace = assemble::namespace(shared, Some(draft), ambient);
             let plan = draft.resolve(&namespace)?;
             plan.warnings
                 .iter()

@@ -16,8 +16,10 @@ mod progress;
 mod prometheus;
 mod push;
 mod rbac;
+mod rendered;
 mod renewal;
 mod selection;
+mod source;
 mod stored_plan;
 mod table;
 
@@ -27,9 +29,12 @@ use std::process::ExitCode;
 use crate::deploy::release::owner;
 use crate::error::Result;
 use crate::lifecycle::Report;
-use args::{Cli, Command, Output};
+use crate::plan::Draft;
+use args::{Cli, Command, Output, Shared};
 use error::{ProcessError, UsageError};
 use product::Product;
+use rendered::Rendered;
+use source::PlanSource;
 
 pub(crate) fn run() -> ExitCode {
     let mut cli = match args::parse() {
@@ -84,18 +89,14 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
     if cli.shared.output == Output::Prometheus && !matches!(cli.command, Command::Status) {
         return Err(UsageError::MetricsOutsideStatus.into());
     }
-    let stored = match cli.shared.release.clone() {
-        Some(_) if cli.shared.file.is_some() => return Err(UsageError::TwoPlans.into()),
-        Some(release) if cli.command.takes_plan() => {
-            Some(stored_plan::fetch(&release, &mut cli.shared).await?)
-        }
-        _ => None,
-    };
+    if cli.shared.release.is_some() && cli.shared.file.is_some() {
+        return Err(UsageError::TwoPlans.into());
+    }
+    if cli.command.takes_plan() {
+        return on_plans(cli).await;
+    }
     let shared = &cli.shared;
     Ok(Product::Text(match &cli.command {
-        Command::Validate => return execute::validate(shared),
-        Command::Backup => backup::print(shared).await?,
-        Command::Rbac(account) => rbac::print(shared, account).await?,
         Command::Init {
             example: Some(example),
             ..
@@ -111,16 +112,84 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
                 .map_err(ProcessError::Input)?;
             owner::post_render(&input).await?
         }
-        Command::Deploy(_)
-        | Command::Wait(_)
-        | Command::Status
-        | Command::Rotate(_)
-        | Command::Destroy(_)
-        | Command::Create(_)
-        | Command::Patch(_) => {
-            return execute::execute(cli, stored.as_ref().map(|stored| &stored.cron_job)).await;
+        _ => return execute::execute(cli, None).await,
+    }))
+}
+
+/// A rendered chart may hold several plans, or none.
+async fn on_plans(cli: &mut Cli) -> Result<Product> {
+    let sources = plans(&cli.shared).await?;
+    let only_looks = cli.shared.dry_run
+        || matches!(
+            cli.command,
+            Command::Validate | Command::Status | Command::Rbac(_)
+        );
+    if sources.len() != 1 && !only_looks {
+        return Err(UsageError::NotOnePlan(sources.len()).into());
+    }
+    let mut all: Option<Product> = None;
+    for source in sources {
+        let shared = &mut cli.shared;
+        let draft = source.draft.or_schedule(shared.schedule.as_deref());
+        if let Some(chart) = &source.chart {
+            // As in the release's own Jobs, a namespace in the plan comes first.
+            shared.namespace = Some(
+                draft
+                    .namespace()
+                    .unwrap_or(&chart.release.namespace)
+                    .to_owned(),
+            );
+            shared.chart = chart.path.clone();
+            // A chart that doesn't tell its path is too old to have marked its Secrets for Helm.
+            shared.helm_release = chart.path.as_ref().map(|_| chart.release.clone());
+        }
+        let cron_job = source
+            .chart
+            .as_ref()
+            .map(|chart| &chart.cron_job)
+            .filter(|_| cli.shared.release.is_some());
+        let product = match &cli.command {
+            Command::Validate => execute::validate(&cli.shared, &draft)?,
+            Command::Backup => Product::Text(backup::print(&cli.shared, &draft).await?),
+            Command::Rbac(account) => Product::Text(rbac::print(&cli.shared, &draft, account)?),
+            _ => execute::execute(cli, Some((&draft, cron_job))).await?,
+        };
+        all = Some(match all {
+            Some(earlier) => earlier.and(product),
+            None => product,
+        });
+    }
+    Ok(all.unwrap_or_else(|| {
+        tracing::warn!("the chart renders no plan with these values");
+        match cli.shared.output {
+            Output::Table => Product::Text(String::new()),
+            _ => Product::Report(
+                Report {
+                    healthy: true,
+                    ..Report::default()
+                },
+                None,
+            ),
         }
     }))
+}
+
+async fn plans(shared: &Shared) -> Result<Vec<PlanSource>> {
+    if let Some(release) = &shared.release {
+        return Ok(vec![stored_plan::fetch(release, shared).await?]);
+    }
+    let (source, folder) = Draft::source(shared.file.as_deref().ok_or(UsageError::NoPlan)?)?;
+    let Some(rendered) = Rendered::parse(source.text())? else {
+        return Ok(vec![PlanSource {
+            draft: Draft::parse(source, folder)?,
+            chart: None,
+        }]);
+    };
+    let plans = rendered.plans(shared.namespace.as_deref())?;
+    if plans.is_empty() && !source.text().contains("# Source: ") {
+        return Err(UsageError::NotOnePlan(0).into());
+    }
+    Ok(plans)
 }
 
 /// One thread does all but key generation and name look-ups.

@@ -8,3 +8,20 @@ pub(super) enum Product {
     /// With the error, if the run failed.
     Report(Report, Option<Error>),
 }
+
+impl Product {
+    /// One for two plans of a rendered chart.
+    pub(super) fn and(self, next: Self) -> Self {
+        match (self, next) {
+            (Self::Text(first), Self::Text(second)) => Self::Text(first + &second),
+            (Self::Report(mut report, error), Self::Report(other, other_error)) => {
+                report.healthy &= other.healthy;
+                report.error = report.error.or(other.error);
+                report.components.extend(other.components);
+                report.history.extend(other.history);
+                Self::Report(report, error.or(other_error))
+            }
+            (_, next) => next,
+        }
+    }
+}

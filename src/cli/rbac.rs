@@ -7,9 +7,9 @@ use super::assemble;
 use crate::error::Result;
 use crate::lifecycle::{Needs, Options, Permissions};
 use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, ROLE, ROLE_BINDING};
+use crate::plan::Draft;
 
-pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> {
-    let draft = assemble::draft(shared)?;
+pub(super) fn print(shared: &Shared, draft: &Draft, account: &Account) -> Result<String> {
     let is_stated =
         shared.namespace.is_some() || draft.namespace().is_some() || shared.dir.is_some();
     let ambient = if is_stated {
@@ -21,7 +21,7 @@ pub(super) async fn print(shared: &Shared, account: &Account) -> Result<String> 
             .ok()
             .map(|config| config.default_namespace)
     };
-    let home = assemble::namespace(shared, Some(&draft), ambient.as_deref());
+    let home = assemble::namespace(shared, Some(draft), ambient.as_deref());
     let plan = draft.resolve(&home)?;
     // Two plans may share an account, and two accounts a plan. Neither name before it can have a colon.
     let name = format!("keystrap:{}:{}", plan.name, account.service_account);

@@ -17,9 +17,9 @@ use super::readers::outcome::Outcome;
 use super::readers::restarts::{RestartPlanner, Task, uids};
 use super::save::Save;
 use super::stored::state::State;
-use super::values::problem::{Problem, ValueProblem, ValueProblems};
-use super::values::tidy;
+use super::values::problem::{ValueProblem, ValueProblems};
 use super::values::verified::Check;
+use super::values::{given, tidy};
 use super::writes::{self, Change};
 use crate::error::Result;
 use crate::objects::Address;
@@ -50,7 +50,10 @@ pub(super) struct Settled<'a> {
 /// Refuses what is someone else's, a CA that is lost or swapped, and what running pods would suffer from.
 pub(super) fn assess(input: Input<'_>) -> Result<Todo<'_>, EngineError> {
     let takes_unproven = input.request.force || input.state.replacing;
-    input.stored.claims.refuse_conflicts(takes_unproven)?;
+    input
+        .stored
+        .claims
+        .refuse_conflicts(takes_unproven, &input.run.command)?;
     let Some(pki) = input.pki() else {
         return todo(input, Change::of_secrets(input)?);
     };
@@ -94,7 +97,7 @@ fn todo(input: Input<'_>, mut change: Change) -> Result<Todo<'_>, EngineError> {
             .unwritten
             .problems
             .iter()
-            .any(|one| !matches!(one.problem, Problem::StoredByServer { .. })),
+            .any(|one| !one.problem.is_turned_down()),
         Some(_) => change.diffs.is_empty() && writes::holds_bundle(input, &change.unwritten),
     };
     if is_stuck {
@@ -197,6 +200,9 @@ impl<'a> Settled<'a> {
         } else {
             Diffs::new()
         };
+        if diffs.is_empty() {
+            diffs = given::remove_withdrawn(input);
+        }
         if diffs.is_empty() && self.is_finished() {
             diffs = tidy::remove_renamed_keys(input);
         }

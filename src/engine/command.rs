@@ -15,9 +15,22 @@ pub(crate) struct Command {
     pub(crate) is_renewal: bool,
     /// Tells apart the charts of one release.
     pub(crate) chart: Option<String>,
+    pub(crate) release: Option<HelmRelease>,
+    /// The revision for which Helm has rendered this hook.
+    pub(crate) revision: Option<u32>,
+    /// Whether no post hook follows this pre hook.
+    pub(crate) is_last_hook: bool,
+    /// Whether it only notes that an upgrade has finished.
+    pub(crate) concludes: bool,
     pub(crate) rotate: Option<Rotate>,
     /// What `rotate --key` names: objects, and a key of each.
     pub(crate) keys: Vec<(Address, String)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HelmRelease {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +50,10 @@ pub(crate) enum RotateTarget {
 }
 
 impl Command {
+    pub(crate) fn is_hook(&self) -> bool {
+        self.is_pre_hook || self.is_post_hook
+    }
+
     /// What the history says of who made a change.
     pub(crate) fn by(&self) -> &'static str {
         match self {

@@ -110,6 +110,8 @@ pub(crate) enum Reason {
     Value(String, ValueReason),
     /// For a state Secret: someone else has changed this original.
     Edited(KeyAddress),
+    /// Its `value` is empty, or has left the plan.
+    Withdrawn(String),
     RenamedAway {
         key: String,
         to: KeyAddress,
@@ -130,6 +132,8 @@ pub(crate) enum ValueReason {
     GenerationRaised,
     /// The state Secret has a new value pending.
     Replaced,
+    /// The same, and a `value` has asked for it.
+    Given,
     Restored,
     Renamed,
 }
@@ -203,6 +207,8 @@ impl Diff {
     /// Drops what the object has already, and names the reason for a change to its metadata.
     pub(super) fn reduce(&mut self, record: Option<&Record>) {
         self.edit.reduce(record);
+        // A write takes the fields that it changes, so they are given up only afterwards.
+        self.edit.disowns &= !self.changes_data() && self.edit.labels.is_empty();
         let changes = |annotation: &&str| self.edit.annotations.contains_key(*annotation);
         let is_bookkeeping = |annotation: &String| {
             [marks::HOMES, marks::RETIRED, marks::INVENTORIES].contains(&annotation.as_str())
@@ -239,6 +245,7 @@ impl Reason {
             Self::BundleMissing => "Missing",
             Self::BundleChanged => "BundleChanged",
             Self::Adopted | Self::Edited(_) => "Adopted",
+            Self::Withdrawn(_) => "Removed",
             Self::RenamedAway { .. } => "Renamed",
             Self::Kept => "Kept",
             Self::TemplateChanged => "TemplateChanged",
@@ -263,7 +270,7 @@ impl fmt::Display for Reason {
                     "someone else has changed {key} of {object}; the value before it stays here"
                 );
             }
-            Self::RenamedAway { key, to } => {
+            Self::Withdrawn(key) => return write!(out, "{key}: its `value` is empty or gone"),Self::RenamedAway { key, to } => {
                 return write!(
                     out,
                     "{key}: it is now {} of {}, and no pod reads it",
@@ -273,7 +280,7 @@ impl fmt::Display for Reason {
             Self::BundleMissing => "the CA bundle is missing",
             Self::BundleChanged => "the CA bundle is out of date",
             Self::Adopted => "its data is valid, and stays as it is",
-            Self::Kept => "it is marked so that Helm and Argo CD don't delete it",
+            Self::Kept => "it is marked so that Helm and Argo CD don't delete it, and a template may take it back",
             Self::TemplateChanged => "its labels or annotations differ from the secretTemplate",
         })
     }
@@ -286,6 +293,7 @@ impl ValueReason {
             Self::InputChanged => "InputChanged",
             Self::Due => "Due",
             Self::Requested | Self::GenerationRaised | Self::Replaced => "Requested",
+            Self::Given => "ValueChanged",
             Self::Restored => "Restored",
             Self::Renamed => "Renamed",
         }
@@ -299,6 +307,7 @@ impl ValueReason {
             Self::Requested => "a new value was asked for",
             Self::GenerationRaised => "its generation was raised",
             Self::Replaced => "the plan or an earlier run has asked for this value",
+            Self::Given => "the plan's `value` asks for it, or a rollback does",
             Self::Restored => "it is gone, and the state Secret has its copy",
             Self::Renamed => "it is carried over from its former name",
         }

@@ -114,7 +114,9 @@ fn of_secrets(component: &Component, objects: &Objects) -> BTreeMap<String, Stri
                 .and_then(|record| record.data.get(&entry.key));
             let value = stored.map(|value| fingerprint([value.expose()]));
             // A pod may start without a key that is pending, and must restart when it comes.
-            let value = value.or(is_pending(component, objects, entry).then(String::new));
+            let value = value.or(
+                (entry.is_withdrawn() || is_pending(component, objects, entry)).then(String::new),
+            );
             digests.extend(value.map(|digest| (key_id(object, &entry.key), digest)));
         }
     }

@@ -13,6 +13,11 @@ use crate::x509::{self, AltName};
 pub(crate) enum EngineError {
     #[error("{}", first_few(.0.iter().map(Conflict::to_string).collect()))]
     NotOurs(Vec<Conflict>),
+    #[error("{}. If that plan's release is gone, this one takes all of it over with `--set {setting}`", first_few(conflicts.iter().map(Conflict::to_string).collect()))]
+    OtherRelease {
+        conflicts: Vec<Conflict>,
+        setting: String,
+    },
     #[error(
         "{} must change, but is immutable. Create it again with the same data and without `immutable`",
         first_few(.0.iter().map(Address::located).collect())
@@ -241,6 +246,7 @@ impl Cause for EngineError {
     fn class(&self) -> Class {
         match self {
             Self::NotOurs(_)
+            | Self::OtherRelease { .. }
             | Self::Immutable(_)
             | Self::DamagedState { .. }
             | Self::DamagedNotes(_)
@@ -272,6 +278,10 @@ impl Cause for EngineError {
     fn is_confined(&self) -> bool {
         matches!(self, Self::Values(_) | Self::WouldCutOff { .. })
     }
+
+    fn is_hold(&self) -> bool {
+        matches!(self, Self::WouldCutOff { .. })
+    }
 }
 
 /// A failure, with what it means for the CA rotation.
@@ -301,6 +311,10 @@ impl Cause for RotationStopped {
 
     fn is_confined(&self) -> bool {
         self.cause().is_confined()
+    }
+
+    fn is_hold(&self) -> bool {
+        self.cause().is_hold()
     }
 }
 

@@ -1,18 +1,54 @@
-//! The marks that stop Helm, Argo CD and Flux from deleting an object whose template has gone.
+//! The marks that stop Helm, Argo CD and Flux from deleting an object whose template has gone, and that let a template take it back.
 
+use super::command::HelmRelease;
+use super::stored::marks::MANAGED_BY;
 use crate::objects::{Edit, Record};
 
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 const ARGO_SYNC: &str = "argocd.argoproj.io/sync-options";
 const ARGO_COMPARE: &str = "argocd.argoproj.io/compare-options";
 const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-pub(super) const MARKS: [&str; 4] = [HELM_POLICY, ARGO_SYNC, ARGO_COMPARE, FLUX_PRUNE];
+const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub(super) const MARKS: [&str; 6] = [
+    HELM_RELEASE,
+    HELM_NAMESPACE,
+    HELM_POLICY,
+    ARGO_SYNC,
+    ARGO_COMPARE,
+    FLUX_PRUNE,
+];
 
 /// The second is what Argo CD tracks by before 3.0, unless it is told to use the first.
 const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 
 pub(crate) fn is_helms(record: &Record) -> bool {
-    record.annotation("meta.helm.sh/release-name").is_some()
+    record.annotation(HELM_RELEASE).is_some()
+}
+
+/// Helm looks for these before any hook runs, so a Secret must have them before a template renders it.
+pub(crate) fn mark_as_helms(
+    record: Option<&Record>,
+    release: &HelmRelease,
+    plan: &str,
+    edit: &mut Edit,
+) {
+    let stored = record.and_then(|record| record.annotation(HELM_RELEASE));
+    if stored.is_some_and(|name| name != release.name && name.replace('.', "-") != plan) {
+        return;
+    }
+    edit.labels
+        .entry(MANAGED_BY.0.to_owned())
+        .or_insert(Some("Helm".to_owned()));
+    for (name, value) in [
+        (HELM_RELEASE, release.name.as_str()),
+        (HELM_NAMESPACE, &release.namespace),
+        (HELM_POLICY, "keep"),
+    ] {
+        edit.annotations
+            .entry(name.to_owned())
+            .or_insert(Some(value.to_owned()));
+    }
 }
 
 /// What the edit states already, as from a `secretTemplate`, stands.

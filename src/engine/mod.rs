@@ -38,7 +38,7 @@ mod writes;
 pub(crate) use action::{Action, Batch, ListPods, Preflight, Restart, Target};
 pub(crate) use ca::authority::{Chain, Signer};
 pub(crate) use ca::step::CaOrder;
-pub(crate) use command::{Command, Rotate, RotateTarget};
+pub(crate) use command::{Command, HelmRelease, Rotate, RotateTarget};
 pub(crate) use component::{Component, Spec};
 pub(crate) use destroy::{Removal, removals};
 pub(crate) use diff::{Diff, LeafKey, NewLeaf, NewOriginal, NewValues};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::command::Command;
 use super::component::Component;
 use super::error::{Conflict, EngineError};
 use super::objects::Objects;
@@ -71,7 +72,11 @@ impl Claims {
     }
 
     /// Refuses, all at once, what cert-manager or another plan would write to as well.
-    pub(super) fn refuse_conflicts(&self, takes_unproven: bool) -> Result<(), EngineError> {
+    pub(super) fn refuse_conflicts(
+        &self,
+        takes_unproven: bool,
+        command: &Command,
+    ) -> Result<(), EngineError> {
         let mut conflicts: Vec<Conflict> = Vec::new();
         for claim in self.0.values().flat_map(BTreeMap::values) {
             match claim {
@@ -83,10 +88,20 @@ impl Claims {
             }
         }
         conflicts.dedup();
-        if conflicts.is_empty() {
-            Ok(())
-        } else {
-            Err(EngineError::NotOurs(conflicts))
+        match (conflicts.first(), &command.chart) {
+            (None, _) => Ok(()),
+            (Some(Conflict::OtherPlan { theirs, .. }), Some(chart)) => {
+                let parents: String = chart
+                    .split("/charts/")
+                    .skip(1)
+                    .map(|name| format!("{name}."))
+                    .collect();
+                Err(EngineError::OtherRelease {
+                    setting: format!("{parents}planName={theirs}"),
+                    conflicts,
+                })
+            }
+            _ => Err(EngineError::NotOurs(conflicts)),
         }
     }
 }

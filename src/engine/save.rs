@@ -23,6 +23,8 @@ pub(super) struct Save {
     pub(super) new: Vec<NewOriginal>,
     /// The originals that someone else has changed.
     pub(super) adopted: Vec<KeyAddress>,
+    /// The entries that go.
+    pub(super) forgotten: Vec<KeyAddress>,
     restarts: Option<Restarts>,
 }
 
@@ -50,8 +52,11 @@ impl Save {
     }
 
     pub(super) fn unless_empty(self) -> Option<Self> {
-        (!self.originals.is_empty() || !self.new.is_empty() || self.restarts.is_some())
-            .then_some(self)
+        (!self.originals.is_empty()
+            || !self.new.is_empty()
+            || !self.forgotten.is_empty()
+            || self.restarts.is_some())
+        .then_some(self)
     }
 
     /// Whether it has nothing to report and can't fail by itself, and so may share a write.
@@ -112,6 +117,11 @@ impl Merged<'_> {
             // A value that was read before another run replaced it would pass for an edit.
             self.sources
                 .extend(objects.exists(&place.object).then(|| place.object.clone()));
+        }
+        for place in &save.forgotten {
+            self.secret(&component.plan.state_secret(&place.object))
+                .originals
+                .remove(place);
         }
         for new in &save.new {
             let diff = self

@@ -13,6 +13,8 @@ pub(crate) struct WholePlan {
     /// For each Secret, all its `secretTemplate`s in one. The last has the last word.
     pub(super) templates: BTreeMap<Address, Template>,
     pub(super) originals: BTreeSet<KeyAddress>,
+    /// Those of them that are a lone `value`, and empty.
+    pub(super) withdrawn: BTreeSet<KeyAddress>,
     /// What `formerly` names.
     pub(super) formers: BTreeSet<KeyAddress>,
     /// The keys whose text is just one other key, by that key.
@@ -31,6 +33,7 @@ impl WholePlan {
             keys: WrittenKeys::new(),
             templates: BTreeMap::new(),
             originals: BTreeSet::new(),
+            withdrawn: BTreeSet::new(),
             formers: BTreeSet::new(),
             copies: BTreeMap::new(),
             from_external: BTreeSet::new(),
@@ -67,6 +70,9 @@ impl WholePlan {
             for entry in &data.entries {
                 let place = KeyAddress::new(&data.object, &entry.key);
                 self.formers.extend(entry.formerly.iter().cloned());
+                if entry.is_withdrawn() {
+                    self.withdrawn.insert(place.clone());
+                }
                 let behind = if entry.recipe.is_original() {
                     BTreeSet::from([place.clone()])
                 } else {

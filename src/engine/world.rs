@@ -224,6 +224,18 @@ impl World {
         &self.components[place].listed
     }
 
+    /// Whether a component keeps a value for a rollback.
+    pub(crate) fn has_displaced(&self, place: usize) -> bool {
+        let component = &self.components[place].component;
+        let mut entries = component
+            .state_secrets
+            .iter()
+            .flat_map(|secret| &self.objects.state_secret(secret).originals);
+        entries.any(|(_, original)| {
+            original.component == component.name && original.displaced.is_some()
+        })
+    }
+
     /// Whether this run has restarted the pod, or under `--dry-run` would have.
     pub(super) fn has_replaced(&self, pod: &Pod) -> bool {
         let Some(owner) = &pod.owner else {

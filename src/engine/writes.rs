@@ -319,6 +319,16 @@ fn marks(input: Input<'_>) -> Diffs {
         if !key.is_shared || is_only_key {
             keep::mark(record, edit);
         }
+        if let Some(release) = input
+            .run
+            .command
+            .release
+            .as_ref()
+            .filter(|_| !key.is_shared)
+        {
+            keep::mark_as_helms(record, release, &component.plan.name, edit);
+        }
+        edit.disowns = record.is_some_and(keep::is_helms);
     }
     if let Spec::Secrets(secrets) = &component.spec {
         for (data, item) in secrets.data.iter().zip(&secrets.items) {

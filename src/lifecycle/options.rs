@@ -1,6 +1,6 @@
 //! What the command line asks of every component.
 
-use crate::engine::{Command, Rotate};
+use crate::engine::{Command, HelmRelease, Rotate};
 use crate::objects::Address;
 use crate::plan::Hook;
 
@@ -14,6 +14,11 @@ pub(crate) struct Options {
     pub(crate) is_renewal: bool,
     /// Tells apart the charts of one release.
     pub(crate) chart: Option<String>,
+    pub(crate) release: Option<HelmRelease>,
+    /// The revision for which Helm has rendered this hook.
+    pub(crate) revision: Option<u32>,
+    /// Whether no post hook follows this pre hook.
+    pub(crate) is_last_hook: bool,
     /// The plan's `strict`.
     pub(crate) strict: bool,
     pub(crate) hook: Option<Hook>,
@@ -32,6 +37,10 @@ impl Options {
             no_wait: self.no_wait,
             is_renewal: self.is_renewal,
             chart: self.chart.clone(),
+            release: self.release.clone(),
+            revision: self.revision,
+            is_last_hook: self.is_last_hook,
+            concludes: false,
             rotate: self.rotate,
             keys: self.keys.clone(),
         }

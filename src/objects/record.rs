@@ -26,6 +26,8 @@ pub(crate) struct Record {
     pub(crate) secret_type: Option<String>,
     /// The whole object, for the kinds whose keys are their `caBundle` fields.
     pub(crate) object: Option<Value>,
+    /// Its `managedFields` once keystrap has given up its claim to the data. None if it has none.
+    pub(crate) disowned: Option<Value>,
 }
 
 /// An owner reference. The object is deleted with its last owner.
@@ -71,6 +73,8 @@ pub(crate) struct Edit {
     pub(crate) secret_type: Option<String>,
     /// The keys that anyone may read. In a folder, a Secret's other keys are for their owner alone.
     pub(crate) public: BTreeSet<String>,
+    /// Whether to store `Record::disowned`, so that Helm may set the data without a conflict.
+    pub(crate) disowns: bool,
 }
 
 impl Edit {
@@ -84,11 +88,15 @@ impl Edit {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.data.is_empty() && self.labels.is_empty() && self.annotations.is_empty()
+        self.data.is_empty()
+            && self.labels.is_empty()
+            && self.annotations.is_empty()
+            && !self.disowns
     }
 
     /// Drops whatever `current` has already.
     pub(crate) fn reduce(&mut self, current: Option<&Record>) {
+        self.disowns &= current.is_some_and(|record| record.disowned.is_some());
         self.data
             .retain(|key, value| current.and_then(|record| record.data.get(key)) != value.as_ref());
         self.labels.retain(|key, value| {
@@ -112,6 +120,7 @@ impl Edit {
         update(&mut record.data, &self.data);
         update(&mut record.labels, &self.labels);
         update(&mut record.annotations, &self.annotations);
+        record.disowned.take_if(|_| self.disowns);
         record
     }
 }

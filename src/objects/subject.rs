@@ -11,7 +11,7 @@ use crate::json::Fields;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Subject {
     api_version: String,
-    kind: String,
+    pub(crate) kind: String,
     pub(crate) namespace: String,
     pub(crate) name: String,
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -131,7 +131,7 @@ pub(super) fn gate(name: &str, scope: &Scope<'_>) -> Result<String, String> {
     let Some(gate) = component(name, scope) else {
         return Err(format!("no component is named `{name}`"));
     };
-    if gate.pki.is_some() || gate.secrets.is_some() || gate.migration.is_some() {
+    if gate.pki.0.is_some() || gate.secrets.0.is_some() || gate.migration.is_some() {
         return Err(format!(
             "`{name}` can't be a gate: name an etcd, rollout, bundle or release component"
         ));

@@ -13,6 +13,7 @@ use super::readable::{Content, Writer};
 use super::scope::Scope;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
+use crate::secret::SecretBytes;
 use crate::values::{MAX_VALUE_BYTES, Recipe, Reference};
 
 /// Their names must fit into an annotation.
@@ -88,6 +89,7 @@ fn check_one(
         Ok(DataEntry {
             key: at.check(names::data_key(key))?,
             recipe,
+            value: None,
             generation: 0,
             previous: None,
             inputs: Vec::new(),
@@ -158,7 +160,18 @@ fn original(
             .field("confirmed")
             .problem("must not be above `generation`, since it holds for one replacement"));
     }
+    if generator.value.0.is_some() && !place.object.kind.is(SECRET) {
+        return Err(at
+            .field("value")
+            .problem("a ConfigMap may not get a `value`; use text"));
+    }
+    let value = generator
+        .value
+        .0
+        .as_ref()
+        .map(|text| SecretBytes::from(text.0.as_str()));
     Ok(DataEntry {
+        value: value.filter(|value| !value.is_blank()),
         generation,
         previous: at
             .field("previous")
@@ -240,6 +253,10 @@ fn connect(
         }
         let length_of = |reference: &Reference| lengths.get(reference).copied().unwrap_or(0);
         let (length, work) = entry.recipe.size(&length_of);
+        let length = entry
+            .value
+            .as_ref()
+            .map_or(length, |value| value.expose().len());
         total = total.saturating_add(length);
         if total > MAX_VALUE_BYTES {
             return Err(at.problem(format!(
@@ -256,6 +273,7 @@ fn connect(
         )?;
 
         let presence = match &entry.recipe {
+            _ if entry.is_withdrawn() => Presence::MayBeAbsent,
             recipe if recipe.is_placeholder() => Presence::Placeholder,
             Recipe::Text(_) => Presence::MayBeEmpty,
             _ => Presence::Required,

@@ -1,6 +1,7 @@
 //! A `data` map, as checked.
 
 use crate::objects::Address;
+use crate::secret::SecretBytes;
 use crate::values::{Recipe, Reference};
 
 /// All that one component's `data` maps put into one object.
@@ -14,6 +15,8 @@ pub(crate) struct DataSpec {
 pub(crate) struct DataEntry {
     pub(crate) key: String,
     pub(crate) recipe: Recipe,
+    /// The plan's `value`, unless it is empty.
+    pub(crate) value: Option<SecretBytes>,
     pub(crate) generation: u64,
     /// The key under which a replaced value is kept.
     pub(crate) previous: Option<String>,
@@ -51,7 +54,7 @@ pub(crate) enum Presence {
     MayBeEmpty,
     /// It is empty until someone else fills it.
     Placeholder,
-    /// It is a `previous` key.
+    /// It is a `previous` key, or an empty `value`.
     MayBeAbsent,
 }
 
@@ -62,6 +65,11 @@ impl DataSpec {
 }
 
 impl DataEntry {
+    /// Whether it is a lone `value` that is empty.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        matches!(self.recipe, Recipe::Given) && self.value.is_none()
+    }
+
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.key).chain(&self.previous)
     }

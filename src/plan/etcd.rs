@@ -108,7 +108,7 @@ fn endpoints(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<Vec<(S
                 .file
                 .components
                 .iter()
-                .filter_map(|(_, other)| other.pki.as_ref())
+                .filter_map(|(_, other)| other.pki.0.as_ref())
                 .map(|pki| &pki.cluster_domain);
             let stated_domain = std::iter::once(&entry.cluster_domain)
                 .chain(of_pki)

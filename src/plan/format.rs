@@ -46,9 +46,9 @@ sections! {
         timeout: Text,
         /// `pre` also runs this component under `--hook pre`; `post` keeps it out of there.
         hook: Text,
-        pki: Option<Pki>,
-        secrets: Option<Secrets>,
-        rollout: Option<Rollout>,
+        pki: Given<Pki>,
+        secrets: Given<Secrets>,
+        rollout: Given<Rollout>,
         etcd: Option<Etcd>,
         bundle: Option<Manifests>,
         release: Option<Release>,
@@ -56,7 +56,7 @@ sections! {
     }
 
     /// A CA and the certificates that it signs.
-    struct Pki needs ["authority"] {
+    struct Pki {
         /// The default for the authority and every certificate.
         private_key: Option<PrivateKey>,
         /// Default: cluster.local.
@@ -84,7 +84,7 @@ sections! {
     }
 
     /// Passwords, keys, and text that is built from them.
-    struct Secrets needs ["items"] {
+    struct Secrets {
         items: List<Item>,
         /// Default: cluster.local.
         cluster_domain: Text,
@@ -108,7 +108,7 @@ sections! {
         external: Option<bool>,
     }
 
-    /// Exactly one generator.
+    /// Exactly one generator, a `value`, or both.
     struct Generator {
         random: Given<Random>,
         uuid: Given<Uuid>,
@@ -119,6 +119,8 @@ sections! {
         key_store: Given<Store>,
         trust_store: Given<Store>,
         kubeconfig: Given<Kubeconfig>,
+        /// Taken literally, and wins over random, uuid, privateKey or once unless it is empty. Alone, an empty one removes its key.
+        value: Given<Text>,
         /// Beside random, uuid, privateKey or once: raising it asks `deploy` to replace the value once.
         generation: Option<u64>,
         /// Beside the same: the key under which a replaced value is kept.
@@ -478,5 +480,35 @@ sections! {
         /// merge (default), strategic or json.
         r#type: Text,
         patch: Untyped,
+    }
+}
+
+impl Component {
+    /// Whether a template has left nothing in it.
+    pub(super) fn is_empty(&self) -> bool {
+        let stated = [
+            self.pki.0.as_ref().map(|pki| {
+                pki.authority.is_none() && pki.certificates.is_empty() && pki.trust.is_empty()
+            }),
+            self.secrets
+                .0
+                .as_ref()
+                .map(|secrets| secrets.items.iter().all(|(_, item)| item.is_empty())),
+            self.rollout.0.as_ref().map(|rollout| {
+                rollout.objects.iter().all(|(_, name)| name.get().is_none())
+                    && rollout.selector.get().is_none()
+            }),
+            self.etcd.as_ref().map(|_| false),
+            self.bundle.as_ref().map(|_| false),
+            self.release.as_ref().map(|_| false),
+            self.migration.as_ref().map(|_| false),
+        ];
+        Vec::from_iter(stated.into_iter().flatten()) == [true]
+    }
+}
+
+impl Item {
+    pub(super) fn is_empty(&self) -> bool {
+        self.external != Some(true) && self.data.as_ref().is_none_or(BTreeMap::is_empty)
     }
 }

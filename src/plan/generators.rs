@@ -100,14 +100,22 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
     if let Some(stated) = &entry.kubeconfig.0 {
         recipes.push(kubeconfig(stated, setting, &at.field("kubeconfig"))?);
     }
+    if recipes.is_empty() && entry.value.0.is_some() {
+        if entry.generation.is_some() {
+            return Err(at
+                .field("generation")
+                .problem("needs a generator, which makes the new value"));
+        }
+        recipes.push(Recipe::Given);
+    }
     let Ok([recipe]) = <[Recipe; 1]>::try_from(recipes) else {
         return Err(at.problem(
-            "needs text, or exactly one of random, uuid, privateKey, once, bcrypt, jwt, keyStore, trustStore and kubeconfig",
+            "needs text, a `value`, or exactly one of random, uuid, privateKey, once, bcrypt, jwt, keyStore, trustStore and kubeconfig",
         ));
     };
     if is_replaceable(entry) && !recipe.is_original() {
         return Err(at.problem(format!(
-            "`generation`, `previous`, `formerly`, `disposable` and `confirmed` stand beside random, uuid, privateKey or once; {} follows its inputs",
+            "`value`, `generation`, `previous`, `formerly`, `disposable` and `confirmed` stand beside random, uuid, privateKey or once; {} follows its inputs",
             recipe.name()
         )));
     }
@@ -115,7 +123,8 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
 }
 
 fn is_replaceable(entry: &format::Generator) -> bool {
-    entry.generation.is_some()
+    entry.value.0.is_some()
+        || entry.generation.is_some()
         || entry.previous.get().is_some()
         || entry.formerly.get().is_some()
         || entry.disposable.is_some()
@@ -150,7 +159,7 @@ fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe
             return Err(at.problem(format!("is past the limit of {MAX_PARTS} parts")));
         }
         if is_replaceable(part) || part.once.0.is_some() {
-            return Err(at.problem("a part is replaced only with the whole text, and has no once, generation, previous or formerly"));
+            return Err(at.problem("a part is replaced only with the whole text, and has no once, value, generation, previous or formerly"));
         }
         if !text.references().any(|read| *read == Reference::own(name)) {
             return Err(at.problem(format!(

@@ -120,6 +120,21 @@ impl Plan {
         bodies.flat_map(of_body).collect()
     }
 
+    /// The keys that a first install has, placeholders among them.
+    pub(crate) fn made_keys(&self) -> WrittenKeys {
+        let mut all = WrittenKeys::new();
+        for written in self.components.iter().flat_map(|spec| spec.body.written()) {
+            all.entry(written.object).or_default().insert(written.key);
+        }
+        for data in self.components.iter().flat_map(|spec| spec.body.data()) {
+            let keys = all.entry(data.object.clone()).or_default();
+            for entry in data.entries.iter().filter(|entry| entry.is_withdrawn()) {
+                keys.remove(&entry.key);
+            }
+        }
+        all
+    }
+
     /// The keys that its components fill, which a bundle must leave alone.
     pub(crate) fn written_keys(&self) -> WrittenKeys {
         let mut all = WrittenKeys::new();
@@ -216,8 +231,8 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    /// Reads a file, or standard input for `-`.
-    pub(crate) fn read(path: &Path) -> Result<Self> {
+    /// Reads a file, or standard input for `-`. The folder is where the paths in it start.
+    pub(crate) fn source(path: &Path) -> Result<(yaml::Source, &Path)> {
         let (source, folder) = match path.to_str() {
             Some("-") => (yaml::Source::from_stdin(), Path::new("")),
             _ => (
@@ -225,7 +240,7 @@ impl Draft {
                 path.parent().unwrap_or(Path::new("")),
             ),
         };
-        Self::parse(source.map_err(PlanError::Unreadable)?, folder)
+        Ok((source.map_err(PlanError::Unreadable)?, folder))
     }
 
     pub(crate) fn parse(source: yaml::Source, folder: &Path) -> Result<Self> {
@@ -293,13 +308,17 @@ impl Draft {
             Ok(stated.unwrap_or_else(|| namespace.to_owned()))
         };
         for (at, entry) in at.field("components").each(&file.components) {
-            if let Some(secrets) = &entry.secrets {
+            if let Some(secrets) = &entry.secrets.0 {
                 scope.namespace = namespace_of(entry, &at)?;
                 secrets::note_external(secrets, &at.field("secrets"), &mut scope)?;
             }
         }
         let mut components: Vec<ComponentSpec> = Vec::new();
-        for (at, entry) in at.field("components").each(&file.components) {
+        for (at, entry) in at
+            .field("components")
+            .each(&file.components)
+            .filter(|(_, entry)| !entry.is_empty())
+        {
             scope.namespace = namespace_of(entry, &at)?;
             let component = component(entry, &at, &mut scope)?;
             if components.iter().any(|other| other.name == component.name) {
@@ -375,9 +394,9 @@ fn component(entry: &format::Component, at: &At, scope: &mut Scope<'_>) -> Check
 
 fn body(entry: &format::Component, name: &str, at: &At, scope: &mut Scope<'_>) -> Checked<Body> {
     let stated = [
-        entry.pki.is_some(),
-        entry.secrets.is_some(),
-        entry.rollout.is_some(),
+        entry.pki.0.is_some(),
+        entry.secrets.0.is_some(),
+        entry.rollout.0.is_some(),
         entry.etcd.is_some(),
         entry.bundle.is_some(),
         entry.release.is_some(),
@@ -391,11 +410,11 @@ fn body(entry: &format::Component, name: &str, at: &At, scope: &mut Scope<'_>) -
     if stated.into_iter().filter(|is_stated| *is_stated).count() > 1 {
         return Err(wrong());
     }
-    Ok(if let Some(pki) = &entry.pki {
+    Ok(if let Some(pki) = &entry.pki.0 {
         Body::Pki(Box::new(pki::check(pki, &at.field("pki"), scope)?))
-    } else if let Some(secrets) = &entry.secrets {
+    } else if let Some(secrets) = &entry.secrets.0 {
         Body::Secrets(secrets::check(secrets, &at.field("secrets"), scope)?)
-    } else if let Some(rollout) = &entry.rollout {
+    } else if let Some(rollout) = &entry.rollout.0 {
         Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
     } else if let Some(etcd) = &entry.etcd {
         Body::Etcd(Box::new(etcd::check(etcd, &at.field("etcd"), scope)?))

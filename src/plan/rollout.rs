@@ -46,7 +46,7 @@ fn replaced(
     scope: &Scope<'_>,
 ) -> Checked<Vec<ConsumerSpec>> {
     let gate = at.field("gate").optional(&entry.gate, |name| {
-        let rollout = consumer::component(name, scope).and_then(|gate| gate.rollout.as_ref());
+        let rollout = consumer::component(name, scope).and_then(|gate| gate.rollout.0.as_ref());
         if rollout.is_some_and(|rollout| rollout.replace_outdated == Some(true)) {
             return Err(format!(
                 "`{name}` replaces pods itself, so it can't be this one's gate"

@@ -20,7 +20,11 @@ pub(super) fn check(
     let mut all = Vec::new();
     let mut items = Vec::new();
     let mut external = Vec::new();
-    for (item_at, item) in at.field("items").each(&secrets.items) {
+    for (item_at, item) in at
+        .field("items")
+        .each(&secrets.items)
+        .filter(|(_, item)| !item.is_empty())
+    {
         let secret = address(item, &item_at, scope)?;
         if item.external == Some(true) {
             if item.data.is_some()
@@ -46,19 +50,11 @@ pub(super) fn check(
                 .optional(&item.formerly, Formerly::of_item)?
                 .unwrap_or_default(),
         };
-        let mut own = Vec::new();
-        data::check(&item.data, &place, &item_at, scope, &mut own)?;
-        all.push(
-            own.pop()
-                .ok_or_else(|| item_at.field("data").problem("lists no key"))?,
-        );
+        data::check(&item.data, &place, &item_at, scope, &mut all)?;
         items.push(ItemSpec {
             secret_type: item.r#type.get().map(str::to_owned),
             template: secret_fields::template(item.secret_template.as_ref(), &item_at)?,
         });
-    }
-    if items.is_empty() && external.is_empty() {
-        return Err(at.field("items").problem("lists no Secret"));
     }
     let (consumers, selectors) = consumer::check_all(&secrets.consumers, &domain, at, scope)?;
     for (at, consumer) in at.field("consumers").each(&secrets.consumers) {

@@ -44,6 +44,10 @@ impl Source {
         ))
     }
 
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Lets the last of two equal keys win, as Helm does.
     pub(crate) fn last_key_wins(self) -> Self {
         Self {
@@ -126,6 +130,13 @@ impl Source {
         let Some(location) = error.location() else {
             return format!("{}: {}", self.name, cause(error));
         };
+        if self.follows_value(location) {
+            return format!(
+                "{}:{}: what follows `value:` can't be read. Put it in quotes, as a template does with `| quote`",
+                self.name,
+                location.line()
+            );
+        }
         let mut field = String::new();
         if !is_over_limit(error) {
             self.walk(&mut |path, other| {
@@ -147,6 +158,23 @@ impl Source {
             cause(error),
             hint.unwrap_or_default()
         )
+    }
+
+    /// Whether the place may lie within a `value` without quotes, so that any message could quote a part of it.
+    fn follows_value(&self, location: Location) -> bool {
+        let (line, column) = position(location);
+        let line = self
+            .text
+            .lines()
+            .nth(usize::try_from(line.saturating_sub(1)).unwrap_or(usize::MAX))
+            .unwrap_or_default();
+        let before: String = line
+            .chars()
+            .take(usize::try_from(column).unwrap_or(usize::MAX))
+            .collect();
+        before
+            .rsplit_once("value: ")
+            .is_some_and(|(_, rest)| !rest.trim_start().starts_with(['"', '\'']))
     }
 
     /// Text copied from a web page has these where YAML needs a plain space, and they look the same.

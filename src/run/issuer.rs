@@ -1,6 +1,6 @@
 //! A `pki` or `secrets` component, with its consumers' gates and its followers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -19,6 +19,8 @@ pub(crate) struct Issuer {
     pub(super) followers: Vec<Rc<Issuer>>,
     /// The consumers that this run has seen to exist.
     pub(super) found: RefCell<BTreeSet<Address>>,
+    /// Whether it keeps a value for a rollback of the upgrade under way.
+    pub(super) has_displaced: Cell<bool>,
 }
 
 impl Issuer {
@@ -47,6 +49,7 @@ impl Issuer {
             selectors,
             followers,
             found: RefCell::default(),
+            has_displaced: Cell::default(),
         }
     }
 

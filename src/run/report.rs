@@ -95,6 +95,22 @@ impl<'a> Group<'a> {
         Ok(Executor::new(self, world, request))
     }
 
+    /// Lets go of what was kept for a rollback.
+    pub(super) async fn conclude(self) -> Result<()> {
+        let world = self.observe().await?;
+        let command = Command {
+            is_pre_hook: true,
+            concludes: true,
+            ..self.context().options.command()
+        };
+        let request = self.request(&world, &command);
+        let outcomes = Executor::new(self, world, request).run().await?;
+        outcomes
+            .into_iter()
+            .flatten()
+            .try_for_each(|outcome| outcome.map(drop))
+    }
+
     /// What can be seen is published, also where the second part says that the CA can't be used.
     fn publish(
         &self,
@@ -113,6 +129,10 @@ impl<'a> Group<'a> {
         context.report().subject = own
             .find_map(|object| Some(Subject::new(object, &world.objects.record(object)?.uid)))
             .filter(|subject| !subject.namespace.is_empty());
+        self.members[place]
+            .issuer
+            .has_displaced
+            .set(world.has_displaced(place));
         let (mut status, unusable) = status::of(world, request, place, Time::now())?;
         status.judge_readers(context.options.command().judges_readers());
         context.publish(&status);

@@ -102,6 +102,24 @@ impl Runner {
         {
             self.check_fit().await?;
         }
+        if self.options.hook == Some(Hook::Post) && !self.options.dry_run {
+            self.conclude().await?;
+        }
+        Ok(())
+    }
+
+    /// Only a post hook that has passed as a whole finishes an upgrade.
+    async fn conclude(&self) -> Result<()> {
+        for step in &self.steps {
+            if let Some(issuer) = step
+                .entry
+                .issuer
+                .as_ref()
+                .filter(|issuer| issuer.has_displaced.get())
+            {
+                Group::of(issuer, &step.context.aside()).conclude().await?;
+            }
+        }
         Ok(())
     }
 
@@ -182,6 +200,10 @@ impl Runner {
                 verb => Vec::from_iter(self.steps[places[0]].take(verb).await.err()),
             };
             for error in errors {
+                if error.is_hold() {
+                    unhealthy.get_or_insert(error);
+                    continue;
+                }
                 if !error.is_confined() {
                     return Err(first_failure.unwrap_or(error));
                 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::{Value, json};
 
-use super::injection;
+use super::{injection, ownership};
 use crate::clock::Time;
 use crate::cluster::{Cluster, FIELD_MANAGER, Failure};
 use crate::error::Result;
@@ -30,15 +30,27 @@ pub(super) async fn write(
     current: Option<&Record>,
     edit: &Edit,
 ) -> Result<Option<Record>> {
+    let disowned = current
+        .and_then(|record| record.disowned.clone())
+        .filter(|_| edit.disowns);
     let written = match current {
         None => cluster.create(address, &new_object(address, edit)).await,
         Some(Record {
             object: Some(object),
             ..
-        }) => inject(cluster, address, object.clone(), edit).await,
+        }) => {
+            let mut object = object.clone();
+            if let Some(fields) = disowned {
+                object["metadata"]["managedFields"] = fields;
+            }
+            inject(cluster, address, object, edit).await
+        }
         Some(current) => {
             let mut patch = changes(address, edit);
             patch["metadata"]["resourceVersion"] = current.version.as_str().into();
+            if let Some(fields) = disowned {
+                patch["metadata"]["managedFields"] = fields;
+            }
             cluster.patch(address, PatchType::Merge, &patch).await
         }
     };
@@ -58,7 +70,10 @@ pub(super) async fn write(
 }
 
 fn record(address: &Address, object: Value) -> Result<Record> {
-    let mut record = Record::default();
+    let mut record = Record {
+        disowned: ownership::disowned(&object["metadata"]),
+        ..Record::default()
+    };
     let metadata: ObjectMeta = if address.kind.is(SECRET) {
         let secret: Secret = typed(&object)?;
         record.data.extend(

@@ -4,6 +4,7 @@ mod cluster;
 mod error;
 mod folder;
 pub(crate) mod injection;
+mod ownership;
 mod races;
 
 use std::path::PathBuf;

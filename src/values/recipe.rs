@@ -18,6 +18,8 @@ use crate::x509::{self, Key, KeyShape};
 #[derive(Clone)]
 pub(crate) enum Recipe {
     Text(Text),
+    /// A `value` with no generator beside it.
+    Given,
     Random(Random),
     Uuid,
     PrivateKey {
@@ -40,6 +42,7 @@ impl Recipe {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Text(_) => "text",
+            Self::Given => "value",
             Self::Random(_) => "random",
             Self::Uuid => "uuid",
             Self::PrivateKey { .. } => "privateKey",
@@ -58,7 +61,11 @@ impl Recipe {
     pub(crate) fn is_original(&self) -> bool {
         matches!(
             self,
-            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. }
+            Self::Given
+                | Self::Random(_)
+                | Self::Uuid
+                | Self::PrivateKey { .. }
+                | Self::Once { .. }
         )
     }
 
@@ -100,7 +107,7 @@ impl Recipe {
 
     fn texts(&self) -> Vec<&Text> {
         match self {
-            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } => Vec::new(),
+            Self::Given | Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } => Vec::new(),
             Self::Text(text) | Self::Once { text, .. } => vec![text],
             Self::Bcrypt(hash) => hash.user.iter().chain([&hash.of]).collect(),
             Self::Jwt(token) => token.texts().collect(),
@@ -190,6 +197,7 @@ impl Recipe {
     ) -> Result<Vec<u8>, ValueError> {
         match self {
             Self::Text(text) => text.fill(inputs),
+            Self::Given => Err(ValueError::Blank { field: "value" }),
             Self::Random(random) => Ok(random.make()),
             Self::Uuid => Ok(random::uuid()),
             Self::PrivateKey { is_openssh, .. } => {
@@ -232,9 +240,11 @@ impl Recipe {
             ..Standing::default()
         };
         match self {
-            Self::Random(_) | Self::Uuid | Self::PrivateKey { .. } | Self::Once { .. } => {
-                Ok(agreeing(true))
-            }
+            Self::Given
+            | Self::Random(_)
+            | Self::Uuid
+            | Self::PrivateKey { .. }
+            | Self::Once { .. } => Ok(agreeing(true)),
             Self::Text(text) => text.is_met_by(stored, inputs).map(agreeing),
             Self::Bcrypt(hash) => hash.check(stored, inputs),
             Self::Store(store) => store.check(stored, inputs),

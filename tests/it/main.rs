@@ -49,6 +49,7 @@ mod round_trips;
 mod servers;
 mod structure;
 mod surroundings;
+mod switching;
 mod takeover;
 mod turns;
 mod unlisted_pods;

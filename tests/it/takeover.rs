@@ -124,11 +124,14 @@ fn moves_over(origin: Origin, helm: &str) {
     let before = service.client();
     let rollback = namespace.tool(helm, "rollback app 1").run();
     match (origin, helm) {
-        (Origin::CfsslJob, _) | (Origin::GenCaWithKey, "helm") => rollback.exits(0),
-        (_, "helm3") => rollback.exits(1).says("no Secret with the name"),
-        _ => rollback.exits(1).says("conflict"),
+        (Origin::CfsslJob, _) | (_, "helm") => rollback.exits(0),
+        _ => rollback.exits(1).says("no Secret with the name"),
     };
-    assert!(service.client() == before);
+    let goes_back = origin == Origin::GenCaWithoutKey && helm == "helm";
+    assert!(service.client() == if goes_back { old } else { before.clone() });
+    if goes_back {
+        return;
+    }
     namespace.tool(helm, "upgrade app app --wait").ok();
     namespace.tool(helm, "uninstall app").ok();
     assert!(service.client() == before);

@@ -1,7 +1,7 @@
 {{/* The rules of files/alerts.yaml, narrowed to this release, so that two releases don't fire each other's alerts. */}}
-{{- define "keystrap.alerts" -}}
+{{- define "keystrap.v3.alerts" -}}
 {{- if .Values.metrics.rules.enabled -}}
-{{- $name := include "keystrap.fullname" . -}}
+{{- $name := .Name -}}
 {{- $instance := printf "%v.%v" (.Plan.namespace | default .Release.Namespace) .Plan.name | lower -}}
 {{- $rules := .Files.Get "files/alerts.yaml" -}}
 {{- $rules = replace "cronjob=~\".*keystrap.*-renew\"" (printf "namespace=%q, cronjob=\"%s-renew\"" .Release.Namespace $name) $rules -}}

@@ -14,3 +14,12 @@ Takes: object, as under `trust`; and webhook, its name, if the configuration has
 {{- end -}}
 {{- with $bundle }}caBundle: {{ quote . }}{{ end -}}
 {{- end -}}
+
+{{/*
+For a parent chart's webhook on pods: an entry of its `matchConditions` that spares the release's own pods.
+They bring the webhook its CA and renew its certificate, so they must start while it fails. Takes the parent's $.
+*/}}
+{{- define "keystrap.exemptPods" -}}
+- name: not-a-pod-of-this-release
+  expression: {{ printf "!(request.namespace == '%s' && object != null && has(object.metadata.labels) && 'app.kubernetes.io/instance' in object.metadata.labels && object.metadata.labels['app.kubernetes.io/instance'] == '%s')" .Release.Namespace .Release.Name | quote }}
+{{- end -}}

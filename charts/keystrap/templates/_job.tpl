@@ -12,6 +12,7 @@ A Job's spec. Takes: root; name, of the account and ConfigMap; args; limits, wit
 {{- end -}}
 {{- /* The charts of one release share a plan's name, and so a state Secret. */ -}}
 {{- $env := append (.env | default list) (dict "name" "KEYSTRAP_CHART" "value" (dir .root.Template.BasePath)) -}}
+{{- $env = append $env (dict "name" "KEYSTRAP_HELM_RELEASE" "value" (printf "%s/%s" .root.Release.Namespace .root.Release.Name)) -}}
 {{- if $values.renewal.enabled }}{{ $env = append $env (dict "name" "KEYSTRAP_SCHEDULE" "value" $values.renewal.schedule) }}{{ end -}}
 {{- with ($values.apiServer).host -}}
 {{- $env = concat $env (list (dict "name" "KUBERNETES_SERVICE_HOST" "value" .) (dict "name" "KUBERNETES_SERVICE_PORT" "value" ($values.apiServer.port | default 443 | int | toString))) -}}
@@ -66,8 +67,13 @@ template:
           {{- end }}
     volumes:
       - name: plan
+        {{- if .root.HasValues }}
+        secret:
+          secretName: {{ .name | quote }}
+        {{- else }}
         configMap:
           name: {{ .name | quote }}
+        {{- end }}
           items:
             - {key: plan.yaml, path: plan.yaml}
             {{- range $path, $_ := .root.PlanFiles }}

@@ -13,6 +13,38 @@
 {{- end -}}
 {{- end -}}
 
+{{/*
+That name, unless another chart of the release has it: one subchart may stand under two parents.
+A chart can't see its cousins, but all share one .Release, so the names that are taken are noted there.
+*/}}
+{{- define "keystrap.v3.name" -}}
+{{- if not (hasKey .Release "keystrapNames") }}{{ $_ := set .Release "keystrapNames" dict }}{{ end -}}
+{{- $taken := .Release.keystrapNames -}}
+{{- $path := dir .Template.BasePath -}}
+{{- $whole := splitList "/charts/" $path | rest | join "-" -}}
+{{- $chosen := "" -}}
+{{- range $values := list .Values (dict "nameOverride" $whole) (dict "nameOverride" (printf "%s-%s" $whole (sha256sum $path | trunc 6))) -}}
+{{- $name := include "keystrap.fullname" (dict "Values" $values "Chart" $.Chart "Release" $.Release "Template" $.Template) -}}
+{{- if and (not $chosen) (eq (get $taken $name | default $path) $path) }}{{ $chosen = $name }}{{ end -}}
+{{- end -}}
+{{- $_ := set $taken $chosen $path -}}
+{{- $chosen -}}
+{{- end -}}
+
+{{/* Labels or annotations, as JSON, with the templates in them rendered. Takes a list: their scope, and a map or its text. */}}
+{{- define "keystrap.v3.common" -}}
+{{- $common := last . -}}
+{{- if kindIs "string" $common }}{{ $common = tpl $common (first .) | fromYaml }}{{ end -}}
+{{- $rendered := dict -}}
+{{- range $key, $value := $common -}}
+{{- $text := toString $value -}}
+{{- /* Other programs have templates in braces too. */ -}}
+{{- if regexMatch "[{][{].*([.](Release|Values|Chart|Capabilities)\\b|include )" $text }}{{ $text = tpl $text (first $) }}{{ end -}}
+{{- $_ := set $rendered $key $text -}}
+{{- end -}}
+{{- toJson $rendered -}}
+{{- end -}}
+
 {{- define "keystrap.v3.labels" -}}
 {{- $own := dict "app.kubernetes.io/name" "keystrap" "app.kubernetes.io/instance" .Release.Name "app.kubernetes.io/managed-by" .Release.Service -}}
 {{- toYaml (merge $own (.Values.commonLabels | default dict)) -}}

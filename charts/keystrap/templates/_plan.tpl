@@ -29,6 +29,49 @@ fromYaml would turn the names 010, 1.10 and no into 8, 1.1 and false, so such wo
 {{- toJson $plan | replace "KEYSTRAPTEXT" "" -}}
 {{- end -}}
 
+{{/* Takes the empty items and components out of a parsed plan, as keystrap does. */}}
+{{- define "keystrap.v3.dropEmpty" -}}
+{{- $components := list -}}
+{{- range $component := .components | default list | compact -}}
+{{- $body := omit $component "name" "namespace" "timeout" "hook" -}}
+{{- $isEmpty := false -}}
+{{- if eq (keys $body | toString) "[secrets]" -}}
+{{- $secrets := $body.secrets | default dict -}}
+{{- $items := list -}}
+{{- range get $secrets "items" | default list | compact -}}
+{{- if or .data (include "keystrap.isOn" .external) (omit . "secretName" "namespace" "type" "secretTemplate" "formerly" "external" "data") }}{{ $items = append $items . }}{{ end -}}
+{{- end -}}
+{{- $_ := set $secrets "items" $items -}}
+{{- $isEmpty = and (not $items) (not (omit $secrets "items" "consumers" "clusterDomain" "deletionPolicy")) -}}
+{{- else if eq (keys $body | toString) "[pki]" -}}
+{{- $isEmpty = not (omit ($body.pki | default dict) "consumers" "privateKey" "clusterDomain" "deletionPolicy" | values | compact) -}}
+{{- else if eq (keys $body | toString) "[rollout]" -}}
+{{- $rollout := $body.rollout | default dict -}}
+{{- $isEmpty = not (or ($rollout.objects | default list | compact) (omit $rollout "objects" "replaceOutdated" "gate" | values | compact)) -}}
+{{- end -}}
+{{- if not $isEmpty }}{{ $components = append $components $component }}{{ end -}}
+{{- end -}}
+{{- $_ := set . "components" $components -}}
+{{- end -}}
+
+{{/*
+Blanks each `value` in a parsed plan, so that nothing made from that can depend on one. Empty if there was none.
+A field that is unknown beside a generator may be a misspelt `value`.
+*/}}
+{{- define "keystrap.v3.dropValues" -}}
+{{- range .components -}}
+{{- range concat (get (.secrets | default dict) "items" | default list) ((.pki).certificates | default list) ((.pki).trust | default list) | compact -}}
+{{- range $entry := .data | default dict -}}
+{{- if kindIs "map" $entry -}}
+{{- range $field, $_ := omit $entry "random" "uuid" "privateKey" "once" "bcrypt" "jwt" "keyStore" "trustStore" "kubeconfig" "generation" "previous" "formerly" "disposable" "confirmed" -}}
+{{- $_ := set $entry $field "" }}true
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Empty unless this field of a parsed plan is true. */}}
 {{- define "keystrap.isOn" -}}
 {{- if has (toString . | lower) (list "true" "yes" "on" "y") }}true{{ end -}}

@@ -19,7 +19,7 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 {{- $scope := dict "Values" (deepCopy $own.Values) "Chart" $own.Chart "Files" $own.Files "Release" $context.Release "Capabilities" $context.Capabilities -}}
 {{- $_ := set $scope "Template" (dict "Name" $context.Template.Name "BasePath" (printf "%s/charts/%s/templates" (dir $context.Template.BasePath) (first $found))) -}}
 {{- range $field, $common := pick $context.Values "commonLabels" "commonAnnotations" -}}
-{{- if kindIs "map" $common }}{{ $_ := set $scope.Values $field (merge (get $scope.Values $field | default dict) $common) }}{{ end -}}
+{{- $_ := set $scope.Values $field (merge (get $scope.Values $field | default dict) (include "keystrap.v3.common" (list $context $common) | fromJson)) -}}
 {{- end -}}
 
 {{- /* A plan among the values takes this one's place, and resources.yaml renders it. */ -}}
@@ -27,7 +27,8 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 {{- $files := dict -}}
 {{- range $path, $content := $scope.Values.files }}{{ $_ := set $files $path (include "keystrap.text" (list $scope $content)) }}{{ end -}}
 {{- range $path, $content := .files }}{{ $_ := set $files $path (include "keystrap.asText" (list $content)) }}{{ end -}}
-{{- $plan := required "keystrap.resources needs a `plan`" .plan -}}
+{{- if not (hasKey . "plan") }}{{ fail "keystrap.resources needs a `plan`" }}{{ end -}}
+{{- $plan := .plan | default "" -}}
 {{- $defaults := dict "strict" true -}}
 {{- if $scope.Values.renewal.enabled }}{{ $_ := set $defaults "schedule" $scope.Values.renewal.schedule }}{{ end -}}
 {{- include "keystrap.v3.all" (dict "scope" $scope "plan" (include "keystrap.asText" (list $plan)) "files" $files "defaults" $defaults) -}}
@@ -36,7 +37,7 @@ Takes: context, the parent's `$`; plan, as text or a map; files, if any; and dep
 
 {{/*
 Takes: scope, this chart's; plan and files, as text; and defaults, for fields that the plan leaves out.
-The templates below get a root: that scope, with PlanText, Plan (parsed) and PlanFiles.
+The templates below get a root: that scope, with Name, PlanText, Plan (parsed, less what is empty), PlanFiles, and HasValues.
 
 All charts of a release share one set of named templates, and an older keystrap may be among them.
 So the "v3" in a name must go up whenever that template comes to take or give something else.
@@ -44,12 +45,22 @@ So the "v3" in a name must go up whenever that template comes to take or give so
 {{- define "keystrap.v3.all" -}}
 {{- if trim .plan -}}
 {{- $root := pick .scope "Values" "Chart" "Files" "Release" "Capabilities" "Template" -}}
-{{- $defaults := merge (dict "apiVersion" "keystrap/v1" "name" (replace "." "-" $root.Release.Name)) .defaults -}}
+{{- $defaults := merge (dict "apiVersion" "keystrap/v1" "name" ($root.Values.planName | default $root.Release.Name | toString | replace "." "-")) .defaults -}}
 {{- $_ := set $root "PlanText" (include "keystrap.withDefaults" (list .plan $defaults)) -}}
 {{- $_ := set $root "Plan" (include "keystrap.parse" $root.PlanText | fromJson) -}}
 {{- $_ := set $root "PlanFiles" .files -}}
+{{- include "keystrap.v3.dropEmpty" $root.Plan -}}
+{{- /* A misspelt `components` is left for keystrap to refuse. */ -}}
+{{- if or $root.Plan.components (omit $root.Plan "apiVersion" "name" "namespace" "strict" "schedule" "components") -}}
+{{- $_ := set $root "HasValues" (include "keystrap.v3.dropValues" $root.Plan) -}}
+{{- $_ := set $root "Name" (include "keystrap.v3.name" $root) -}}
+{{- $_ := set $root "Values" (deepCopy $root.Values) -}}
+{{- range $field := list "commonLabels" "commonAnnotations" -}}
+{{- $_ := set $root.Values $field (include "keystrap.v3.common" (list $.scope (get $root.Values $field | default dict)) | fromJson) -}}
+{{- end -}}
 {{- include "keystrap.v3.hooks" $root -}}
 {{- include "keystrap.v3.renewal" $root -}}
-{{- include "keystrap.alerts" $root -}}
+{{- include "keystrap.v3.alerts" $root -}}
+{{- end -}}
 {{- end -}}
 {{- end -}}

@@ -79,7 +79,7 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- $at := index . 0 -}}
 {{- $holder := index . 1 -}}
 {{- range $value := $holder.data | default dict -}}
-{{- if and (kindIs "map" $value) (pick $value "random" "uuid" "privateKey" "once") -}}
+{{- if and (kindIs "map" $value) (pick $value "random" "uuid" "privateKey" "once" "value") -}}
 {{- include "keystrap.v3.needs.stateSecret" (list $at $holder.namespace (index $ 2)) -}}
 {{- range index $ 3 | default list | compact -}}
 {{- $object := include "keystrap.object" (.object | default "pod/any") | fromJson -}}

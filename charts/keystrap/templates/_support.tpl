@@ -7,7 +7,7 @@ Takes: root; name; annotations; destroys and isHook, which widen the roles.
 {{- $home := $root.Release.Namespace -}}
 {{- $account := $root.Values.serviceAccount.name | default .name -}}
 {{- $metadata := include "keystrap.metadata" (list $root .name .annotations) | fromYaml -}}
-{{- include "keystrap.configMap" (list $root .name .annotations) -}}
+{{- include "keystrap.v3.configMap" (list $root .name .annotations) -}}
 {{- if not $root.Values.serviceAccount.name }}
 ---
 apiVersion: v1
@@ -46,18 +46,35 @@ subjects:
 {{- end }}
 {{- end -}}
 
-{{/* The plan and its files. Takes a list: the root, a name, and annotations. */}}
-{{- define "keystrap.configMap" -}}
+{{/*
+The plan and its files. Takes a list: the root, a name, and annotations.
+A plan with a `value` lies in a Secret, and the ConfigMap, by which `--release` finds it, says so.
+*/}}
+{{- define "keystrap.v3.configMap" -}}
 {{- $root := first . -}}
 {{- $data := dict "plan.yaml" (printf "%s\n" $root.PlanText) -}}
-{{- if $root.Values.cleanup.enabled }}{{ $_ := set $data ".installed" "true" }}{{ end -}}
 {{- $paths := dict -}}
 {{- range $path, $content := $root.PlanFiles -}}
 {{- $_ := set $data (include "keystrap.fileKey" $path) $content -}}
 {{- $_ := set $paths (include "keystrap.fileKey" $path) $path -}}
 {{- end -}}
-{{- $annotations := deepCopy (last .) -}}
-{{- with $paths }}{{ $_ := set $annotations "keystrap/files" (toJson .) }}{{ end }}
+{{- $annotations := merge (dict "keystrap/chart" (dir $root.Template.BasePath)) (last .) -}}
+{{- if $root.Values.renewal.enabled }}{{ $_ := set $annotations "keystrap/schedule" $root.Values.renewal.schedule }}{{ end -}}
+{{- with $paths }}{{ $_ := set $annotations "keystrap/files" (toJson .) }}{{ end -}}
+{{- if $root.HasValues }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "keystrap.metadata" (list $root (index . 1) $annotations) | nindent 2 }}
+data:
+  {{- range $key, $content := $data }}
+  {{ quote $key }}: {{ b64enc $content | quote }}
+  {{- end }}
+{{- $data = dict -}}
+{{- $_ := set $annotations "keystrap/plan-in-secret" "true" -}}
+{{- end -}}
+{{- if $root.Values.cleanup.enabled }}{{ $_ := set $data ".installed" "true" }}{{ end }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -200,18 +200,19 @@ impl<'a> Loading<'a> {
 
     /// A value that is still published under a `previous` key may well be accepted.
     fn is_dropped_since(&self, place: &KeyAddress) -> bool {
-        let mut writes = self
+        let writes = self
             .input
             .objects
             .history(&place.object)
             .writes_of(&place.key, false);
-        let is_replaced =
-            writes.any(|write| write.how == How::Replaced && write.is_after(self.pod, self.start));
+        let missed = writes
+            .filter(|write| write.how == How::Replaced && write.is_after(self.pod, self.start))
+            .count();
         let is_kept = self
             .input
             .original(place)
             .is_some_and(|original| original.has_previous);
-        is_replaced && !is_kept || self.is_edited_since(place)
+        missed > usize::from(is_kept) || self.is_edited_since(place)
     }
 }
 

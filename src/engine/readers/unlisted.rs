@@ -122,7 +122,8 @@ fn is_said_to_reload(input: Input<'_>, pod: &Pod) -> bool {
     selector.is_some_and(|(_, selector)| selector.spec.rules.reloads)
 }
 
-fn is_shown(
+/// Whether a probe shows that the pod has this key as it is stored.
+pub(in crate::engine) fn is_shown(
     input: Input<'_>,
     consumer: Option<&Consumer>,
     pod: &Pod,

@@ -7,6 +7,7 @@ use crate::engine::readers::probe::Origin;
 use crate::engine::readers::proof::{CaList, Defect, Expected, LeafShown, ProbeResult};
 use crate::engine::readers::restarts::{Entry, PendingPods, RestartPlanner};
 use crate::engine::readers::stale::{self, Loading};
+use crate::engine::readers::unlisted;
 use crate::engine::stored::restarts::{Currency, Loaded, Restarts};
 use crate::objects::readiness::{State, Verdict};
 use crate::objects::{Address, Pod};
@@ -41,7 +42,12 @@ pub(super) fn add<'a>(
         let mut verdict = verdict(entry, loaded, pending, list);
         let is_proven = list
             .zip(planner.material.expected.as_ref())
-            .is_some_and(|(list, expected)| is_proven(list, expected));
+            .is_some_and(|(list, expected)| is_proven(list, expected))
+            && pods.iter().all(|pod| {
+                stale::loadings(input, pod).iter().all(|loading| {
+                    !loading.is_stale() || unlisted::is_shown(input, Some(consumer), pod, loading)
+                })
+            });
         let evidence = if verdict.state != State::Ready || unreachable.is_some() {
             Evidence::Assumed
         } else if is_proven {

@@ -184,7 +184,7 @@ fn authority(input: Input<'_>) -> Result<Option<Authority>, EngineError> {
     input
         .stored
         .claims
-        .refuse_conflicts(input.state.replacing)?;
+        .refuse_conflicts(input.state.replacing, &input.run.command)?;
     let (_, authority) = rotation::first_step(pki)?;
     Ok(authority)
 }

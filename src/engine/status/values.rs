@@ -38,7 +38,12 @@ pub(super) fn add(input: Input<'_>, status: &mut Status) -> Result<(), EngineErr
         for (entry, state) in spec.entries.iter().zip(&assessment.states) {
             is_being_replaced |= matches!(
                 state.reason(),
-                Some(ValueReason::GenerationRaised | ValueReason::Replaced | ValueReason::Due)
+                Some(
+                    ValueReason::GenerationRaised
+                        | ValueReason::Replaced
+                        | ValueReason::Given
+                        | ValueReason::Due
+                )
             );
             status
                 .values

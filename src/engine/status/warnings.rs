@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::clock::{Time, brief};
+use crate::clock::{DAY, Time, brief};
 use crate::engine::ca::authority::Authority;
 use crate::engine::component::Spec;
 use crate::engine::input::{Input, PkiInput};
+use crate::engine::keep;
 use crate::engine::leaves::reissue::{lifetime_difference, path_length_difference, renew_at};
 use crate::engine::orphans;
 use crate::engine::readers::unlisted;
@@ -90,6 +91,7 @@ pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
     let mut warnings: Vec<String> = orphans
         .map(|(object, keys)| orphans::warning(object, keys, input.objects))
         .collect();
+    warnings.extend(shared_with_template(input));
     match (&input.component.spec, input.pki()) {
         (_, Some(pki)) => warnings.extend(of_pki(pki)),
         (Spec::Secrets(secrets), _) => warnings.extend(other_types(input, secrets)),
@@ -105,6 +107,40 @@ pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
             workload.template().spec.is_some() && !workload.has_readiness_check()
         }) {
             warnings.push(format!("{object} has neither a readiness probe nor `probes`, so a restart goes on to the next pod before the last one serves. Add either"));
+        }
+    }
+    warnings
+}
+
+/// A Secret of Helm's that has keys of which the plan knows nothing, and has just been adopted or mended.
+fn shared_with_template(input: Input<'_>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for object in input.component.spec.data().iter().map(|data| &data.object) {
+        let Some((record, planned)) = input
+            .objects
+            .record(object)
+            .zip(input.component.plan.keys.get(object))
+        else {
+            continue;
+        };
+        let is_unknown = |key: &&String| {
+            !planned.contains(*key)
+                && input
+                    .stored
+                    .orphans
+                    .get(object)
+                    .is_none_or(|keys| !keys.contains(*key))
+        };
+        let others: Vec<String> = record.data.keys().filter(is_unknown).cloned().collect();
+        let mut changes = input.objects.history(object).changes.iter();
+        let is_recent = changes.any(|change| {
+            input.now < change.time + DAY
+                && change.action == "updated"
+                && change.by.ends_with("hook")
+                && ["Adopted", "Restored"].contains(&change.reason.as_str())
+        });
+        if keep::is_helms(record) && !others.is_empty() && is_recent {
+            warnings.push(format!("{} also holds {}. If a template still renders it, Helm removes the keys that have moved to the plan, until the next run puts them back. Move the Secret whole, with `value` for what comes from the chart's values", object.located(), first_few(others)));
         }
     }
     warnings

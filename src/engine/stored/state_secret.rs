@@ -53,6 +53,18 @@ pub(crate) struct Original {
     /// The id of the key that it was renamed to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) moved_to: Option<String>,
+    /// Whether the copy is what a `value` gave.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_given: bool,
+    /// The same for the pending value, which goes if the plan no longer gives it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) has_given_pending: bool,
+    /// The revision whose hook has set `displaced`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) displaced_by: Option<u32>,
+    /// What a `value` has replaced, in an upgrade that is yet to finish.
+    #[serde(skip)]
+    pub(crate) displaced: Option<SecretBytes>,
     #[serde(skip)]
     pub(crate) copy: Option<SecretBytes>,
     #[serde(skip)]
@@ -74,6 +86,7 @@ pub(crate) enum Slot {
     Copy,
     Before,
     Pending,
+    Displaced,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -102,6 +115,7 @@ impl StateSecret {
             original.copy = record.get(&Slot::Copy.key(&place)).cloned();
             original.before = record.get(&Slot::Before.key(&place)).cloned();
             original.pending = record.get(&Slot::Pending.key(&place)).cloned();
+            original.displaced = record.get(&Slot::Displaced.key(&place)).cloned();
             originals.insert(place, original);
         }
         Some(Self {
@@ -126,6 +140,10 @@ impl StateSecret {
             edit.data.insert(
                 Slot::Pending.key(place),
                 original.and_then(|one| one.pending.clone()),
+            );
+            edit.data.insert(
+                Slot::Displaced.key(place),
+                original.and_then(|one| one.displaced.clone()),
             );
         }
         let originals = self
@@ -157,6 +175,7 @@ impl Slot {
             Self::Copy => "copy",
             Self::Before => "before",
             Self::Pending => "pending",
+            Self::Displaced => "displaced",
         };
         let key = format!("{slot}_{}_{}", place.object.name, place.key);
         if place.object.kind.is(SECRET) && key.len() <= LONGEST_KEY {

@@ -22,3 +22,4 @@ fn one_leaf(authority: &str, leaf: &str) -> String {
 }
 
 const CLIENT: &str = "profile: client, commonName: x";
+mod given;

@@ -379,8 +379,9 @@ impl Model {
                     };
                     assert!(
                         has_all || self.is_down,
-                        "{} lacks what it is said to have",
-                        party.uid
+                        "{} lacks what it is said to have: {} (bundle: {has_bundle})",
+                        party.uid,
+                        row.message
                     );
                 }
             }

@@ -62,6 +62,8 @@ fn follow_published(input: Input<'_>, place: &KeyAddress, original: &mut Origina
         return false;
     }
     original.since = Some(input.now);
+    original.is_given = is_ours && original.has_given_pending;
+    original.has_given_pending = false;
     let Some(displaced) = original.copy.replace(published.clone()) else {
         return false;
     };

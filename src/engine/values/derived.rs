@@ -1,16 +1,21 @@
 //! A derived value follows its inputs, once it is known to be keystrap's.
 
 use super::assess::{Assessor, ValueState};
+use super::given;
 use super::problem::Problem;
 use super::verified::Check;
 use crate::engine::diff::ValueReason;
-use crate::plan::{self, DataEntry};
+use crate::plan::{self, DataEntry, KeyAddress};
 use crate::secret::SecretBytes;
 use crate::values::{Inputs, Recipe, Standing, ValueError};
 
 pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueState {
     let input = assessor.input;
-    let is_ours = assessor.notes.derived.contains(&entry.key);
+    let was_given = given::holds_lone_value(input, &KeyAddress::new(assessor.object, &entry.key));
+    if was_given {
+        assessor.result.notes.note_derived(assessor.object, entry);
+    }
+    let is_ours = was_given || assessor.notes.derived.contains(&entry.key);
     let is_requested = assessor.is_requested(entry);
     let raw = input
         .objects

@@ -3,6 +3,7 @@
 pub(super) mod assess;
 pub(super) mod copies;
 mod derived;
+pub(super) mod given;
 mod loss;
 mod original;
 pub(super) mod problem;

@@ -1,6 +1,7 @@
 //! An original is adopted whatever its shape, put back from its copy, and replaced only on request.
 
 use super::assess::{Assessor, ValueState};
+use super::given::{self, Given};
 use super::problem::Problem;
 use super::{copies, loss};
 use crate::engine::diff::{NewOriginal, ValueReason};
@@ -12,7 +13,17 @@ pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueSta
     let input = assessor.input;
     let place = KeyAddress::new(assessor.object, &entry.key);
     let mut original = copies::reconcile(input, &place, entry, &mut assessor.result.save);
+    let given = given::follow(input, &place, entry, &mut original);
     let mut state = decide(assessor, &place, entry, &original);
+    if given == Given::LeftToHook {
+        state = match state {
+            ValueState::Valid(_) | ValueState::Refused(_) => {
+                ValueState::Pending("a hook, since a CronJob never sets a `value`".to_owned())
+            }
+            ValueState::Generate(_) => ValueState::Stuck(Problem::NotMadeByHook),
+            other => other,
+        };
+    }
     if let ValueState::Generate(reason) = state {
         state = generate(assessor, &place, entry, reason, &mut original);
     }
@@ -39,6 +50,16 @@ fn decide(
     original: &Original,
 ) -> ValueState {
     let input = assessor.input;
+    let has_value = entry.value.is_some() || entry.is_withdrawn();
+    if has_value && assessor.is_requested(entry) {
+        return ValueState::Refused(Problem::Given);
+    }
+    if entry.is_withdrawn() {
+        return match assessor.stored(entry) {
+            Some(_) => ValueState::Pending("the post hook, which removes it".to_owned()),
+            None => ValueState::Valid(Standing::default()),
+        };
+    }
     let Some(copy) = &original.copy else {
         let is_raised = original.generation < entry.generation;
         return match loss::evidence(input, place, entry, &assessor.notes) {
@@ -49,7 +70,9 @@ fn decide(
         };
     };
     if let Some(pending) = &original.pending {
-        let reason = if input.is_named(&place.object, &place.key) {
+        let reason = if original.has_given_pending {
+            ValueReason::Given
+        } else if input.is_named(&place.object, &place.key) {
             ValueReason::Requested
         } else {
             ValueReason::Replaced
@@ -79,6 +102,9 @@ fn decide(
     } else {
         return ValueState::Valid(Standing::default());
     };
+    if has_value {
+        return ValueState::Refused(Problem::Given);
+    }
     match loss::server(input, place).filter(|_| !is_told && !entry.is_disposable) {
         Some(server) => ValueState::Refused(Problem::StoredByServer { server }),
         None => ValueState::Generate(reason),
@@ -99,9 +125,16 @@ fn reason_to_publish(
             ValueReason::Missing
         };
     }
+    let was_published = assessor
+        .input
+        .original(place)
+        .and_then(|original| original.since)
+        .is_some_and(|since| since < run.started_at);
     let is_carried = !entry.formerly.is_empty() && !assessor.notes.has(&entry.key);
     if is_carried {
         ValueReason::Renamed
+    } else if entry.value.is_some() && !assessor.notes.has(&entry.key) && !was_published {
+        ValueReason::Missing
     } else {
         ValueReason::Restored
     }

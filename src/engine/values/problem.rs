@@ -39,6 +39,8 @@ pub(crate) enum Problem {
         "is read by {server}, which has a claim and may have stored it, so a new value would be turned away. If no stored data depends on it, put `disposable: true` beside its generator. Otherwise tell the server yourself: after `keystrap rotate --key` with `--no-wait`, or with `confirmed` set to the raised `generation`"
     )]
     StoredByServer { server: Address },
+    #[error("comes from `value`, so no other is generated. Change that `value`, or empty it first")]
+    Given,
     #[error("is not what the plan gives, and keystrap did not write it")]
     Foreign,
     #[error(
@@ -97,12 +99,17 @@ impl Problem {
         match self {
             Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::LostBehind(_) => "Lost",
             Self::NotMadeByHook | Self::KeptKeyLost | Self::Renamed(_) => "Lost",
-            Self::StoredByServer { .. } => "Refused",
+            Self::StoredByServer { .. } | Self::Given => "Refused",
             Self::Foreign | Self::Shared | Self::WasOriginal | Self::HoldsCa => "Foreign",
             Self::OtherIssuer | Self::OtherCas(_) | Self::Occupied => "Foreign",
             Self::LostInput(_) | Self::LacksExternal(_) | Self::Lacks(_) => "Waiting",
             Self::OffLimits(_) | Self::StuckFollower { .. } | Self::Failed(_) => "Failed",
         }
+    }
+
+    /// Whether the stored value stays as it is, so that the others can be written.
+    pub(in crate::engine) fn is_turned_down(&self) -> bool {
+        self.name() == "Refused"
     }
 
     fn is_loss(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::assess::{Assessment, Assessor, ValueState};
 use super::problem::ValueProblem;
 use super::verified::Check;
-use super::{copies, derived, original};
+use super::{copies, derived, given, original};
 use crate::engine::diff::{Diff, Diffs, NewValues, Reason, ValueReason};
 use crate::engine::error::EngineError;
 use crate::engine::input::Input;
@@ -102,6 +102,7 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
     }
     copies::note_leaving(input, &mut unwritten.save);
     copies::follow_former_names(input, &mut unwritten.save);
+    given::forget_withdrawn(input, &mut unwritten.save);
     Ok(unwritten)
 }
 
@@ -189,7 +190,10 @@ fn note(
         .map(|original| original.generation);
     let is_asked_for = matches!(
         reason,
-        ValueReason::Requested | ValueReason::GenerationRaised | ValueReason::Replaced
+        ValueReason::Requested
+            | ValueReason::GenerationRaised
+            | ValueReason::Replaced
+            | ValueReason::Given
     );
     let generation = if reason == ValueReason::GenerationRaised {
         Some(entry.generation)

@@ -496,7 +496,7 @@ impl Component {
                 .map(|secrets| secrets.items.iter().all(|(_, item)| item.is_empty())),
             self.rollout.0.as_ref().map(|rollout| {
                 rollout.objects.iter().all(|(_, name)| name.get().is_none())
-                    && rollout.selector.get().is_none()
+                    && rollout.selector.0.is_empty()
             }),
             self.etcd.as_ref().map(|_| false),
             self.bundle.as_ref().map(|_| false),

@@ -29,8 +29,6 @@ spec:
             - --service-account-issuer=https://127.0.0.1
             # A watch then resumes from etcd itself, on whichever pod serves.
             - --watch-cache=false
-            - --enable-priority-and-fairness=false
-            - --runtime-config=api/all=false,api/v1=true,apiregistration.k8s.io/v1=true,coordination.k8s.io/v1=true
           env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
           readinessProbe: {tcpSocket: {port: 6443}, periodSeconds: 1}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -115,9 +115,9 @@ impl<'a> Loading<'a> {
         })
     }
 
-    /// Whether the bundle that it holds has the same CAs as the stored one, so that no handshake tells the two apart.
+    /// Whether a bundle that it may hold has the same CAs as the stored one, so that no handshake tells the two apart.
     pub(super) fn has_same_cas(&self) -> bool {
-        self.missed().first().is_some_and(|write| {
+        self.missed().iter().any(|write| {
             self.stored_bundle(write)
                 .is_some_and(|bundle| write.cas == key_ids(bundle))
         })

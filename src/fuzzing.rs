@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use crate::database;
 use crate::objects::kind::KindRef;
 use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
-use crate::plan::{self, Draft, Protocol, Version, duration, manifest, text};
+use crate::plan::{self, Dialect, Draft, Protocol, Version, duration, manifest, text};
 use crate::pods::probe::preamble;
 use crate::values::{Reference, Text};
 use crate::x509::{self, AltName, Certificate, Encoding, Key};
@@ -21,6 +22,8 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         preamble::against(Protocol::Postgres, input).is_ok(),
         preamble::against(Protocol::Mysql, input).is_ok(),
         preamble::against(Protocol::Nats, input).is_ok(),
+        database::against(Dialect::Postgres, input).is_ok(),
+        database::against(Dialect::Mysql, input).is_ok(),
     ];
     let Ok(text) = text::decode(input) else {
         return material.into_iter().filter(|accepted| *accepted).count();

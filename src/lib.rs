@@ -15,6 +15,8 @@ mod deploy;
 
 mod pods;
 
+mod database;
+
 mod lifecycle;
 
 mod store;

@@ -21,6 +21,9 @@ tests:
       - {series: 'keystrap_healthy{plan="a", namespace="sick"}', values: 0+0x200}
       - {series: 'keystrap_rotation_overdue_seconds{plan="a", namespace="good"}', values: 3000+0x200}
       - {series: 'keystrap_rotation_overdue_seconds{plan="a", namespace="stuck"}', values: 30000+0x200}
+      - {series: 'keystrap_replacement_timestamp_seconds{plan="a", namespace="good"}', values: -90000+0x200}
+      - {series: 'keystrap_replacement_timestamp_seconds{plan="a", namespace="aged"}', values: -300000+0x200}
+      - {series: 'keystrap_reader_stale_pods{plan="a", namespace="behind"}', values: 1+0x500}
       - {series: 'keystrap_status_timestamp_seconds{plan="a", namespace="good"}', values: -70000+0x200}
       - {series: 'keystrap_status_timestamp_seconds{plan="a", namespace="silent"}', values: -90000+0x200}
     promql_expr_test:
@@ -36,3 +39,8 @@ tests:
           - {labels: '{alertname="KeystrapUnhealthy", namespace="sick"}', value: 1}
           - {labels: '{alertname="KeystrapRotationStuck", namespace="stuck"}', value: 1}
           - {labels: '{alertname="KeystrapMetricsStopped", namespace="silent"}', value: 1}
+          - {labels: '{alertname="KeystrapReplacementOverdue", namespace="aged"}', value: 1}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing", alertname="KeystrapStaleReader"})
+        eval_time: 7h
+        exp_samples:
+          - {labels: '{alertname="KeystrapStaleReader", namespace="behind"}', value: 1}

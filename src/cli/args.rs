@@ -237,16 +237,16 @@ pub(super) struct Wait {
 }
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("phases").args(["authority", "abort"]))]
+#[command(group = clap::ArgGroup::new("phases").args(["authority", "abort", "key"]).multiple(true))]
 pub(super) struct Rotate {
     /// Replace the CA, or carry on the rotation under way
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["abort", "key"])]
     pub(super) authority: bool,
-    /// Take the CA rotation under way back to the old CA
+    /// Take the CA rotation under way back to the old CA, or with --key a login's password back to the old one
     #[arg(long, conflicts_with_all = ["force", "until"])]
     pub(super) abort: bool,
     /// Replace this password or key, and what follows from it
-    #[arg(long, value_name = "SECRET/KEY", value_delimiter = ',', conflicts_with_all = ["phases", "force"])]
+    #[arg(long, value_name = "SECRET/KEY", value_delimiter = ',', conflicts_with_all = ["force", "until"])]
     pub(super) key: Vec<String>,
     /// Hold the rotation after this phase
     #[arg(
@@ -256,7 +256,7 @@ pub(super) struct Rotate {
         value_name = "PHASE"
     )]
     pub(super) until: Option<Phase>,
-    /// The least time between phases, in place of the plan's
+    /// The least time between phases, or before a login's old password is dropped, in place of the plan's
     #[arg(long, requires = "phases", value_name = "DURATION", value_parser = duration::parse)]
     pub(super) overlap: Option<Duration>,
     /// For a cluster that is down already: no phases, and all pods are deleted at once

@@ -158,7 +158,9 @@ fn intent(cli: &Cli) -> (Verb, Options) {
             },
         ),
         Command::Rotate(flags) => {
-            let what = if flags.abort {
+            let what = if flags.abort && !flags.key.is_empty() {
+                RotateTarget::AbortKeys
+            } else if flags.abort {
                 RotateTarget::Abort
             } else if flags.authority {
                 RotateTarget::Authority

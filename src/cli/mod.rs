@@ -127,6 +127,9 @@ async fn on_plans(cli: &mut Cli) -> Result<Product> {
     if sources.len() != 1 && !only_looks {
         return Err(UsageError::NotOnePlan(sources.len()).into());
     }
+    let has_several = sources.len() > 1;
+    let is_yaml = matches!(cli.command, Command::Rbac(_)) && cli.shared.output != Output::Json;
+    let between = if is_yaml { "---\n" } else { "" };
     let mut all: Option<Product> = None;
     for source in sources {
         let shared = &mut cli.shared;
@@ -151,11 +154,13 @@ async fn on_plans(cli: &mut Cli) -> Result<Product> {
         let product = match &cli.command {
             Command::Validate => execute::validate(&cli.shared, &draft)?,
             Command::Backup => Product::Text(backup::print(&cli.shared, &draft).await?),
-            Command::Rbac(account) => Product::Text(rbac::print(&cli.shared, &draft, account)?),
+            Command::Rbac(account) => {
+                Product::Text(rbac::print(&cli.shared, &draft, account, has_several)?)
+            }
             _ => execute::execute(cli, Some((&draft, cron_job))).await?,
         };
         all = Some(match all {
-            Some(earlier) => earlier.and(product),
+            Some(earlier) => earlier.and(product, between),
             None => product,
         });
     }

@@ -11,9 +11,9 @@ pub(super) enum Product {
 
 impl Product {
     /// One for two plans of a rendered chart.
-    pub(super) fn and(self, next: Self) -> Self {
+    pub(super) fn and(self, next: Self, between: &str) -> Self {
         match (self, next) {
-            (Self::Text(first), Self::Text(second)) => Self::Text(first + &second),
+            (Self::Text(first), Self::Text(second)) => Self::Text(first + between + &second),
             (Self::Report(mut report, error), Self::Report(other, other_error)) => {
                 report.healthy &= other.healthy;
                 report.error = report.error.or(other.error);

@@ -10,7 +10,7 @@ use crate::lifecycle::{ComponentReport, Report};
 use crate::objects::readiness::State;
 
 /// Each gauge's name, after `keystrap_`, and its help.
-const FAMILIES: [(&str, &str); 18] = [
+const FAMILIES: [(&str, &str); 19] = [
     ("healthy", "Whether the whole plan is healthy."),
     ("status_timestamp_seconds", "When this status was taken."),
     ("component_healthy", "Whether the component is healthy."),
@@ -25,11 +25,15 @@ const FAMILIES: [(&str, &str); 18] = [
     ),
     (
         "reader_stale_pods",
-        "How many of the reader's pods lack this key.",
+        "How many of the reader's pods are stale, for each key that one of them lacks.",
     ),
     (
         "value_age_seconds",
         "How long ago the value was made or adopted.",
+    ),
+    (
+        "replacement_timestamp_seconds",
+        "When the maxAge of the value, or of the CA's key, is up.",
     ),
     (
         "certificate_valid",
@@ -122,6 +126,18 @@ fn add_certificates(component: &ComponentReport, samples: &mut Samples<'_>) {
             &labels,
             row.health <= State::Progressing,
         );
+        if let Some(due) = row.replace_at {
+            samples.add(
+                "replacement_timestamp_seconds",
+                &[
+                    labels[0],
+                    labels[2],
+                    ("object", &format!("secret/{}", row.secret)),
+                    labels[4],
+                ],
+                due.0,
+            );
+        }
         if let (Some(not_after), Some(renew_at)) = (row.not_after, row.renew_at) {
             samples.add(
                 "certificate_expiration_timestamp_seconds",
@@ -167,6 +183,9 @@ fn add_values(component: &ComponentReport, now: Time, samples: &mut Samples<'_>)
             ("generator", row.generator),
         ];
         samples.add("value_valid", &labels, row.health <= State::Progressing);
+        if let Some(due) = row.replace_at {
+            samples.add("replacement_timestamp_seconds", &labels[..4], due.0);
+        }
         if let Some(since) = row.since {
             samples.add("value_age_seconds", &labels, (now.0 - since.0).max(0));
         }

@@ -4,12 +4,19 @@ use serde_json::json;
 
 use super::args::{Account, Output, Shared};
 use super::assemble;
+use crate::digest::fingerprint;
 use crate::error::Result;
 use crate::lifecycle::{Needs, Options, Permissions};
 use crate::objects::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, EVENT, ROLE, ROLE_BINDING};
 use crate::plan::Draft;
 
-pub(super) fn print(shared: &Shared, draft: &Draft, account: &Account) -> Result<String> {
+/// `has_namesakes` says that other charts of the release have plans of the same name.
+pub(super) fn print(
+    shared: &Shared,
+    draft: &Draft,
+    account: &Account,
+    has_namesakes: bool,
+) -> Result<String> {
     let is_stated =
         shared.namespace.is_some() || draft.namespace().is_some() || shared.dir.is_some();
     let ambient = if is_stated {
@@ -24,7 +31,10 @@ pub(super) fn print(shared: &Shared, draft: &Draft, account: &Account) -> Result
     let home = assemble::namespace(shared, Some(draft), ambient.as_deref());
     let plan = draft.resolve(&home)?;
     // Two plans may share an account, and two accounts a plan. Neither name before it can have a colon.
-    let name = format!("keystrap:{}:{}", plan.name, account.service_account);
+    let mut name = format!("keystrap:{}:{}", plan.name, account.service_account);
+    if has_namesakes {
+        name += &format!(":{}", fingerprint(&shared.chart));
+    }
 
     let with = |command: &str| account.with.iter().any(|other| other == command);
     let needs = Needs {

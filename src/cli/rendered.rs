@@ -77,6 +77,7 @@ impl Rendered {
             .filter(|component| component.hook != Some(Hook::Post));
         let filled: BTreeSet<Address> = prepared
             .flat_map(|component| component.body.written())
+            .filter(|key| !key.is_shared)
             .map(|key| key.object)
             .collect();
         let secrets = self

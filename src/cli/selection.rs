@@ -33,7 +33,7 @@ pub(super) fn components(
     let asked = match options.rotate.map(|rotate| rotate.what) {
         None if options.with_dependents => specs,
         None => return Ok(names(&specs)),
-        Some(RotateTarget::Keys) => owners(plan, &specs, &options.keys)?,
+        Some(RotateTarget::Keys | RotateTarget::AbortKeys) => owners(plan, &specs, &options.keys)?,
         Some(RotateTarget::Leaves) => issuing_certificates(specs)?,
         Some(RotateTarget::Authority | RotateTarget::Abort) => {
             roots(issuing_certificates(specs)?, only.is_empty())?

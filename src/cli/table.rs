@@ -176,7 +176,14 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
                 "-",
                 &age(certificate.since),
                 &left(certificate.not_after, "expired"),
-                &left(certificate.renew_at, "now"),
+                &left(
+                    certificate
+                        .renew_at
+                        .into_iter()
+                        .chain(certificate.replace_at)
+                        .min(),
+                    "now",
+                ),
             ],
             &certificate.message,
         ));
@@ -193,7 +200,7 @@ fn component_rows(component: &ComponentReport, is_dry: bool, now: Time) -> Vec<R
                 "-",
                 &age(value.since),
                 &left(value.not_after, "expired"),
-                &left(value.renew_at, "now"),
+                &left(value.renew_at.or(value.replace_at), "now"),
             ],
             &value.message,
         ));

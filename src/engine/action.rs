@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::ca::step::CaOrder;
+use super::calls::Call;
 use super::diff::Diffs;
 use super::readers::material::Material;
 use super::readers::outcome::Outcome;
@@ -18,6 +19,8 @@ pub(crate) enum Action {
     Refuse(usize, Error),
     /// Find out whether these stored values agree with what they are made from.
     Verify(Vec<Check>),
+    /// Ask or tell the servers that have stored passwords.
+    Call(Vec<Call>),
     /// Make a CA for each of these components. It is stored by a later write.
     MakeCas(Vec<(usize, CaOrder)>),
     /// No two of these batches touch the same object.

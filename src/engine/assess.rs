@@ -7,6 +7,7 @@ use super::action::Batch;
 use super::ca::authority::{Authority, Ca};
 use super::ca::step::{CaOrder, Step};
 use super::ca::{guards, rotation};
+use super::calls::Call;
 use super::diff::Diffs;
 use super::error::{ConsumersFailed, EngineError};
 use super::input::{Input, PkiInput};
@@ -28,6 +29,7 @@ use crate::prose::first_few;
 
 pub(super) enum Todo<'a> {
     Verify(Vec<Check>),
+    Call(Vec<Call>),
     MakeCa(CaOrder),
     Save(Save),
     Write(Batch),
@@ -102,6 +104,9 @@ fn todo(input: Input<'_>, mut change: Change) -> Result<Todo<'_>, EngineError> {
     };
     if is_stuck {
         return Err(ValueProblems(change.unwritten.problems).into());
+    }
+    if !change.unwritten.calls.is_empty() {
+        return Ok(Todo::Call(change.unwritten.calls));
     }
     if let Some(save) = change.take_save(input)? {
         return Ok(Todo::Save(save));
@@ -187,7 +192,8 @@ impl<'a> Settled<'a> {
 
     /// Whether all its material is stored, and has reached its consumers.
     pub(super) fn is_finished(&self) -> bool {
-        matches!(self.interruption(), Ok(None))
+        self.interruption()
+            .map_or_else(|error| error.is_hold(), |outcome| outcome.is_none())
             && self.tasks().is_empty()
             && self.pending_restarts().is_none()
     }

@@ -47,9 +47,16 @@ pub(crate) enum RotateTarget {
     Keys,
     Authority,
     Abort,
+    /// `--abort` with `--key`.
+    AbortKeys,
 }
 
 impl Command {
+    pub(crate) fn aborts_keys(&self) -> bool {
+        self.rotate
+            .is_some_and(|rotate| rotate.what == RotateTarget::AbortKeys)
+    }
+
     pub(crate) fn is_hook(&self) -> bool {
         self.is_pre_hook || self.is_post_hook
     }

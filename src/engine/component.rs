@@ -27,6 +27,8 @@ pub(crate) struct Component {
     pub(crate) inputs: BTreeSet<Address>,
     /// The further objects that `formerly` names.
     pub(crate) formers: BTreeSet<Address>,
+    /// The further Secrets that its logins read.
+    pub(crate) credentials: BTreeSet<Address>,
     pub(crate) state_secrets: BTreeSet<Address>,
     /// Those of its objects that hold something which the plan can't make again.
     pub(super) irreplaceable: BTreeSet<Address>,
@@ -68,7 +70,17 @@ impl Component {
             Spec::Pki(pki) => (pki.state_secrets(&plan.name), pki.irreplaceable()),
             Spec::Secrets(secrets) => (secrets.state_secrets(&plan.name), secrets.irreplaceable()),
         };
+        let logins = spec
+            .data()
+            .iter()
+            .flat_map(|data| &data.entries)
+            .flat_map(|entry| &entry.login);
         Self {
+            credentials: logins
+                .flat_map(|login| login.secrets())
+                .filter(|secret| !written.contains(secret))
+                .cloned()
+                .collect(),
             formers: formers
                 .filter(|object| !written.contains(object))
                 .cloned()
@@ -93,6 +105,7 @@ impl Component {
             &self.written,
             &self.inputs,
             &self.formers,
+            &self.credentials,
             &self.state_secrets,
         ]
         .into_iter()
@@ -114,6 +127,10 @@ impl Component {
         entries
             .filter(|(_, entry)| entry.recipe.is_original())
             .map(|(object, entry)| (KeyAddress::new(object, &entry.key), entry))
+    }
+
+    pub(crate) fn has_login(&self) -> bool {
+        self.originals().any(|(_, entry)| entry.login.is_some())
     }
 
     /// The namespaces in which a claim may show that its originals were there before.
@@ -185,7 +202,11 @@ impl Component {
                 .any(|other| other.object() == owner);
             let may_restart =
                 pod.has_restartable_owner() && owner.kind.plural != STATEFUL_SET.plural;
-            if !is_known && may_restart && !self.layout.among(&pod.reads).is_empty() {
+            if !is_known
+                && may_restart
+                && !self.plan.is_a_server(pod)
+                && !self.layout.among(&pod.reads).is_empty()
+            {
                 found.push(Consumer {
                     spec: selector.spec.consumer(owner),
                     has_gate: selector.has_gate,

@@ -110,6 +110,7 @@ pub(crate) enum Reason {
     Value(String, ValueReason),
     /// For a state Secret: someone else has changed this original.
     Edited(KeyAddress),
+    Overlap(String, OverlapStep),
     /// Its `value` is empty, or has left the plan.
     Withdrawn(String),
     RenamedAway {
@@ -123,6 +124,17 @@ pub(crate) enum Reason {
     TemplateChanged,
 }
 
+/// What a Secret's marks say of a replacement on a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum OverlapStep {
+    #[error("its server is getting a new value")]
+    Adding,
+    #[error("its server is about to drop the old value")]
+    Dropping,
+    #[error("its server refuses the old value")]
+    Ended,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ValueReason {
     Missing,
@@ -134,6 +146,9 @@ pub(crate) enum ValueReason {
     Replaced,
     /// The same, and a `value` has asked for it.
     Given,
+    Aged,
+    /// Someone else's edit doesn't log in.
+    Rejected,
     Restored,
     Renamed,
 }
@@ -245,6 +260,8 @@ impl Reason {
             Self::BundleMissing => "Missing",
             Self::BundleChanged => "BundleChanged",
             Self::Adopted | Self::Edited(_) => "Adopted",
+            Self::Overlap(_, OverlapStep::Adding | OverlapStep::Dropping) => "Replacing",
+            Self::Overlap(_, OverlapStep::Ended) => "Replaced",
             Self::Withdrawn(_) => "Removed",
             Self::RenamedAway { .. } => "Renamed",
             Self::Kept => "Kept",
@@ -270,7 +287,9 @@ impl fmt::Display for Reason {
                     "someone else has changed {key} of {object}; the value before it stays here"
                 );
             }
-            Self::Withdrawn(key) => return write!(out, "{key}: its `value` is empty or gone"),Self::RenamedAway { key, to } => {
+            Self::Overlap(key, step) => return write!(out, "{key}: {step}"),
+            Self::Withdrawn(key) => return write!(out, "{key}: its `value` is empty or gone"),
+            Self::RenamedAway { key, to } => {
                 return write!(
                     out,
                     "{key}: it is now {} of {}, and no pod reads it",
@@ -280,7 +299,7 @@ impl fmt::Display for Reason {
             Self::BundleMissing => "the CA bundle is missing",
             Self::BundleChanged => "the CA bundle is out of date",
             Self::Adopted => "its data is valid, and stays as it is",
-            Self::Kept => "it is marked so that Helm and Argo CD don't delete it, and a template may take it back",
+            Self::Kept => "it is marked so that Helm and Argo CD don't delete it",
             Self::TemplateChanged => "its labels or annotations differ from the secretTemplate",
         })
     }
@@ -294,6 +313,8 @@ impl ValueReason {
             Self::Due => "Due",
             Self::Requested | Self::GenerationRaised | Self::Replaced => "Requested",
             Self::Given => "ValueChanged",
+            Self::Aged => "MaxAge",
+            Self::Rejected => "Restored",
             Self::Restored => "Restored",
             Self::Renamed => "Renamed",
         }
@@ -308,6 +329,10 @@ impl ValueReason {
             Self::GenerationRaised => "its generation was raised",
             Self::Replaced => "the plan or an earlier run has asked for this value",
             Self::Given => "the plan's `value` asks for it, or a rollback does",
+            Self::Aged => "it is older than its maxAge",
+            Self::Rejected => {
+                "someone else's value doesn't log in, and this one does; theirs stays in the state Secret"
+            }
             Self::Restored => "it is gone, and the state Secret has its copy",
             Self::Renamed => "it is carried over from its former name",
         }

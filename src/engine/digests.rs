@@ -7,7 +7,7 @@ use super::objects::Objects;
 use super::stored::restarts::key_id;
 use crate::digest::fingerprint;
 use crate::objects::Address;
-use crate::plan::{Content, DataEntry};
+use crate::plan::{Content, DataEntry, KeyAddress};
 use crate::secret::SecretBytes;
 
 pub(super) fn of(component: &Component, objects: &Objects) -> BTreeMap<String, String> {
@@ -112,7 +112,15 @@ fn of_secrets(component: &Component, objects: &Objects) -> BTreeMap<String, Stri
             let stored = objects
                 .record(object)
                 .and_then(|record| record.data.get(&entry.key));
-            let value = stored.map(|value| fingerprint([value.expose()]));
+            // An edit of a login's password counts only once it is adopted.
+            let adopted = objects
+                .state_secret(&component.plan.state_secret(object))
+                .originals
+                .get(&KeyAddress::new(object, &entry.key))
+                .and_then(|original| original.copy.as_ref());
+            let value = stored
+                .map(|value| adopted.filter(|_| entry.login.is_some()).unwrap_or(value))
+                .map(|value| fingerprint([value.expose()]));
             // A pod may start without a key that is pending, and must restart when it comes.
             let value = value.or(
                 (entry.is_withdrawn() || is_pending(component, objects, entry)).then(String::new),

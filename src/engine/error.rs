@@ -13,7 +13,7 @@ use crate::x509::{self, AltName};
 pub(crate) enum EngineError {
     #[error("{}", first_few(.0.iter().map(Conflict::to_string).collect()))]
     NotOurs(Vec<Conflict>),
-    #[error("{}. If that plan's release is gone, this one takes all of it over with `--set {setting}`", first_few(conflicts.iter().map(Conflict::to_string).collect()))]
+    #[error("{}. If that plan was a release in this namespace that is gone, this one takes all of it over with `--set {setting}`", first_few(conflicts.iter().map(Conflict::to_string).collect()))]
     OtherRelease {
         conflicts: Vec<Conflict>,
         setting: String,
@@ -280,7 +280,10 @@ impl Cause for EngineError {
     }
 
     fn is_hold(&self) -> bool {
-        matches!(self, Self::WouldCutOff { .. })
+        match self {
+            Self::Values(cause) => cause.is_hold(),
+            other => matches!(other, Self::WouldCutOff { .. }),
+        }
     }
 }
 

@@ -99,8 +99,12 @@ impl Sending<'_> {
             let is_new = !objects.exists(self.object) && !self.diff.reasons.iter().any(is_put_back);
             return Some(if is_new { How::Created } else { How::Added });
         };
+        let is_undone = self
+            .diff
+            .reasons
+            .contains(&Reason::Value(entry.key.clone(), ValueReason::Rejected));
         let is_reordered = || entry.is_trust() && !entry.is_value && members(old) == members(new);
-        (old != new && !is_reordered()).then_some(How::Replaced)
+        (old != new && !is_reordered() && !is_undone).then_some(How::Replaced)
     }
 
     /// Adds the CAs and the end of the bundle or leaf that the key has held so far.

@@ -47,6 +47,23 @@ pub(super) struct PkiInput<'a> {
 }
 
 impl<'a> PkiInput<'a> {
+    /// When the CA's key was made or adopted, if that is noted.
+    pub(super) fn key_since(&self) -> Option<Time> {
+        let spec = &self.spec.authority;
+        let last = self
+            .input
+            .objects
+            .history(&spec.secret)
+            .writes_of(&spec.key_key, false)
+            .last();
+        last.map(|write| write.time).or(self.input.state.adopted_at)
+    }
+
+    /// When its `maxAge` is up.
+    pub(super) fn replace_at(&self) -> Option<Time> {
+        Some(self.key_since()? + self.spec.authority.max_age?)
+    }
+
     pub(super) fn leaves(&self) -> impl Iterator<Item = (&'a LeafSpec, &'a StoredLeaf)> + use<'a> {
         self.spec.leaves.iter().zip(&self.parsed.leaves)
     }
@@ -102,8 +119,12 @@ impl<'a> Input<'a> {
 
     pub(super) fn wants_new_ca(&self) -> bool {
         self.pki().is_some_and(|pki| {
+            let is_aged = pki.ca.usable().is_some()
+                && pki
+                    .replace_at()
+                    .is_some_and(|due| due <= self.run.started_at);
             self.request
-                .wants_new_ca(&pki.spec.authority, pki.ca, self.state)
+                .wants_new_ca(&pki.spec.authority, pki.ca, self.state, is_aged)
         })
     }
 

@@ -42,6 +42,7 @@ pub(super) fn of(input: Input<'_>, authority: Option<&Authority>, state: &State)
         material.annotations = revision::annotation(pki, authority, state);
         return material;
     }
+    material.annotations = revision::annotation_of_values(input);
     // A lost Secret that `rotate --key` makes again is one that pods have read, not one that is yet to be made.
     for (object, key) in input
         .run

@@ -6,6 +6,7 @@
 mod action;
 mod assess;
 mod ca;
+mod calls;
 mod command;
 mod component;
 mod destroy;
@@ -38,6 +39,7 @@ mod writes;
 pub(crate) use action::{Action, Batch, ListPods, Preflight, Restart, Target};
 pub(crate) use ca::authority::{Chain, Signer};
 pub(crate) use ca::step::CaOrder;
+pub(crate) use calls::{Account, Answer, Call, CallRequest, Reply, Statement, Verb};
 pub(crate) use command::{Command, HelmRelease, Rotate, RotateTarget};
 pub(crate) use component::{Component, Spec};
 pub(crate) use destroy::{Removal, removals};

@@ -9,7 +9,7 @@ use super::objects::Objects;
 use super::stored::marks::{Inventory, Marks, cert_manager_claim};
 use crate::objects::Address;
 use crate::objects::kind::{CONFIG_MAP, SECRET};
-use crate::plan::{Content, WrittenKeys};
+use crate::plan::{Content, KeyAddress, WrittenKeys};
 
 /// Enough for some 500 certificates. All of an object's annotations share 256 KiB.
 const MOST_BYTES: usize = 32 << 10;
@@ -45,6 +45,21 @@ pub(crate) fn departed(component: &Component, objects: &Objects) -> WrittenKeys 
     }
     departed.retain(|_, keys| !keys.is_empty());
     departed
+}
+
+/// Whether a stored inventory lists the key as written.
+pub(super) fn is_listed(component: &Component, objects: &Objects, place: &KeyAddress) -> bool {
+    let marks = component
+        .written
+        .iter()
+        .filter_map(|holder| objects.marks(holder));
+    marks
+        .flat_map(|marks| marks.inventories.values())
+        .any(|inventory| {
+            inventory
+                .get(&id(&place.object))
+                .is_some_and(|keys| keys.contains(&place.key))
+        })
 }
 
 /// The orphans that hold a leaf.

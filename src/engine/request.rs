@@ -31,6 +31,8 @@ pub(crate) struct Request {
     pub(super) command: Command,
     /// A certificate or token that falls due after this waits for the next run, or a slow roll would never end.
     pub(super) started_at: Time,
+    /// Whether it only judges what is stored.
+    pub(super) is_at_rest: bool,
     /// The named keys that this run has yet to replace, with what each held at the start.
     open_keys: BTreeMap<(Address, String), Option<SecretBytes>>,
     /// The originals that this run has made.
@@ -79,12 +81,15 @@ impl Request {
         Self {
             command: command.clone(),
             started_at: now,
+            is_at_rest: false,
             generated: BTreeSet::new(),
             // A replacement that is under way meets the request.
             open_keys: command
                 .keys
                 .iter()
-                .filter(|(object, key)| !world.objects.is_replacing(object, key))
+                .filter(|(object, key)| {
+                    !command.aborts_keys() && !world.is_under_way(&KeyAddress::new(object, key))
+                })
                 .map(|key| (key.clone(), held(key)))
                 .collect(),
             components: components
@@ -143,6 +148,7 @@ impl Request {
     pub(super) fn at_rest(&self, now: Time) -> Self {
         let mut request = self.clone();
         request.started_at = now;
+        request.is_at_rest = true;
         request.open_keys.clear();
         for component in &mut request.components {
             component.goal = Goal::Prepare;
@@ -193,7 +199,7 @@ impl ComponentRequest {
                     serials: leaves.map(|leaf| leaf.serial.clone()).collect(),
                 }
             }
-            RotateTarget::Keys => Goal::Reissue {
+            RotateTarget::Keys | RotateTarget::AbortKeys => Goal::Reissue {
                 serials: BTreeSet::new(),
             },
             RotateTarget::Abort => Goal::Abort,
@@ -213,10 +219,16 @@ impl ComponentRequest {
     }
 
     /// Whether the plan or the command line asks for a rotation that has yet to start.
-    pub(super) fn wants_new_ca(&self, spec: &AuthoritySpec, ca: &StoredCa, state: &State) -> bool {
+    pub(super) fn wants_new_ca(
+        &self,
+        spec: &AuthoritySpec,
+        ca: &StoredCa,
+        state: &State,
+        is_aged: bool,
+    ) -> bool {
         let is_at_rest = state.rotation.is_none();
         match &self.goal {
-            Goal::Converge => is_at_rest && spec.generation > state.generation,
+            Goal::Converge => is_at_rest && (is_aged || spec.generation > state.generation),
             Goal::Rotate {
                 replace: Some(old),
                 found_aborts,

@@ -174,9 +174,12 @@ impl<'a> Round<'a> {
             let reader = &self.world.components[*place].component;
             !self.is_guest(*place)
                 && !reader.inputs.is_disjoint(&input.component.written)
-                && self
-                    .settled(*place)
-                    .is_none_or(|reader| !reader.problems.is_empty())
+                && self.settled(*place).is_none_or(|reader| {
+                    reader
+                        .problems
+                        .iter()
+                        .any(|one| !one.problem.is_turned_down())
+                })
         };
         let reader = (input.place + 1..self.components.len()).find(is_behind)?;
         let name = &self.world.components[reader].component.name;

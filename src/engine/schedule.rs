@@ -20,13 +20,14 @@ use crate::objects::Address;
 
 /// The first rule that has something to do wins. So each relies on all above it being met.
 pub(crate) fn next(world: &World, request: &Request, now: Time) -> Action {
-    const RULES: [fn(&Round<'_>) -> Option<Action>; 13] = [
+    const RULES: [fn(&Round<'_>) -> Option<Action>; 14] = [
         refuse_what_would_harm,
         verify_stored_values,
         make_cas,
         reopen_an_unreached_phase,
         save_originals,
         write_material,
+        call_servers,
         list_pods,
         record_restarts,
         restart_a_consumer,
@@ -101,6 +102,16 @@ fn save_originals(round: &Round<'_>) -> Option<Action> {
 
 fn write_material(round: &Round<'_>) -> Option<Action> {
     write(round.batches().cloned())
+}
+
+fn call_servers(round: &Round<'_>) -> Option<Action> {
+    let mut all = Vec::new();
+    for (_, todo) in round.todos() {
+        if let Todo::Call(calls) = todo {
+            all.extend(calls.iter().cloned());
+        }
+    }
+    (!all.is_empty()).then_some(Action::Call(all))
 }
 
 fn list_pods(round: &Round<'_>) -> Option<Action> {

@@ -1,9 +1,10 @@
 //! What a component must know of the others, whether or not they run.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use crate::objects::Address;
-use crate::plan::{self, Body, Input, KeyAddress, Plan, Template, WrittenKeys};
+use crate::objects::{Address, Pod};
+use crate::plan::{self, Body, Input, KeyAddress, LoginSpec, Plan, Template, WrittenKeys};
 
 pub(crate) struct WholePlan {
     pub(super) name: String,
@@ -23,6 +24,7 @@ pub(crate) struct WholePlan {
     from_external: BTreeSet<KeyAddress>,
     /// For each value, the originals that it is or follows from.
     behind: BTreeMap<KeyAddress, BTreeSet<KeyAddress>>,
+    logins: BTreeMap<KeyAddress, Arc<LoginSpec>>,
 }
 
 impl WholePlan {
@@ -38,6 +40,7 @@ impl WholePlan {
             copies: BTreeMap::new(),
             from_external: BTreeSet::new(),
             behind: BTreeMap::new(),
+            logins: BTreeMap::new(),
         };
         for component in &plan.components {
             whole.add_keys(&component.body);
@@ -70,6 +73,8 @@ impl WholePlan {
             for entry in &data.entries {
                 let place = KeyAddress::new(&data.object, &entry.key);
                 self.formers.extend(entry.formerly.iter().cloned());
+                self.logins
+                    .extend(entry.login.clone().map(|login| (place.clone(), login)));
                 if entry.is_withdrawn() {
                     self.withdrawn.insert(place.clone());
                 }
@@ -84,6 +89,12 @@ impl WholePlan {
                         .collect()
                 };
                 self.behind.insert(place.clone(), behind);
+                if let Some(key) = entry.user_key() {
+                    self.behind.insert(
+                        KeyAddress::new(&data.object, key),
+                        BTreeSet::from([place.clone()]),
+                    );
+                }
                 if entry.inputs.iter().any(|input| self.may_be_pending(input)) {
                     self.from_external.insert(place.clone());
                 }
@@ -115,6 +126,25 @@ impl WholePlan {
         self.behind.get(place).into_iter().flatten()
     }
 
+    pub(super) fn has_login(&self, place: &KeyAddress) -> bool {
+        self.logins.contains_key(place)
+    }
+
+    pub(super) fn is_a_server(&self, pod: &Pod) -> bool {
+        self.logins.values().any(|login| runs_server(pod, login))
+    }
+
+    /// Whether the pod is the server of every password that this key holds, and so reads it only to set up a new volume.
+    pub(super) fn is_served_by(&self, place: &KeyAddress, pod: &Pod) -> bool {
+        let mut originals = self.originals_behind(place).peekable();
+        originals.peek().is_some()
+            && originals.all(|original| {
+                self.logins
+                    .get(original)
+                    .is_some_and(|login| runs_server(pod, login))
+            })
+    }
+
     /// Whether a pre hook may find it missing, since it is an external Secret's key or follows from one.
     pub(super) fn may_be_pending(&self, input: &Input) -> bool {
         input.is_external || self.from_external.contains(&input.place())
@@ -131,4 +161,16 @@ impl WholePlan {
         }
         all
     }
+}
+
+/// By its name or address. Behind a Service it is known by a claim, and by its port or its workload's name.
+fn runs_server(pod: &Pod, login: &LoginSpec) -> bool {
+    login.endpoints().any(|endpoint| {
+        let name = endpoint.host.split('.').next().unwrap_or_default();
+        let is_behind_service = pod.ports.contains(&i32::from(endpoint.port))
+            || pod.owner.as_ref().is_some_and(|owner| owner.name == name);
+        pod.name == name
+            || pod.ip.is_some() && pod.ip == endpoint.host.parse().ok()
+            || pod.has_claim && is_behind_service
+    })
 }

@@ -7,6 +7,7 @@ use super::ca::authority::Signer;
 use super::ca::evidence::CaEvidence;
 use super::ca::load::StoredCa;
 use super::ca::step::CaOrder;
+use super::calls::Logins;
 use super::component::Component;
 use super::digests;
 use super::error::EngineError;
@@ -24,13 +25,14 @@ use super::values::verified::Verified;
 use crate::clock::Time;
 use crate::error::{Error, Result};
 use crate::objects::{Address, Pod, Record, Workload};
-use crate::plan::WrittenKeys;
+use crate::plan::{KeyAddress, WrittenKeys};
 
 pub(crate) struct World {
     pub(crate) objects: Objects,
     /// None under `--dir`, where consumers and webhooks are left aside.
     pub(crate) workloads: Option<Workloads>,
     pub(crate) verified: Verified,
+    pub(crate) logins: Logins,
     /// The workloads whose pods `--force` has deleted since the material last changed.
     pub(super) deleted: BTreeSet<Address>,
     /// Whether this run has set about restarting any pod.
@@ -111,6 +113,7 @@ impl World {
             objects,
             workloads,
             verified: Verified::default(),
+            logins: Logins::default(),
             deleted: BTreeSet::new(),
             has_restarted: false,
         }
@@ -222,6 +225,25 @@ impl World {
     /// A component's consumers, as far as this run deals with them.
     pub(crate) fn consumers(&self, place: usize) -> &[Consumer] {
         &self.components[place].listed
+    }
+
+    /// Whether this original is being replaced. A login's mark without its record is no replacement that could be finished.
+    pub(super) fn is_under_way(&self, place: &KeyAddress) -> bool {
+        let mut secrets = self
+            .components
+            .iter()
+            .flat_map(|observed| &observed.component.state_secrets);
+        let is_marked = self.objects.is_replacing(&place.object, &place.key);
+        match secrets.find_map(|secret| self.objects.state_secret(secret).originals.get(place)) {
+            Some(original) => is_marked || original.outgoing.is_some(),
+            None => {
+                is_marked
+                    && self
+                        .objects
+                        .stored_notes(&place.object)
+                        .is_some_and(|notes| !notes.overlapping.contains(&place.key))
+            }
+        }
     }
 
     /// Whether a component keeps a value for a rollback.

@@ -69,6 +69,9 @@ impl Change {
         let mut state = input.state.clone();
         let authority = step.apply(spec, before, made, &mut state, input.now)?;
 
+        if spec.max_age.is_some() && step == Step::Keep && pki.key_since().is_none() {
+            state.adopted_at = Some(input.now);
+        }
         state.kept = issue::kept_keys(pki);
         let mut diffs = marks(input);
         let lost_keys = issue::add(pki, &authority, &state, &mut diffs)?;

@@ -36,6 +36,8 @@ pub(crate) struct Pod {
     pub(crate) template_generation: Option<String>,
     pub(crate) reads: Vec<Read>,
     pub(crate) has_claim: bool,
+    /// Those that its containers declare.
+    pub(crate) ports: Vec<i32>,
     /// keystrap's own.
     annotations: Vec<(String, String)>,
     named_ports: Vec<(String, i32)>,
@@ -70,6 +72,10 @@ impl From<api::Pod> for Pod {
         );
         let ports = reads::containers(&spec).flat_map(|container| container.ports.iter().flatten());
         Self {
+            ports: reads::containers(&spec)
+                .flat_map(|container| container.ports.iter().flatten())
+                .map(|port| port.container_port)
+                .collect(),
             uid: metadata.uid.unwrap_or_default(),
             ip: status.pod_ip.and_then(|ip| ip.parse().ok()),
             created_at,

@@ -1,16 +1,17 @@
 //! Checking a `data` map: its keys, what they read, and the order in which they can be made.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::claims::Content as Claim;
 use super::data_spec::{DataEntry, DataSpec, KeyAddress, Presence};
 use super::field::{At, Checked, TextOr};
-use super::format;
 use super::formerly::Formerly;
 use super::generators::{self, Setting};
 use super::pki_spec::LeafSpec;
 use super::readable::{Content, Writer};
 use super::scope::Scope;
+use super::{duration, format, login};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::secret::SecretBytes;
@@ -77,7 +78,7 @@ fn check_one(
     value: &TextOr<format::Generator>,
     place: &Place<'_>,
     at: &At,
-    scope: &Scope<'_>,
+    scope: &mut Scope<'_>,
 ) -> Checked<Vec<DataEntry>> {
     let setting = Setting {
         object: place.object,
@@ -97,6 +98,8 @@ fn check_one(
             is_new: false,
             is_disposable: false,
             confirmed: None,
+            max_age: None,
+            login: None,
         })
     };
     let text = match value {
@@ -123,7 +126,24 @@ fn check_one(
             if entries.is_empty() {
                 let plain = entry(key, generators::check(generator, &setting, at)?)?;
                 entries.push(if plain.recipe.is_original() {
-                    original(plain, generator, place, at)?
+                    let login = generator
+                        .login
+                        .as_ref()
+                        .map(|stated| login::check(stated, &setting, &at.field("login"), scope))
+                        .transpose()?;
+                    original(
+                        DataEntry {
+                            login: login.map(Arc::new),
+                            ..plain
+                        },
+                        generator,
+                        place,
+                        at,
+                    )?
+                } else if plain.recipe.has_room_for_others() {
+                    let formerly = Formerly::Unstated
+                        .places(&place.formerly, &KeyAddress::new(place.object, &plain.key));
+                    DataEntry { formerly, ..plain }
                 } else {
                     plain
                 });
@@ -165,12 +185,43 @@ fn original(
             .field("value")
             .problem("a ConfigMap may not get a `value`; use text"));
     }
+    let max_age = at
+        .field("maxAge")
+        .optional(&generator.max_age, duration::positive)?;
+    if max_age.is_some() && entry.login.is_none() && generator.disposable != Some(true) {
+        return Err(at.field("maxAge").problem(
+            "needs `login`, which tells the server of each new value, or `disposable: true`",
+        ));
+    }
+    if entry.login.is_some() && matches!(place.writer, Writer::Pki(_)) {
+        return Err(at
+            .field("login")
+            .problem("belongs in a `secrets` component"));
+    }
+    if entry.login.is_some()
+        && (generator.disposable == Some(true) || generator.confirmed.is_some())
+    {
+        return Err(at.field("login").problem(
+            "tells the server itself, and so goes with neither `disposable` nor `confirmed`",
+        ));
+    }
+    if entry.login.is_some()
+        && matches!(
+            entry.recipe,
+            Recipe::PrivateKey { .. } | Recipe::Once { .. }
+        )
+    {
+        return Err(at
+            .field("login")
+            .problem("stands beside random, uuid or `value`"));
+    }
     let value = generator
         .value
         .0
         .as_ref()
         .map(|text| SecretBytes::from(text.0.as_str()));
     Ok(DataEntry {
+        max_age,
         value: value.filter(|value| !value.is_blank()),
         generation,
         previous: at
@@ -287,6 +338,9 @@ fn connect(
             );
         };
         add(&entry.key, presence);
+        if let Some(key) = entry.user_key() {
+            add(key, Presence::Required);
+        }
         if let Some(previous) = &entry.previous {
             add(previous, Presence::MayBeAbsent);
         }

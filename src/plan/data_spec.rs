@@ -1,8 +1,11 @@
 //! A `data` map, as checked.
 
+use super::login_spec::LoginSpec;
 use crate::objects::Address;
 use crate::secret::SecretBytes;
 use crate::values::{Recipe, Reference};
+use std::sync::Arc;
+use std::time::Duration;
 
 /// All that one component's `data` maps put into one object.
 pub(crate) struct DataSpec {
@@ -21,13 +24,15 @@ pub(crate) struct DataEntry {
     /// The key under which a replaced value is kept.
     pub(crate) previous: Option<String>,
     pub(crate) inputs: Vec<Input>,
-    /// Where an original may have been before a rename, the likeliest first.
+    /// Where an original, or a file with lines of others, may have been before a rename, the likeliest first.
     pub(crate) formerly: Vec<KeyAddress>,
     /// `formerly: none`.
     pub(crate) is_new: bool,
     pub(crate) is_disposable: bool,
     /// The generation for which the user sees to the server.
     pub(crate) confirmed: Option<u64>,
+    pub(crate) max_age: Option<Duration>,
+    pub(crate) login: Option<Arc<LoginSpec>>,
 }
 
 /// One key of one object.
@@ -65,13 +70,19 @@ impl DataSpec {
 }
 
 impl DataEntry {
+    pub(crate) fn user_key(&self) -> Option<&String> {
+        self.login.as_ref()?.user_key.as_ref()
+    }
+
     /// Whether it is a lone `value` that is empty.
     pub(crate) fn is_withdrawn(&self) -> bool {
         matches!(self.recipe, Recipe::Given) && self.value.is_none()
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
-        std::iter::once(&self.key).chain(&self.previous)
+        std::iter::once(&self.key)
+            .chain(&self.previous)
+            .chain(self.user_key())
     }
 }
 

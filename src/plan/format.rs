@@ -131,6 +131,47 @@ sections! {
         disposable: Option<bool>,
         /// Beside `generation`, the same number: you tell the server of this new value yourself.
         confirmed: Option<u64>,
+        /// Beside `disposable` or `login`: `deploy` replaces the value once it is this old.
+        max_age: Text,
+        /// The database that has stored this password. keystrap changes it there too.
+        login: Option<Login>,
+    }
+
+    /// Exactly one of postgres and mysql.
+    struct Login needs ["user"] {
+        postgres: Option<Database>,
+        /// MariaDB too.
+        mysql: Option<Database>,
+        user: Text,
+        /// The Secret whose ca.crt verifies the server.
+        ca_secret: Text,
+        /// In place of caSecret: the server is not verified.
+        insecure: Option<bool>,
+        /// Who changes the password. Default: the user itself.
+        admin: Option<Admin>,
+        /// For PostgreSQL: a second role, which takes turns with the user so that no login fails.
+        alternate: Text,
+        /// The key that holds the current role's name.
+        user_key: Text,
+        /// How long the old password goes on working after its readers have restarted. Default: 24h.
+        overlap: Text,
+    }
+
+    struct Database needs ["host"] {
+        /// The primary. `$(NAMESPACE)` and `$(CLUSTER_DOMAIN)` are filled in.
+        host: Text,
+        /// Default: 5432, or 3306.
+        port: Option<u16>,
+        /// For PostgreSQL. Default: postgres.
+        database: Text,
+        /// The hosts that must have a new password before any client gets it, each as `HOST` or `HOST:PORT`.
+        replicas: List<Text>,
+    }
+
+    struct Admin needs ["user", "password"] {
+        user: Text,
+        /// Text with references, as in `$(db-root/password)`.
+        password: Text,
     }
 
     /// Random characters, or random bytes.
@@ -216,6 +257,8 @@ sections! {
         overlap: Text,
         /// `refuse` (default), or `rotate` to replace in phases a CA whose key keystrap never held.
         if_missing: Text,
+        /// `deploy` starts a CA rotation once the key is this old.
+        max_age: Text,
     }
 
     struct Certificate needs ["secretName"] {

@@ -115,7 +115,7 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
     };
     if is_replaceable(entry) && !recipe.is_original() {
         return Err(at.problem(format!(
-            "`value`, `generation`, `previous`, `formerly`, `disposable` and `confirmed` stand beside random, uuid, privateKey or once; {} follows its inputs",
+            "`value`, `generation`, `previous`, `formerly`, `disposable`, `confirmed`, `maxAge` and `login` stand beside random, uuid, privateKey or once; {} follows its inputs",
             recipe.name()
         )));
     }
@@ -129,6 +129,8 @@ fn is_replaceable(entry: &format::Generator) -> bool {
         || entry.formerly.get().is_some()
         || entry.disposable.is_some()
         || entry.confirmed.is_some()
+        || entry.max_age.get().is_some()
+        || entry.login.is_some()
 }
 
 fn private_key(stated: &format::PrivateKey, at: &At) -> Checked<Recipe> {

@@ -18,6 +18,8 @@ mod hooks;
 #[cfg(test)]
 mod inline_schemas;
 mod lineage;
+mod login;
+mod login_spec;
 pub(crate) mod manifest;
 mod members;
 mod pki;
@@ -52,6 +54,7 @@ pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn, Selector
 pub(crate) use data_spec::{DataEntry, DataSpec, Input, KeyAddress, Presence};
 pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
+pub(crate) use login_spec::{Admin, Dialect, Endpoint, LoginSpec};
 pub(crate) use members::MemberSets;
 pub(crate) use pki_spec::{
     AuthoritySpec, DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime, PkiSpec,
@@ -292,6 +295,7 @@ impl Draft {
             claims: claims::Claims::new(state_secret(&name, namespace).name),
             readable: readable::Readable::default(),
             warnings: Vec::new(),
+            late_reads: Vec::new(),
         };
         // The API server has the last word on a schedule.
         match at
@@ -327,6 +331,13 @@ impl Draft {
                     .problem(format!("two components are named `{}`", component.name)));
             }
             components.push(component);
+        }
+        for (at, reference, home) in &scope.late_reads {
+            at.check(
+                scope
+                    .readable
+                    .resolve(reference, home, &[], readable::Writer::Secrets("")),
+            )?;
         }
         share_restart_rules(&mut components);
         let issuers = components

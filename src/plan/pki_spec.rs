@@ -63,6 +63,7 @@ pub(crate) struct AuthoritySpec {
     pub(crate) external: bool,
     pub(crate) generation: u64,
     pub(crate) overlap: Duration,
+    pub(crate) max_age: Option<Duration>,
     /// `ifMissing: rotate`.
     pub(crate) takes_over: bool,
 }

@@ -8,7 +8,8 @@ use super::format;
 use super::readable::Readable;
 use super::schedule::Schedule;
 use super::yaml::Source;
-use crate::objects::names;
+use crate::objects::{Address, names};
+use crate::values::Reference;
 
 pub(super) struct Scope<'a> {
     pub(super) folder: &'a Path,
@@ -19,6 +20,8 @@ pub(super) struct Scope<'a> {
     pub(super) claims: Claims,
     pub(super) readable: Readable,
     pub(super) warnings: Vec<field::Problem>,
+    /// What an admin's password reads, and from which Secret. It may stand anywhere in the plan.
+    pub(super) late_reads: Vec<(At, Reference, Address)>,
 }
 
 impl Scope<'_> {

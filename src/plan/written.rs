@@ -31,7 +31,7 @@ pub(crate) enum Content {
     LeafCertificate,
     LeafKey,
     Value,
-    /// The value that an original had before.
+    /// What goes with an original: the value that it had before, or the name of its role.
     Previous,
     /// Empty text, for someone else to fill.
     Placeholder,
@@ -137,7 +137,7 @@ impl DataSpec {
                 content,
                 &entry.key,
             ));
-            let previous = entry.previous.iter();
+            let previous = entry.previous.iter().chain(entry.user_key());
             keys.extend(
                 previous
                     .map(|key| WrittenKey::new(&self.object, key, Content::Previous, &entry.key)),

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::consumer::lease_of;
 use super::{list, owners};
+use crate::clock::{MINUTE, Time};
 use crate::cluster::{CONCURRENCY, Cluster, Filter};
 use crate::engine::Component;
 use crate::engine::readers::workloads::Workloads;
@@ -154,11 +155,8 @@ pub(crate) async fn list_running(
         .iter()
         .flat_map(|component| component.namespaces())
         .collect();
-    let is_relevant = |pod: &Pod| {
-        pod.has_started()
-            && !pod.is_terminating
-            && components.iter().any(|component| component.concerns(pod))
-    };
+    let is_relevant =
+        |pod: &Pod| pod.has_started() && components.iter().any(|component| component.concerns(pod));
     let listing = futures::stream::iter(&namespaces)
         .map(|namespace| list::if_allowed(cluster, namespace, list::UNFINISHED, is_relevant))
         .buffered(CONCURRENCY);
@@ -172,7 +170,15 @@ pub(crate) async fn list_running(
     workloads.hidden = hidden
         .map(|(namespace, _)| (*namespace).to_owned())
         .collect();
-    workloads.running = lists.into_iter().flatten().flatten().collect();
+    (workloads.draining, workloads.running) = lists
+        .into_iter()
+        .flatten()
+        .flatten()
+        .partition(|pod| pod.is_terminating);
+    // One whose node is lost stays listed for ever.
+    workloads
+        .draining
+        .retain(|pod| pod.ends_by.is_none_or(|end| Time::now() <= end + MINUTE));
     owners::resolve(&mut workloads.running, cluster).await
 }
 

@@ -56,7 +56,12 @@ impl Component for Issuer {
             Spec::Secrets(secrets) => secrets.external.as_slice(),
             Spec::Pki(_) => &[],
         };
-        for object in component.inputs.iter().chain(external) {
+        for object in component
+            .inputs
+            .iter()
+            .chain(external)
+            .chain(&component.credentials)
+        {
             permissions.on(object, &["get"]);
         }
         for follower in &self.followers {

@@ -6,18 +6,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::time::Instant;
 
 use super::error::RunError;
 use super::group::Group;
 use super::keys::KeyPool;
 use super::write::Writer;
-use super::{make, observe};
+use super::{calls, make, observe};
 use crate::clock::Time;
 use crate::engine::readers::preflight::Demand;
 use crate::engine::{
-    self, Action, Batch, CaOrder, EngineError, Outcome, Preflight, Request, Restart, Target, World,
+    self, Action, Batch, CaOrder, Call, CallRequest, EngineError, Outcome, Preflight, Request,
+    Restart, Target, Verb, World,
 };
 use crate::error::{Class, Error, Result};
+use crate::lifecycle::Attempt;
 use crate::objects::Address;
 use crate::pods::restart::Step;
 use crate::pods::{Reader, preflight, workloads};
@@ -25,6 +28,7 @@ use crate::store::{LostRaces, Store};
 
 /// A whole rotation writes its CA's Secret a dozen times. This many writes with no wait in between are a loop.
 const MOST_WRITES: u32 = 50;
+const DRAIN_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Executor<'a> {
     pub(super) group: Group<'a>,
@@ -36,6 +40,8 @@ pub(super) struct Executor<'a> {
     /// What the last action has written, which needs no confirming.
     just_written: BTreeSet<Address>,
     writes: BTreeMap<(usize, Address), u32>,
+    /// Whether the pods have been listed since the last write or restart.
+    has_seen_pods: bool,
 }
 
 /// Whether the world still holds, or another run has moved on.
@@ -55,6 +61,7 @@ impl<'a> Executor<'a> {
             confirmed: BTreeSet::new(),
             just_written: BTreeSet::new(),
             writes: BTreeMap::new(),
+            has_seen_pods: false,
         }
     }
 
@@ -70,12 +77,16 @@ impl<'a> Executor<'a> {
                 self.just_written.clear();
                 self.writes.clear();
             }
+            if matches!(action, Action::Write(_) | Action::Restart(_)) {
+                self.has_seen_pods = false;
+            }
             let validity = match action {
                 Action::Refuse(place, error) => self.refuse(place, error).await?,
                 Action::Verify(checks) => {
                     observe::verify(&mut self.world, checks).await?;
                     Validity::Current
                 }
+                Action::Call(calls) => self.call(&calls).await?,
                 Action::MakeCas(orders) => self.make_cas(orders).await?,
                 Action::Write(batches) => self.write(&batches).await,
                 Action::ListPods(lists) => {
@@ -148,6 +159,54 @@ impl<'a> Executor<'a> {
         } else {
             Validity::Superseded
         })
+    }
+
+    async fn call(&mut self, all: &[Call]) -> Result<Validity> {
+        let call = &all[0];
+        let context = self.group.members[call.component].context.clone();
+        if calls::try_logins(&mut self.world, all, &context).await? {
+            return Ok(Validity::Current);
+        }
+        let CallRequest::Tell(statement) = &call.request else {
+            return Ok(Validity::Current);
+        };
+        if statement.verb == Verb::Drop && !self.has_seen_pods && !self.is_dry_run() {
+            self.list_running_again().await?;
+            self.has_seen_pods = true;
+            return Ok(Validity::Current);
+        }
+        let outcome = calls::tell(&mut self.world, call, statement, &context).await?;
+        Ok(if outcome == Outcome::Superseded {
+            Validity::Superseded
+        } else {
+            Validity::Current
+        })
+    }
+
+    /// Gives the pods that a restart has replaced their time to end, so that this run can still drop what they hold.
+    async fn await_draining(&mut self, place: usize) -> Result<()> {
+        let context = self.group.members[place].context.clone();
+        let look = async || {
+            self.list_running_again().await?;
+            let pod = self
+                .world
+                .workloads
+                .iter()
+                .flat_map(|seen| &seen.draining)
+                .next()
+                .filter(|_| !context.must_pause_within(Duration::from_secs(10)));
+            Ok(pod.map_or(Attempt::Done(()), |pod| {
+                Attempt::NotYet(format!("pod/{} is yet to end", pod.name))
+            }))
+        };
+        context
+            .poll_until(
+                context.limit().min(Instant::now() + DRAIN_PATIENCE),
+                "the old password",
+                look,
+            )
+            .await
+            .map(drop)
     }
 
     async fn make_cas(&mut self, orders: Vec<(usize, CaOrder)>) -> Result<Validity> {
@@ -312,8 +371,21 @@ impl<'a> Executor<'a> {
         if matches!(outcome, Ok(Outcome::Superseded)) {
             return Validity::Superseded;
         }
+        let has_login = self
+            .group
+            .components
+            .iter()
+            .any(|component| component.has_login());
+        let is_done = matches!(outcome, Ok(Outcome::Done));
         self.world
             .note_restart(place, workload, &action.step, outcome);
+        if has_login
+            && is_done
+            && !self.is_dry_run()
+            && let Err(error) = self.await_draining(place).await
+        {
+            self.world.fail(place, error);
+        }
         Validity::Current
     }
 

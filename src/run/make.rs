@@ -172,13 +172,28 @@ impl ValueOrder {
     ) -> Self {
         let entries: Vec<DataEntry> = entries(component, object, values).cloned().collect();
         let inputs = entries.iter().flat_map(|entry| &entry.inputs);
+        let mut before = objects
+            .record(object)
+            .map(|record| record.data.clone())
+            .unwrap_or_default();
+        for entry in entries
+            .iter()
+            .filter(|entry| entry.recipe.has_room_for_others())
+        {
+            if let Some(file) = entry
+                .formerly
+                .iter()
+                .find_map(|former| objects.value(&former.object, &former.key))
+            {
+                before
+                    .entry(entry.key.clone())
+                    .or_insert_with(|| file.clone());
+            }
+        }
         Self {
             object: object.clone(),
             values: values.clone(),
-            before: objects
-                .record(object)
-                .map(|record| record.data.clone())
-                .unwrap_or_default(),
+            before,
             inputs: inputs
                 .filter_map(|input| Some((input.reference.clone(), objects.input(input)?)))
                 .collect(),

@@ -1,6 +1,7 @@
 //! Running a plan. `runner` takes its components in order, and `executor` carries out what the engine asks for.
 
 mod alone;
+mod calls;
 mod destroy;
 mod entry;
 mod error;

@@ -2,11 +2,12 @@
 
 use super::executor::Executor;
 use super::group::{Group, Member};
-use super::observe;
+use super::{calls, observe};
 use crate::clock::Time;
 use crate::engine::status::{self, Finding, Status};
 use crate::engine::{Command, Outcome, Request, World};
 use crate::error::{Error, Result};
+use crate::lifecycle::Context;
 use crate::objects::Subject;
 use crate::pods::budget;
 
@@ -43,7 +44,7 @@ impl<'a> Group<'a> {
         let lists = status::pods_to_list(&world, &request, &places, Time::now());
         self.list_pods(&mut world, &lists, true).await;
         self.look_at_budgets(&mut world, &request, &places).await;
-        verify_values(&mut world, &request, &places).await?;
+        verify_values(&mut world, &request, &places, self.context()).await?;
 
         let report = |place: usize| {
             if let Some(error) = &world.components[place].failure {
@@ -161,7 +162,7 @@ impl Executor<'_> {
             stored = Some(self.group.as_stored().observe().await?);
         }
         let world = stored.as_mut().unwrap_or(&mut self.world);
-        verify_values(world, &self.request, &places).await?;
+        verify_values(world, &self.request, &places, self.group.context()).await?;
 
         let ending = |place: usize| match outcomes[place].take() {
             None => Ending::NotReached,
@@ -211,8 +212,17 @@ fn ending(
     Ending::Finished(status)
 }
 
-async fn verify_values(world: &mut World, request: &Request, places: &[usize]) -> Result<()> {
+async fn verify_values(
+    world: &mut World,
+    request: &Request,
+    places: &[usize],
+    context: &Context,
+) -> Result<()> {
     loop {
+        let logins = status::calls(world, request, places, Time::now());
+        if calls::try_logins(world, &logins, context).await? {
+            continue;
+        }
         let checks = status::checks(world, request, places, Time::now());
         if checks.is_empty() {
             return Ok(());

@@ -907,3 +907,86 @@ fn a_first_install_of_two_charts_is_not_refused_by_helm_or_by_kubectl() {
         }
     });
 }
+
+#[test]
+fn a_consumer_restarts_when_a_whole_backup_is_put_back_under_it() {
+    let namespace = with_plan(&password("", "", "consumers: [{object: sts/db}]"));
+    let node = Node::start(&namespace);
+    namespace.keystrap("deploy").ok();
+    namespace.apply(&workload("StatefulSet", "db", "db", ""));
+    namespace.keystrap("wait sts/db").ok();
+    namespace.keystrap("deploy").ok();
+    let backup = printed(namespace.keystrap("backup"));
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(1100));
+    pause();
+    namespace.keystrap("rotate --key db/password").ok();
+    pause();
+    namespace.kubectl("replace --force -f -").stdin(backup).ok();
+    assert!(
+        !namespace
+            .keystrap("status")
+            .ok()
+            .stdout
+            .contains("has the current material")
+    );
+    for _ in 0..2 {
+        namespace.keystrap("deploy").ok();
+        assert_eq!(node.slot("db-0").pods, 3);
+    }
+}
+
+#[test]
+fn a_rename_takes_along_the_guard_of_a_stored_password_and_the_lines_of_others() {
+    let plan = password("", "", "consumers: [{object: sts/db}]").replace(
+        "uri:",
+        "users: {bcrypt: {of: $(password), user: app, cost: 4}}, uri:",
+    );
+    let namespace = deployed(&plan);
+    namespace.apply(&database());
+    namespace.put_secret(
+        "db",
+        &[(
+            "users",
+            &format!("{}\nbob:hash\n", namespace.secret("db")["users"].trim()),
+        )],
+    );
+    let renamed = plan.replacen("secretName: db,", "secretName: new, formerly: db,", 1);
+    namespace.plan(&renamed.replace("random: {},", "random: {}, generation: 1,"));
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("has a claim");
+    assert_eq!(
+        namespace.secret("new")["password"],
+        namespace.secret("db")["password"]
+    );
+    assert!(namespace.secret("new")["users"].contains("bob:hash"));
+}
+
+#[test]
+fn a_surviving_secret_shows_that_its_sibling_was_renamed_or_lost() {
+    let plan = "- {name: one, secrets: {consumers: [{object: sts/db}], items: [{secretName: db, data: {password: {random: {}}}}, {secretName: app, data: {a: b}}]}}";
+    let namespace = deployed(plan);
+    namespace.plan(
+        &plan
+            .replace("name: one", "name: two")
+            .replace("secretName: db", "secretName: new"),
+    );
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("formerly: db/password");
+
+    namespace.plan(plan);
+    claim(&namespace, "data-db-0");
+    for name in ["db", STATE] {
+        namespace.delete(&format!("secrets/{name}"));
+    }
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(3)
+        .says("data-db-0");
+}

@@ -27,6 +27,7 @@ mod intermediates;
 mod issuing;
 mod judges;
 mod kubeconfigs;
+mod logins;
 mod losses;
 mod monitoring;
 mod namesakes;

@@ -113,12 +113,13 @@ fn graph() -> BTreeMap<Vec<String>, BTreeSet<Vec<String>>> {
     sources.iter().map(edges).collect()
 }
 
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "fuzzing",
     "cli",
     "run",
     "deploy",
     "pods",
+    "database",
     "lifecycle",
     "store",
     "engine",

@@ -543,6 +543,13 @@ fn one_subchart_under_two_parents_gets_two_names_and_labels_are_rendered() {
             .len(),
         2
     );
+    let roles = namespace
+        .keystrap("rbac -f - -o table --service-account a")
+        .stdin(rendered.as_str())
+        .ok()
+        .stdout;
+    namespace.apply(&roles);
+    assert_eq!(namespace.names("roles").len(), 2);
     namespace
         .keystrap("deploy -f -")
         .stdin(rendered)

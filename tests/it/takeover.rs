@@ -328,7 +328,11 @@ fn the_plan_that_init_prints_for_secrets_changes_none_of_them() {
         use_example(&namespace, example);
         namespace.keystrap("deploy --hook pre").ok();
         let before = namespace.secrets();
-        let names = Vec::from_iter(before.keys().map(|name| format!("secret/{name}"))).join(" ");
+        let with_certificates = before
+            .iter()
+            .filter(|(_, secret)| secret.values().any(|text| text.contains("CERTIFICATE")));
+        let names =
+            Vec::from_iter(with_certificates.map(|(name, _)| format!("secret/{name}"))).join(" ");
         tool("kubectl")
             .line("annotate secrets --all keystrap/owner- keystrap/state- keystrap/bundles-")
             .env("KUBECONFIG", namespace.path("kubeconfig"))

@@ -67,6 +67,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The CA rotation of the plan {{ $labels.plan }} is stuck in its {{ $labels.phase }} phase, so the old CA is still trusted."
+      - alert: KeystrapReplacementOverdue
+        # A CA gets its new key only after the overlap of its first phase, which is a day by default.
+        expr: time() - keystrap_replacement_timestamp_seconds{plan!=""} > 3 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.key }} of {{ $labels.object }} in namespace {{ $labels.namespace }} is past its maxAge; `keystrap status` says what holds it."
       - alert: KeystrapMetricsStopped
         # A Pushgateway keeps the last values for ever. This allows for a daily schedule.
         expr: time() - keystrap_status_timestamp_seconds{plan!=""} > 26 * 3600

@@ -56,15 +56,18 @@ fromYaml would turn the names 010, 1.10 and no into 8, 1.1 and false, so such wo
 
 {{/*
 Blanks each `value` in a parsed plan, so that nothing made from that can depend on one. Empty if there was none.
-A field that is unknown beside a generator may be a misspelt `value`.
+A field that is unknown beside a generator may be a misspelt `value`, and an admin's password may be typed in.
 */}}
 {{- define "keystrap.v3.dropValues" -}}
 {{- range .components -}}
 {{- range concat (get (.secrets | default dict) "items" | default list) ((.pki).certificates | default list) ((.pki).trust | default list) | compact -}}
 {{- range $entry := .data | default dict -}}
 {{- if kindIs "map" $entry -}}
-{{- range $field, $_ := omit $entry "random" "uuid" "privateKey" "once" "bcrypt" "jwt" "keyStore" "trustStore" "kubeconfig" "generation" "previous" "formerly" "disposable" "confirmed" -}}
+{{- range $field, $_ := omit $entry "random" "uuid" "privateKey" "once" "bcrypt" "jwt" "keyStore" "trustStore" "kubeconfig" "generation" "previous" "formerly" "disposable" "confirmed" "maxAge" "login" -}}
 {{- $_ := set $entry $field "" }}true
+{{- end -}}
+{{- if and (($entry.login).admin).password (not (regexMatch "^[$][(][^)]*[)]$" (toString $entry.login.admin.password))) -}}
+{{- $_ := set $entry.login.admin "password" "" }}true
 {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -79,12 +79,16 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- $at := index . 0 -}}
 {{- $holder := index . 1 -}}
 {{- range $value := $holder.data | default dict -}}
+{{- if and (kindIs "map" $value) ($value.bcrypt).user (ne ($holder.formerly | default "none" | toString | trim) "none") -}}
+{{- include "keystrap.v3.allow" (list $at $holder.namespace "secret" $holder.formerly "get patch") -}}
+{{- end -}}
 {{- if and (kindIs "map" $value) (pick $value "random" "uuid" "privateKey" "once" "value") -}}
 {{- include "keystrap.v3.needs.stateSecret" (list $at $holder.namespace (index $ 2)) -}}
 {{- range index $ 3 | default list | compact -}}
 {{- $object := include "keystrap.object" (.object | default "pod/any") | fromJson -}}
 {{- if and $object.builtIn (eq $object.resource "statefulsets") }}{{ include "keystrap.v3.allow" (list $at .namespace "pvc" "" "list") }}{{ end -}}
 {{- end -}}
+{{- with ($value.login).caSecret }}{{ include "keystrap.v3.allow" (list $at $holder.namespace "secret" . "get") }}{{ end -}}
 {{- $own := $value.formerly | default "" | toString | trim -}}
 {{- $former := $holder.formerly | default "none" | toString | trim -}}
 {{- if contains "/" $own }}{{ include "keystrap.v3.allow" (list $at $holder.namespace "secret" (first (splitList "/" $own)) "get patch") }}{{ end -}}

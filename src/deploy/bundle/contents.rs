@@ -11,7 +11,8 @@ use crate::json::Fields;
 use crate::lifecycle::Permissions;
 use crate::objects::Address;
 use crate::objects::kind::{
-    CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, Kind, KindRef, NAMESPACE, POD, STATEFUL_SET,
+    CLAIM, CRD, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, Kind, KindRef, NAMESPACE, POD, SECRET,
+    STATEFUL_SET,
 };
 use crate::plan::manifest::Manifest;
 
@@ -67,7 +68,7 @@ pub(super) async fn objection(
         (
             container.name.as_str(),
             IN_A_NAMESPACE.to_vec(),
-            namespaced_custom_kinds(&cluster).await?,
+            [namespaced_custom_kinds(&cluster).await?, vec![SECRET]].concat(),
         )
     } else if container.kind.is(CRD) {
         (
@@ -125,7 +126,12 @@ async fn foreign_object(
 }
 
 /// In a namespace, an owned object is judged by its owner, which lies there too. A claim is data, whoever owns it.
+/// Of the Secrets, those count in which a plan keeps its passwords or its CA.
 fn is_foreign(kind: &Kind, is_in_namespace: bool, object: &Value, going: &Going<'_>) -> bool {
+    if kind.is(SECRET) {
+        return object.name().starts_with("keystrap.")
+            || !object.annotation("keystrap/state").is_empty();
+    }
     let owners = object.items("/metadata/ownerReferences");
     let is_going =
         going.uids.contains(object.uid()) || going.bundles.contains(&object.annotation(OWNER));

@@ -1,6 +1,7 @@
 //! The restarts that a consumer's pods show to be owed, where its record can't know of them.
 
 use super::consumer::Consumer;
+use super::revision;
 use super::stale::{self, Loading};
 use crate::engine::diff::{Diffs, Reason};
 use crate::engine::input::Input;
@@ -30,6 +31,19 @@ pub(in crate::engine) fn note(input: Input<'_>, diffs: &Diffs, restarts: &mut Re
         if loaded.has.is_empty() {
             lacks.extend(missed(input, consumer, diffs));
             has_joined |= lacks.contains(&Piece::Trust);
+        }
+        let is_restarted = input
+            .observed
+            .consumers
+            .get(consumer.object())
+            .is_some_and(|status| !status.done.is_empty());
+        if input.pki().is_none()
+            && loaded.pending.is_none()
+            && !consumer.is_left_alone()
+            && !is_restarted
+            && revision::has_later_values(input, consumer)
+        {
+            lacks.push(Piece::Leaves);
         }
         loaded.is_found = consumer.found_by.is_some();
         if lacks.contains(&Piece::Trust) {

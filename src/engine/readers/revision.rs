@@ -55,6 +55,56 @@ pub(crate) fn is_ahead(pki: PkiInput<'_>, consumer: &Consumer, authority: &Autho
     })
 }
 
+/// For a `secrets` component. Its revision is the time of its last change.
+pub(crate) fn annotation_of_values(input: Input<'_>) -> BTreeMap<String, String> {
+    BTreeMap::from_iter(last_change(input).map(|time| (name_of_values(input), time.to_string())))
+}
+
+/// Whether a pod of the consumer has restarted for later values than are stored, and has run since before those were put back.
+pub(crate) fn has_later_values(input: Input<'_>, consumer: &Consumer) -> bool {
+    let name = name_of_values(input);
+    let annotations = input
+        .workloads()
+        .annotations
+        .get(consumer.object())
+        .into_iter()
+        .flatten();
+    let restarted_for = annotations
+        .filter(|(other, _)| *other == name)
+        .filter_map(|(_, text)| Time::parse(text))
+        .max();
+    let records = input
+        .component
+        .written
+        .iter()
+        .filter_map(|object| input.objects.record(object));
+    let restored_at = records.filter_map(|record| record.touched_at).max();
+    let mut pods = input.running_pods_of(consumer).into_iter();
+    last_change(input).is_some_and(|time| restarted_for > Some(time))
+        && pods.any(|pod| pod.started_at() >= restarted_for && pod.started_at() < restored_at)
+}
+
+fn last_change(input: Input<'_>) -> Option<Time> {
+    let written = input
+        .component
+        .written
+        .iter()
+        .filter_map(|object| input.objects.history(object).last_write());
+    let adopted = input
+        .component
+        .originals()
+        .filter_map(|(place, _)| input.original(&place)?.edited_at);
+    written.chain(adopted).max()
+}
+
+fn name_of_values(input: Input<'_>) -> String {
+    let component = input.component;
+    format!(
+        "keystrap/revision-{}",
+        fingerprint([component.home(), &component.plan.name, &component.name])
+    )
+}
+
 /// A pod of the consumer that has run since before `restored_at`.
 pub(crate) fn pod_from_before(
     input: Input<'_>,

@@ -44,7 +44,21 @@ pub(in crate::engine) fn loadings<'a>(input: Input<'a>, pod: &'a Pod) -> Vec<Loa
             .component
             .layout
             .entries(&read.object, read.key.as_deref());
-        all.extend(entries.map(|entry| Loading {
+        let is_named = || {
+            input
+                .consumers()
+                .iter()
+                .any(|consumer| consumer.found_by.is_none() && pod.belongs_to(consumer.object()))
+        };
+        let counts = |entry: &&Entry| {
+            !entry.is_value
+                || !input
+                    .component
+                    .plan
+                    .is_served_by(&KeyAddress::new(&read.object, &entry.key), pod)
+                || is_named()
+        };
+        all.extend(entries.filter(counts).map(|entry| Loading {
             input,
             pod,
             read,
@@ -63,6 +77,15 @@ impl<'a> Loading<'a> {
     /// As in `ca.crt of secret/a`.
     pub(crate) fn name(&self) -> String {
         format!("{} of {}", self.entry.key, self.object())
+    }
+
+    /// Whether the key is this original, or is made from it.
+    pub(crate) fn follows_from(&self, original: &KeyAddress) -> bool {
+        self.input
+            .component
+            .plan
+            .originals_behind(&KeyAddress::new(self.object(), &self.entry.key))
+            .any(|other| other == original)
     }
 
     /// The workload of its pod, or else the pod.
@@ -198,7 +221,7 @@ impl<'a> Loading<'a> {
             .then_some(Harm::DroppedValue)
     }
 
-    /// A value that is still published under a `previous` key may well be accepted.
+    /// A value that is still published under a `previous` key may well be accepted, unless keystrap has seen its server refuse it.
     fn is_dropped_since(&self, place: &KeyAddress) -> bool {
         let writes = self
             .input
@@ -211,7 +234,10 @@ impl<'a> Loading<'a> {
         let is_kept = self
             .input
             .original(place)
-            .is_some_and(|original| original.has_previous);
+            .is_some_and(|original| match &original.overlap {
+                Some(_) => true,
+                None => original.has_previous && !self.input.component.plan.has_login(place),
+            });
         missed > usize::from(is_kept) || self.is_edited_since(place)
     }
 }

@@ -140,7 +140,7 @@ pub(in crate::engine) fn is_shown(
             !loading.has_same_cas()
                 && results
                     .iter()
-                    .any(|result| matches!(result.list, CaList::Ours { .. }))
+                    .any(|result| result.list == CaList::Ours { is_telling: true })
         }
         Piece::Leaves => results
             .iter()

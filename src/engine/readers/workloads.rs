@@ -17,6 +17,8 @@ pub(crate) struct Workloads {
     pub(crate) annotations: BTreeMap<Address, Vec<(String, String)>>,
     /// The pods that have started, and read the material or belong to a consumer.
     pub(crate) running: Vec<Pod>,
+    /// Those that are terminating, and may still log in.
+    pub(crate) draining: Vec<Pod>,
     /// For each selector, the UIDs of the pods that it finds.
     pub(crate) selected: BTreeMap<String, BTreeSet<String>>,
     /// Those beside the StatefulSets that read originals.
@@ -54,6 +56,7 @@ impl Workloads {
         found: BTreeMap::new(),
         annotations: BTreeMap::new(),
         running: Vec::new(),
+        draining: Vec::new(),
         selected: BTreeMap::new(),
         claims: Vec::new(),
         hidden: BTreeSet::new(),

@@ -99,7 +99,10 @@ fn authority_row(
     let chain = authority.map(Authority::chain);
     let row = CertificateRow {
         authority: true,
-        since: history::since(pki.input, &spec.secret, &spec.key_key),
+        since: pki
+            .key_since()
+            .or_else(|| history::since(pki.input, &spec.secret, &spec.key_key)),
+        replace_at: pki.replace_at(),
         not_after: chain.map(|chain| chain.end()),
         ..valid_row(
             &spec.secret.name,
@@ -126,6 +129,11 @@ fn authority_row(
             State::Progressing,
             "Due",
             format!("due for renewal, as it expires on {}", chain.end()),
+        ),
+        Some(_) if row.replace_at.is_some_and(|due| due <= now) => row.with(
+            State::Progressing,
+            "Due",
+            "its key is older than its maxAge".to_owned(),
         ),
         Some(_) => row,
     }
@@ -199,6 +207,7 @@ fn valid_row(
         not_after: certificate.map(|certificate| certificate.not_after),
         renew_at: certificate.map(|certificate| renew_at(certificate, lifetime)),
         since: None,
+        replace_at: None,
         health: State::Ready,
     }
 }

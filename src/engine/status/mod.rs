@@ -22,6 +22,7 @@ use super::assess::{Todo, assess};
 use super::ca::authority::Authority;
 use super::ca::rotation::NextPhase;
 use super::ca::{guards, rotation};
+use super::calls::Call;
 use super::diff::Diffs;
 use super::error::EngineError;
 use super::input::Input;
@@ -121,6 +122,32 @@ pub(crate) fn checks(world: &World, request: &Request, places: &[usize], now: Ti
         }
     }
     checks
+}
+
+/// The same for the logins.
+pub(crate) fn calls(world: &World, request: &Request, places: &[usize], now: Time) -> Vec<Call> {
+    let request = request.at_rest(now);
+    let mut calls = Vec::new();
+    for input in places
+        .iter()
+        .flat_map(|place| Input::new(world, &request, *place, now))
+    {
+        for spec in input
+            .component
+            .spec
+            .data()
+            .iter()
+            .filter(|spec| spec.entries.iter().any(|entry| entry.login.is_some()))
+        {
+            let assessment = super::values::writes::assess(input, spec, &WrittenKeys::new());
+            calls.extend(
+                assessment
+                    .into_iter()
+                    .flat_map(|assessment| assessment.calls),
+            );
+        }
+    }
+    calls
 }
 
 /// The pods that the status has something to say about.

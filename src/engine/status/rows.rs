@@ -189,6 +189,9 @@ pub(crate) struct CertificateRow {
     pub(crate) renew_at: Option<Time>,
     /// When it got its key.
     pub(crate) since: Option<Time>,
+    /// When a CA's `maxAge` is up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) replace_at: Option<Time>,
     #[serde(skip)]
     pub(crate) health: State,
 }
@@ -209,6 +212,9 @@ pub(crate) struct ValueRow {
     pub(crate) renew_at: Option<Time>,
     /// When it was made or adopted.
     pub(crate) since: Option<Time>,
+    /// When its `maxAge` is up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) replace_at: Option<Time>,
     #[serde(skip)]
     pub(crate) health: State,
 }

@@ -36,15 +36,30 @@ pub(super) fn add(input: Input<'_>, status: &mut Status) -> Result<(), EngineErr
         let assessment = assess(input, spec, &WrittenKeys::new())?;
         let mut is_being_replaced = false;
         for (entry, state) in spec.entries.iter().zip(&assessment.states) {
-            is_being_replaced |= matches!(
-                state.reason(),
-                Some(
-                    ValueReason::GenerationRaised
-                        | ValueReason::Replaced
-                        | ValueReason::Given
-                        | ValueReason::Due
-                )
-            );
+            if let ValueState::Kept {
+                state: "Unproven",
+                message,
+                ..
+            } = state
+            {
+                status.warnings.push(format!(
+                    "{} of {}: {message}",
+                    entry.key,
+                    spec.object.located()
+                ));
+            }
+            is_being_replaced |= matches!(state, ValueState::InDoubt { .. })
+                || matches!(
+                    state.reason(),
+                    Some(
+                        ValueReason::GenerationRaised
+                            | ValueReason::Replaced
+                            | ValueReason::Given
+                            | ValueReason::Aged
+                            | ValueReason::Rejected
+                            | ValueReason::Due
+                    )
+                );
             status
                 .values
                 .push(row(input, spec, entry, state, is_being_replaced));
@@ -126,6 +141,7 @@ fn row(
     let since = original
         .and_then(|original| original.since)
         .or_else(|| history::since(input, &spec.object, &entry.key));
+    let replace_at = since.zip(entry.max_age).map(|(since, age)| since + age);
     let row = |health: State, state: &'static str, message: String| ValueRow {
         object: spec.object.to_string(),
         namespace: spec.object.namespace.clone(),
@@ -136,6 +152,7 @@ fn row(
         not_after: standing.expires_at,
         renew_at: standing.renew_at,
         since,
+        replace_at,
         health,
     };
     if let Some(end) = standing.expires_at.filter(|end| *end <= input.now) {
@@ -149,8 +166,7 @@ fn row(
         };
         return row(health, reason.name(), reason.message().to_owned());
     }
-    match state {
-        ValueState::Waiting => row(
+    match state { ValueState::Waiting if is_harmless => row(State::Progressing, "Waiting", "a key that it reads is yet to be settled".to_owned()), ValueState::Waiting => row(
             State::Unready,
             "Waiting",
             "a key that it reads can't be made".to_owned(),
@@ -163,6 +179,10 @@ fn row(
         ValueState::Stuck(problem) | ValueState::Refused(problem) => {
             row(State::Failed, problem.name(), format!("it {problem}"))
         }
-        _ => row(State::Ready, "Valid", String::new()),
+        ValueState::Kept { state, health, message } => row(*health, state, message.clone()),
+ValueState::InDoubt { is_refused: true } => row(State::Failed, "LoginRefused", "someone else has changed it, and its server refuses both that value and the one before".to_owned()),
+ValueState::InDoubt { is_refused: false } => row(State::Progressing, "Unproven", "someone else has changed it, and it is adopted once it logs in".to_owned()),
+_ if replace_at.is_some_and(|due| due <= input.now) && entry.value.is_some() => row(State::Ready, "Overdue", "it is older than its maxAge, and comes from `value`, so change that".to_owned()),
+_ => row(State::Ready, "Valid", String::new()),
     }
 }

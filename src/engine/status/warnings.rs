@@ -29,8 +29,8 @@ pub(crate) fn of_request(world: &World, request: &Request, place: usize, now: Ti
         .originals()
         .filter(|(place, _)| request.names(place))
     {
-        if input.objects.is_replacing(&object, &key) {
-            warnings.push(format!("{key} of {} was replaced by a run that did not finish, so this one finishes that. To replace it once more, run this again", object.located()));
+        if !request.command.aborts_keys() && world.is_under_way(&KeyAddress::new(&object, &key)) {
+            warnings.push(format!("{key} of {} is being replaced already, so this run goes on with that. To replace it once more, run this again when that has finished", object.located()));
         }
     }
     let Some(pki) = input.pki() else {

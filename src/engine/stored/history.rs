@@ -93,6 +93,10 @@ impl History {
             .filter(move |write| write.names(key, is_trust))
     }
 
+    pub(crate) fn last_write(&self) -> Option<Time> {
+        Some(self.writes.last()?.time)
+    }
+
     pub(crate) fn add_change(&mut self, change: Change) {
         self.changes.push(change);
         self.changes

@@ -34,6 +34,9 @@ pub(crate) struct State {
     /// The key ids of the last CAs that were dropped, the latest last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) retired: Vec<String>,
+    /// With a `maxAge`: when a run first saw a key that is older than the Secret's history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) adopted_at: Option<Time>,
     /// The keys with a stated `rotationPolicy: Never` that have been seen, as `SECRET/KEY`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) kept: BTreeSet<String>,

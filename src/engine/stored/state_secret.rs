@@ -62,6 +62,17 @@ pub(crate) struct Original {
     /// The revision whose hook has set `displaced`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) displaced_by: Option<u32>,
+    /// The role that logs in with the copy, if that is not the login's `user`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) alternate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) overlap: Option<Overlap>,
+    /// Whether the last replacement on a server went back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) is_aborted: bool,
+    /// The value that the server is yet to drop.
+    #[serde(skip)]
+    pub(crate) outgoing: Option<SecretBytes>,
     /// What a `value` has replaced, in an upgrade that is yet to finish.
     #[serde(skip)]
     pub(crate) displaced: Option<SecretBytes>,
@@ -72,6 +83,17 @@ pub(crate) struct Original {
     /// The next value, which is yet to be published.
     #[serde(skip)]
     pub(crate) pending: Option<SecretBytes>,
+}
+
+/// What is known of an outgoing value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Overlap {
+    pub(crate) role: String,
+    /// When it was made.
+    pub(crate) since: Option<Time>,
+    /// When the consumers had left it. The start of 1970 for one that was never published.
+    pub(crate) reached_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +109,7 @@ pub(crate) enum Slot {
     Before,
     Pending,
     Displaced,
+    Outgoing,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -116,6 +139,7 @@ impl StateSecret {
             original.before = record.get(&Slot::Before.key(&place)).cloned();
             original.pending = record.get(&Slot::Pending.key(&place)).cloned();
             original.displaced = record.get(&Slot::Displaced.key(&place)).cloned();
+            original.outgoing = record.get(&Slot::Outgoing.key(&place)).cloned();
             originals.insert(place, original);
         }
         Some(Self {
@@ -140,6 +164,10 @@ impl StateSecret {
             edit.data.insert(
                 Slot::Pending.key(place),
                 original.and_then(|one| one.pending.clone()),
+            );
+            edit.data.insert(
+                Slot::Outgoing.key(place),
+                original.and_then(|one| one.outgoing.clone()),
             );
             edit.data.insert(
                 Slot::Displaced.key(place),
@@ -176,6 +204,7 @@ impl Slot {
             Self::Before => "before",
             Self::Pending => "pending",
             Self::Displaced => "displaced",
+            Self::Outgoing => "outgoing",
         };
         let key = format!("{slot}_{}_{}", place.object.name, place.key);
         if place.object.kind.is(SECRET) && key.len() <= LONGEST_KEY {

@@ -27,6 +27,12 @@ pub(crate) struct ValueNotes {
     /// The originals whose new value has yet to reach all that follows from it, and their readers.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) replacing: BTreeSet<String>,
+    /// The originals of which a server may hold another value too: the next, or the last.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) overlapping: BTreeSet<String>,
+    /// Those of them whose other value is about to be dropped. Writing this stops a run that is about to publish that value.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) dropping: BTreeSet<String>,
     /// Random names, drawn anew when a value changes that a pod may have read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) revisions: BTreeMap<Writer, String>,
@@ -75,6 +81,8 @@ impl ValueNotes {
     pub(crate) fn forget(&mut self, key: &str) {
         self.made_from_nothing.remove(key);
         self.replacing.remove(key);
+        self.overlapping.remove(key);
+        self.dropping.remove(key);
         self.reads.remove(key);
         self.generated.remove(key);
         self.derived.remove(key);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use k8s_openapi::api::core::v1 as api;
 use serde_json::{Value, json};
 
+use super::logins::Database;
 use crate::clock::{SECOND, Time};
 use crate::engine::readers::consumer::{Consumer, Selector};
 use crate::engine::readers::material::Material;
@@ -33,6 +34,7 @@ pub(super) struct Cluster {
     /// The annotations that restarts have left on each workload.
     pub(super) annotations: BTreeMap<Address, BTreeMap<String, String>>,
     pub(super) restarts: usize,
+    pub(super) database: Database,
     /// For versions and UIDs.
     counter: u64,
 }
@@ -66,6 +68,7 @@ impl Cluster {
             sick: BTreeSet::new(),
             annotations: BTreeMap::new(),
             restarts: 0,
+            database: Database::default(),
             counter: 0,
         };
         empty.with_plan(components)

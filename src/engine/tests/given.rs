@@ -102,7 +102,7 @@ fn only_a_rollback_gives_back_what_unfinished_upgrades_displaced() {
         );
         assert!(
             cluster
-                .value("keystrap.test", "displaced_db_password")
+                .value("keystrap.p", "displaced_db_password")
                 .is_none()
         );
     }

@@ -23,3 +23,4 @@ fn one_leaf(authority: &str, leaf: &str) -> String {
 
 const CLIENT: &str = "profile: client, commonName: x";
 mod given;
+mod logins;

@@ -13,6 +13,7 @@ use crate::engine::{
     Action, Batch, CaOrder, Command, Component, Diff, ListPods, Outcome, Phase, Placement,
     Preflight, Request, Restart, Rotate, RotateTarget, Sending, Target, World, next,
 };
+use crate::engine::{Answer, Call, CallRequest};
 use crate::error::{Error, Result};
 use crate::objects::{Address, Edit, Record};
 use crate::run::make::{self, ValueOrder};
@@ -199,6 +200,7 @@ impl Run {
                     .into_iter()
                     .for_each(|check| self.world.verified.insert(make::verify(check, cluster.now)));
             }
+            Action::Call(calls) => self.call(&calls[0], cluster),
             Action::MakeCas(orders) => {
                 for (place, order) in orders {
                     let key = match order {
@@ -216,6 +218,27 @@ impl Run {
             Action::Stop(outcomes) => return Some(outcomes),
         }
         None
+    }
+
+    fn call(&mut self, call: &Call, cluster: &mut Cluster) {
+        match &call.request {
+            CallRequest::Try(account) => {
+                let answer = Answer {
+                    primary: cluster.database.reply(account),
+                    replicas: Vec::new(),
+                };
+                self.world
+                    .logins
+                    .note_answer(&call.place, account.clone(), answer);
+            }
+            CallRequest::Tell(_) if !self.is_current(cluster) => self.observe_again(cluster),
+            CallRequest::Tell(statement) => {
+                let failure = cluster.database.carry_out(statement, call.login.dialect);
+                self.world
+                    .logins
+                    .note_told(&call.place, statement.verb, failure);
+            }
+        }
     }
 
     fn observe_again(&mut self, cluster: &Cluster) {
@@ -416,6 +439,10 @@ impl Run {
         let name = |place: usize| self.world.components[place].component.name.as_str();
         match action {
             Action::Refuse(place, _) => format!("refuse {}", name(*place)),
+            Action::Call(calls) => match &calls[0].request {
+                CallRequest::Try(account) => format!("try {}", account.role),
+                CallRequest::Tell(statement) => format!("{:?}", statement.verb),
+            },
             Action::Verify(checks) => format!(
                 "verify {}",
                 Vec::from_iter(checks.iter().map(|check| check.key.as_str())).join(" ")

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::problem::Problem;
 use super::verified::Check;
-use crate::engine::diff::ValueReason;
+use crate::engine::calls::Call;
+use crate::engine::diff::{Reason, ValueReason};
 use crate::engine::input::Input;
 use crate::engine::overwrite;
 use crate::engine::save::Save;
 use crate::engine::stored::values::ValueNotes;
 use crate::objects::Address;
+use crate::objects::readiness::State;
 use crate::plan::{self, DataEntry, WrittenKeys};
 use crate::secret::SecretBytes;
 use crate::values::{Inputs, Recipe, Standing};
@@ -28,6 +30,18 @@ pub(crate) enum ValueState {
         reason: ValueReason,
         value: SecretBytes,
         previous: Option<SecretBytes>,
+        /// For its `userKey`.
+        role: Option<String>,
+    },
+    /// It stays as it is, and its row in the report says this.
+    Kept {
+        state: &'static str,
+        health: State,
+        message: String,
+    },
+    /// Someone else has changed it, and no login shows yet which value is right. So nothing is made from it.
+    InDoubt {
+        is_refused: bool,
     },
     /// For a key that it reads.
     Waiting,
@@ -47,6 +61,10 @@ pub(crate) struct Assessment {
     pub(crate) is_held: bool,
     /// The checks that were taken to pass. The rest holds only if there are none.
     pub(crate) checks: Vec<Check>,
+    /// The same for what a server must be asked or told.
+    pub(crate) calls: Vec<Call>,
+    /// Why the notes change, where no value does.
+    pub(crate) reasons: Vec<Reason>,
     pub(in crate::engine) save: Save,
 }
 
@@ -77,6 +95,8 @@ impl ValueState {
                 Some(*reason)
             }
             Self::Valid(_)
+            | Self::Kept { .. }
+            | Self::InDoubt { .. }
             | Self::Waiting
             | Self::Pending(_)
             | Self::Refused(_)
@@ -106,6 +126,8 @@ impl<'a> Assessor<'a> {
                 notes,
                 is_held: false,
                 checks: Vec::new(),
+                calls: Vec::new(),
+                reasons: Vec::new(),
                 save: Save::of(input),
             },
         }
@@ -115,7 +137,8 @@ impl<'a> Assessor<'a> {
         let follows_change = !entry.recipe.is_original()
             && entry.inputs.iter().any(|input| self.is_rewritten(input));
         match &state {
-            ValueState::Valid(_) | ValueState::Refused(_) => {}
+            ValueState::Valid(_) | ValueState::Refused(_) | ValueState::Kept { .. } => {}
+            ValueState::InDoubt { .. } => self.stalled.extend(entry.keys().cloned()),
             ValueState::Waiting | ValueState::Stuck(_) => {
                 self.result.is_held |= follows_change || !self.input.objects.exists(self.object);
                 self.stalled.extend(entry.keys().cloned());
@@ -125,8 +148,17 @@ impl<'a> Assessor<'a> {
                 self.pending.insert(entry.key.clone(), awaited.clone());
             }
             ValueState::Publish {
-                value, previous, ..
+                value,
+                previous,
+                role,
+                ..
             } => {
+                self.known.extend(
+                    entry
+                        .user_key()
+                        .cloned()
+                        .zip(role.as_deref().map(SecretBytes::from)),
+                );
                 self.known.insert(entry.key.clone(), value.clone());
                 self.known
                     .extend(entry.previous.clone().zip(previous.clone()));

@@ -269,7 +269,8 @@ pub(in crate::engine) fn is_own(input: Input<'_>, place: &KeyAddress, original: 
     let is_other_chart = |(place, other): (&KeyAddress, &Original)| {
         plan.has_original(place) && other.chart != original.chart
     };
-    let is_named =
-        plan.components.contains(&original.component) || plan.keys.contains_key(&place.object);
+    let is_named = plan.components.contains(&original.component)
+        || plan.keys.contains_key(&place.object)
+        || input.stored.orphans.contains_key(&place.object);
     is_named && (original.chart.is_none() || !others.any(is_other_chart))
 }

@@ -33,11 +33,33 @@ pub(super) fn follow(
     let is_met = wanted.is_some() && wanted == original.copy;
     original.is_given |= is_met && entry.value.is_some();
 
+    let is_marked = input
+        .objects
+        .stored_notes(&place.object)
+        .is_some_and(|notes| notes.overlapping.contains(&place.key));
+    // The server may have the pending value already, so that replacement is finished first.
+    if entry.login.is_some()
+        && original.pending.is_some()
+        && is_marked
+        && original.outgoing.is_none()
+    {
+        return Given::Followed;
+    }
+    if entry.login.is_some()
+        && command.is_renewal
+        && original.has_given_pending
+        && original.pending != wanted
+        && !is_marked
+    {
+        original.pending = None;
+        original.has_given_pending = false;
+    }
+
     let undoes_edit = input
         .original(place)
         .is_some_and(|stored| stored.is_given && stored.copy == wanted);
     if command.is_renewal && !undoes_edit {
-        return if wanted.is_none() || is_met {
+        return if wanted.is_none() || is_met || wanted == original.pending {
             Given::Followed
         } else {
             Given::LeftToHook
@@ -109,7 +131,7 @@ fn withdrawn(input: Input<'_>) -> Vec<(&KeyAddress, &Original)> {
     let command = &input.run.command;
     let component = input.component;
     // The upgrade may yet fail, and a CronJob may have the older plan.
-    if command.is_pre_hook || command.is_renewal {
+    if command.is_pre_hook && !command.is_last_hook || command.is_renewal {
         return Vec::new();
     }
     let plan = &component.plan;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::copies;
 use super::problem::Problem;
 use crate::engine::input::Input;
+use crate::engine::orphans;
 use crate::engine::stored::values::ValueNotes;
 use crate::objects::{Address, Claim, Pod, Read};
 use crate::plan::{DataEntry, KeyAddress};
@@ -32,7 +33,9 @@ pub(super) fn evidence(
         .or_else(|| {
             pod_that_has_read(input, place, notes).map(|pod| Problem::LostUnder(pod.name.clone()))
         })
-        .or_else(|| older_claim(input).map(|claim| Problem::LostBehind(claim.address.clone())))
+        .or_else(|| {
+            older_claim(input, place).map(|claim| Problem::LostBehind(claim.address.clone()))
+        })
         .or(input
             .run
             .command
@@ -88,14 +91,14 @@ fn pod_that_has_read<'a>(
     running.find(must_have_read)
 }
 
-/// A claim that an earlier install of a consumer has left, while all of the component's Secrets are gone.
-fn older_claim(input: Input<'_>) -> Option<&Claim> {
-    if input
+/// A claim that an earlier install of a consumer has left. Beside a Secret that has outlasted that, the key may just be new, unless its inventory lists it.
+fn older_claim<'a>(input: Input<'a>, place: &KeyAddress) -> Option<&'a Claim> {
+    let has_survivor = input
         .component
         .written
         .iter()
-        .any(|object| input.objects.exists(object))
-    {
+        .any(|object| input.objects.exists(object));
+    if has_survivor && !orphans::is_listed(input.component, input.objects, place) {
         return None;
     }
     let is_left_by = |claim: &Claim, set: &Address| {
@@ -125,9 +128,13 @@ fn older_claim(input: Input<'_>) -> Option<&Claim> {
     })
 }
 
-/// A pod or a consumer with a claim that reads the key, or a plain copy of it. It may have stored the value.
-pub(super) fn server(input: Input<'_>, place: &KeyAddress) -> Option<Address> {
-    let places = input.component.plan.copies_of(place);
+/// A pod or a consumer with a claim that reads the key, a plain copy of it, or its former name. It may have stored the value.
+pub(super) fn server(input: Input<'_>, place: &KeyAddress, entry: &DataEntry) -> Option<Address> {
+    let places = [
+        input.component.plan.copies_of(place),
+        entry.formerly.clone(),
+    ]
+    .concat();
     let reads_it = |reads: &[Read]| {
         reads.iter().any(|read| {
             places

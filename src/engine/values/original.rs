@@ -3,8 +3,9 @@
 use super::assess::{Assessor, ValueState};
 use super::given::{self, Given};
 use super::problem::Problem;
-use super::{copies, loss};
+use super::{copies, login, loss};
 use crate::engine::diff::{NewOriginal, ValueReason};
+use crate::engine::input::Input;
 use crate::engine::stored::state_secret::{Original, Slot};
 use crate::plan::{DataEntry, KeyAddress};
 use crate::values::Standing;
@@ -12,7 +13,23 @@ use crate::values::Standing;
 pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueState {
     let input = assessor.input;
     let place = KeyAddress::new(assessor.object, &entry.key);
+    if let Some(state) = entry
+        .login
+        .as_ref()
+        .and_then(|spec| login::objection(assessor, &place, entry, spec))
+    {
+        return state;
+    }
     let mut original = copies::reconcile(input, &place, entry, &mut assessor.result.save);
+    let is_aborting = input.run.command.aborts_keys()
+        && input.is_named(&place.object, &place.key)
+        && !input.run.is_at_rest;
+    if let Some(spec) = &entry.login {
+        login::follow(input, &place, spec, &mut original);
+        if is_aborting && entry.value.is_none() {
+            login::abort(spec, &mut original);
+        }
+    }
     let given = given::follow(input, &place, entry, &mut original);
     let mut state = decide(assessor, &place, entry, &original);
     if given == Given::LeftToHook {
@@ -23,6 +40,14 @@ pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueSta
             ValueState::Generate(_) => ValueState::Stuck(Problem::NotMadeByHook),
             other => other,
         };
+    }
+    if is_aborting && entry.value.is_some() {
+        state = ValueState::Refused(Problem::Given);
+    } else if is_aborting && !original.is_aborted && original.outgoing.is_none() {
+        state = ValueState::Refused(Problem::NoWayBack);
+    }
+    if let Some(spec) = &entry.login {
+        state = login::carry(assessor, &place, spec, &mut original, state);
     }
     if let ValueState::Generate(reason) = state {
         state = generate(assessor, &place, entry, reason, &mut original);
@@ -56,7 +81,9 @@ fn decide(
     }
     if entry.is_withdrawn() {
         return match assessor.stored(entry) {
-            Some(_) => ValueState::Pending("the post hook, which removes it".to_owned()),
+            Some(_) => {
+                ValueState::Pending("a post hook or a `deploy`, which removes it".to_owned())
+            }
             None => ValueState::Valid(Standing::default()),
         };
     }
@@ -81,6 +108,7 @@ fn decide(
             reason,
             value: pending.clone(),
             previous: Some(copy.clone()),
+            role: None,
         };
     }
     if assessor.stored(entry).is_none() && !assessor.is_requested(entry) {
@@ -89,26 +117,44 @@ fn decide(
             reason: reason_to_publish(assessor, place, entry),
             value: copy.clone(),
             previous,
+            role: None,
         };
     }
 
     let (reason, is_told) = if assessor.is_requested(entry) {
         (ValueReason::Requested, input.run.command.no_wait)
     } else if original.generation < entry.generation {
+        // A CronJob meets one only after a restore, when nobody is about to tell the server.
         (
             ValueReason::GenerationRaised,
-            entry.confirmed == Some(entry.generation),
+            entry.confirmed == Some(entry.generation) && !input.run.command.is_renewal,
         )
+    } else if !has_value && is_aged(input, entry, original) {
+        (ValueReason::Aged, true)
     } else {
         return ValueState::Valid(Standing::default());
     };
     if has_value {
         return ValueState::Refused(Problem::Given);
     }
-    match loss::server(input, place).filter(|_| !is_told && !entry.is_disposable) {
+    match loss::server(input, place, entry)
+        .filter(|_| !is_told && !entry.is_disposable && entry.login.is_none())
+    {
         Some(server) => ValueState::Refused(Problem::StoredByServer { server }),
         None => ValueState::Generate(reason),
     }
+}
+
+/// A pre hook could not restart its readers, and one that falls due during a run waits for the next.
+fn is_aged(input: Input<'_>, entry: &DataEntry, original: &Original) -> bool {
+    let command = &input.run.command;
+    let due = original
+        .since
+        .zip(entry.max_age)
+        .map(|(since, age)| since + age);
+    !command.is_pre_hook
+        && command.rotate.is_none()
+        && due.is_some_and(|due| due <= input.run.started_at)
 }
 
 /// For a value that has a copy, and is not in its object.

@@ -41,6 +41,20 @@ pub(crate) enum Problem {
     StoredByServer { server: Address },
     #[error("comes from `value`, so no other is generated. Change that `value`, or empty it first")]
     Given,
+    #[error("is held: {0}")]
+    Server(String),
+    #[error("doesn't log in: {why}. Put the password that the server has into the Secret; or {}run `keystrap rotate --key` on it, which gives the server a new one", if *has_admin { "" } else { "name an `admin` under `login`, and " })]
+    LoginRefused { why: String, has_admin: bool },
+    #[error("keeps its old value on the server, since dropping that would cut off: {0}")]
+    WouldCutOff(String),
+    #[error(
+        "is marked as being replaced on its server, and the state Secret has lost the other value, which may still log in. Restore the state Secret"
+    )]
+    ReplacementLost,
+    #[error(
+        "has no replacement that could go back: that takes a `login`, and an old value that is yet to be dropped"
+    )]
+    NoWayBack,
     #[error("is not what the plan gives, and keystrap did not write it")]
     Foreign,
     #[error(
@@ -99,7 +113,11 @@ impl Problem {
         match self {
             Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::LostBehind(_) => "Lost",
             Self::NotMadeByHook | Self::KeptKeyLost | Self::Renamed(_) => "Lost",
-            Self::StoredByServer { .. } | Self::Given => "Refused",
+            Self::StoredByServer { .. } | Self::Given | Self::NoWayBack | Self::ReplacementLost => {
+                "Refused"
+            }
+            Self::Server(_) | Self::WouldCutOff(_) => "Held",
+            Self::LoginRefused { .. } => "LoginRefused",
             Self::Foreign | Self::Shared | Self::WasOriginal | Self::HoldsCa => "Foreign",
             Self::OtherIssuer | Self::OtherCas(_) | Self::Occupied => "Foreign",
             Self::LostInput(_) | Self::LacksExternal(_) | Self::Lacks(_) => "Waiting",
@@ -109,7 +127,14 @@ impl Problem {
 
     /// Whether the stored value stays as it is, so that the others can be written.
     pub(in crate::engine) fn is_turned_down(&self) -> bool {
-        self.name() == "Refused"
+        self.name() == "Refused" || self.is_hold()
+    }
+
+    fn is_hold(&self) -> bool {
+        matches!(
+            self,
+            Self::Server(_) | Self::WouldCutOff(_) | Self::LoginRefused { .. }
+        )
     }
 
     fn is_loss(&self) -> bool {
@@ -133,7 +158,11 @@ impl Problem {
         self.is_loss()
             || matches!(
                 self,
-                Self::Foreign | Self::Shared | Self::OtherIssuer | Self::LostInput(_)
+                Self::Foreign
+                    | Self::Shared
+                    | Self::OtherIssuer
+                    | Self::LostInput(_)
+                    | Self::ReplacementLost
             )
     }
 }
@@ -176,7 +205,11 @@ impl Cause for ValueProblems {
         let may_pass = |one: &ValueProblem| {
             matches!(
                 one.problem,
-                Problem::Lacks(_) | Problem::StuckFollower { .. } | Problem::Failed(_)
+                Problem::Server(_)
+                    | Problem::LoginRefused { .. }
+                    | Problem::Lacks(_)
+                    | Problem::StuckFollower { .. }
+                    | Problem::Failed(_)
             )
         };
         if self.0.iter().all(may_pass) {
@@ -188,5 +221,9 @@ impl Cause for ValueProblems {
 
     fn is_confined(&self) -> bool {
         true
+    }
+
+    fn is_hold(&self) -> bool {
+        self.0.iter().all(|one| one.problem.is_hold())
     }
 }

@@ -6,6 +6,7 @@ use super::assess::{Assessment, Assessor, ValueState};
 use super::problem::ValueProblem;
 use super::verified::Check;
 use super::{copies, derived, given, original};
+use crate::engine::calls::Call;
 use crate::engine::diff::{Diff, Diffs, NewValues, Reason, ValueReason};
 use crate::engine::error::EngineError;
 use crate::engine::input::Input;
@@ -23,6 +24,7 @@ pub(crate) struct Unwritten {
     pub(crate) later: BTreeSet<Address>,
     /// The diffs hold only once these are answered.
     pub(crate) checks: Vec<Check>,
+    pub(crate) calls: Vec<Call>,
     /// And only once this is in the state Secrets.
     pub(in crate::engine) save: Save,
     /// The derived values that are keystrap's, or that it adopts.
@@ -77,7 +79,10 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
             }
             if !matches!(
                 state,
-                ValueState::Valid(_) | ValueState::Refused(_) | ValueState::Pending(_)
+                ValueState::Valid(_)
+                    | ValueState::Refused(_)
+                    | ValueState::Pending(_)
+                    | ValueState::Kept { .. }
             ) {
                 unsettled
                     .entry(object.clone())
@@ -109,6 +114,7 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
 impl Unwritten {
     fn take_from(&mut self, object: &Address, assessment: &mut Assessment) {
         self.checks.append(&mut assessment.checks);
+        self.calls.append(&mut assessment.calls);
         self.save.originals.append(&mut assessment.save.originals);
         self.save.new.append(&mut assessment.save.new);
         self.save.adopted.append(&mut assessment.save.adopted);
@@ -147,13 +153,19 @@ fn add_values(input: Input<'_>, spec: &DataSpec, assessment: Assessment, diff: &
         diff.reasons.push(Reason::Value(entry.key.clone(), reason));
         note(input, object, entry, reason, &mut new);
         let ValueState::Publish {
-            value, previous, ..
+            value,
+            previous,
+            role,
+            ..
         } = state
         else {
             new.keys.push(entry.key.clone());
             continue;
         };
         diff.edit.put(&entry.key, value);
+        if let Some((key, role)) = entry.user_key().zip(role) {
+            diff.edit.put(key, role);
+        }
         if let Some((key, previous)) = entry.previous.as_ref().zip(previous) {
             diff.edit.put(key, previous);
         }
@@ -164,6 +176,7 @@ fn add_values(input: Input<'_>, spec: &DataSpec, assessment: Assessment, diff: &
             .sort_by_key(|reason| matches!(reason, Reason::Value(_, ValueReason::InputChanged)));
         diff.values = Some(new);
     }
+    diff.reasons.extend(assessment.reasons);
 }
 
 /// Brings the notes up with a value that is about to be written.
@@ -194,6 +207,7 @@ fn note(
             | ValueReason::GenerationRaised
             | ValueReason::Replaced
             | ValueReason::Given
+            | ValueReason::Aged
     );
     let generation = if reason == ValueReason::GenerationRaised {
         Some(entry.generation)

@@ -26,6 +26,14 @@ pub(super) fn check(
             .field("generation")
             .problem("an external authority is rotated by its owner"));
     }
+    let max_age = at
+        .field("maxAge")
+        .optional(&entry.max_age, duration::positive)?;
+    if external && max_age.is_some() {
+        return Err(at
+            .field("maxAge")
+            .problem("an external authority is rotated by its owner"));
+    }
     let takes_over = at
         .field("ifMissing")
         .choice(&entry.if_missing, &[("refuse", false), ("rotate", true)])?
@@ -71,6 +79,7 @@ pub(super) fn check(
         template: secret_fields::template(entry.secret_template.as_ref(), at)?,
         external,
         takes_over,
+        max_age,
         generation: entry.generation.unwrap_or(0),
         overlap: at
             .field("overlap")

@@ -7,6 +7,7 @@
 mod api;
 mod caller;
 mod control_plane;
+pub mod database;
 pub mod etcd;
 pub mod inner_api;
 mod namespace;
@@ -19,6 +20,7 @@ pub mod server;
 pub mod service;
 pub mod several;
 pub mod tls;
+pub mod tripwire;
 mod writer;
 
 use std::path::PathBuf;

@@ -65,6 +65,13 @@ impl Service {
         let mut texts = ["examples", "tests/servers"].map(|folder| {
             fs::read_to_string(repo(&format!("{folder}/{}.yaml", kind.name()))).unwrap()
         });
+        // These servers take only certificates, and a Service's name doesn't resolve here.
+        if let Some((before, rest)) = texts[0].split_once("  - name: passwords\n") {
+            texts[0] = format!(
+                "{before}{}",
+                &rest[rest.find("  - name: server\n").unwrap()..]
+            );
+        }
         for (from, to) in changes {
             assert!(
                 texts.iter().any(|text| text.contains(from)),

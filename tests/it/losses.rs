@@ -271,7 +271,7 @@ fn a_second_rotate_finishes_the_first() {
         namespace
             .keystrap("rotate --key db/password")
             .ok()
-            .says("finishes that");
+            .says("goes on with that");
         let db = namespace.secret("db");
         assert_eq!(
             [

@@ -34,6 +34,8 @@ pub(crate) struct ProbeResult {
     pub(crate) served: Option<Certificate>,
     pub(crate) leaf: LeafShown,
     pub(crate) list: CaList,
+    /// Whether that list names a CA which the bundle lacks.
+    pub(crate) lists_others: bool,
     pub(crate) defects: Vec<Defect>,
 }
 
@@ -186,6 +188,7 @@ impl Expected {
         {
             return result.list = CaList::Unrelated;
         }
+        result.lists_others = !subjects.iter().all(is_trusted);
         result.list = CaList::Ours {
             is_telling: !self.retiring.is_empty() || subjects.iter().all(is_trusted),
         };
@@ -238,6 +241,7 @@ impl ProbeResult {
             served: None,
             leaf: LeafShown::Unrelated,
             list: CaList::NotAsked,
+            lists_others: false,
             defects: Vec::new(),
         }
     }

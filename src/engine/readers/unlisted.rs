@@ -140,7 +140,7 @@ pub(in crate::engine) fn is_shown(
             !loading.has_same_cas()
                 && results
                     .iter()
-                    .any(|result| result.list == CaList::Ours { is_telling: true })
+                    .any(|result| matches!(result.list, CaList::Ours { .. }))
         }
         Piece::Leaves => results
             .iter()

@@ -40,12 +40,16 @@ pub(super) fn add<'a>(
             .stale_readers
             .extend(stale_row(input, entry, loaded, &pending));
         let mut verdict = verdict(entry, loaded, pending, list);
+        let lists_others =
+            list.is_some_and(|list| list.all_results().iter().any(|result| result.lists_others));
         let is_proven = list
             .zip(planner.material.expected.as_ref())
             .is_some_and(|(list, expected)| is_proven(list, expected))
             && pods.iter().all(|pod| {
                 stale::loadings(input, pod).iter().all(|loading| {
-                    !loading.is_stale() || unlisted::is_shown(input, Some(consumer), pod, loading)
+                    !loading.is_stale()
+                        || unlisted::is_shown(input, Some(consumer), pod, loading)
+                            && !(loading.entry.is_trust() && lists_others)
                 })
             });
         let evidence = if verdict.state != State::Ready || unreachable.is_some() {

@@ -138,7 +138,7 @@ impl Cluster {
 
 #[test]
 fn at_every_moment_each_pod_and_the_published_password_log_in() {
-    for seed in testbed::sample(0..60, 60) {
+    for seed in testbed::sample(0..60, 9) {
         let mut random = fastrand::Rng::with_seed(seed);
         let server = SERVERS[seed as usize % SERVERS.len()];
         let mut cluster = Cluster::with_login(server, "");

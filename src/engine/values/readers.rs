@@ -1,9 +1,10 @@
-//! The readers that keystrap doesn't restart, and that still need a password's old value.
+//! The readers that still need a password's old value.
 
 use super::problem::Problem;
 use crate::engine::input::Input;
 use crate::engine::readers::stale::{self, Loading};
 use crate::engine::readers::unlisted;
+use crate::objects::Pod;
 use crate::plan::KeyAddress;
 use crate::prose::first_few;
 
@@ -16,6 +17,20 @@ pub(super) fn hold(own: Input<'_>, place: &KeyAddress) -> Result<Option<String>,
         .flat_map(|place| Input::new(own.world, own.run, place, own.now))
     {
         readers.extend(unlisted::lacking(input, is_lacking));
+        let is_restarting = |pod: &&Pod| {
+            !input.world.has_replaced(pod)
+                && input
+                    .consumers()
+                    .iter()
+                    .any(|consumer| !consumer.is_left_alone() && pod.belongs_to(consumer.object()))
+        };
+        let listed = input
+            .workloads()
+            .running
+            .iter()
+            .filter(is_restarting)
+            .filter(|pod| stale::loadings(input, pod).iter().any(is_lacking));
+        waits.extend(listed.map(|pod| format!("pod/{} is yet to restart", pod.name)));
         let draining = input
             .workloads()
             .draining

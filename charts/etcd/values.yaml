@@ -1,7 +1,8 @@
 # These are the defaults. They are also read under global.etcd, where a value that is set here would hide them.
 #
 # fullnameOverride: ""
-# replicas: 3               # Fixed at install: nothing here adds a member to a running cluster or removes one.
+# replicas: 3               # An upgrade grows or shrinks the cluster, a member at a time.
+# newCluster: 0             # Raise it to let members that have all lost their volumes start an empty cluster.
 # clusterDomain: cluster.local
 # privateKey: {}            # As in a plan, such as {algorithm: RSA, size: 2048}.
 # authority: {}             # Further fields of the authority, such as generation, overlap and duration.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
+use super::member::Member;
 use super::{certgen, init};
 use crate::cluster::Access;
 use crate::deploy::release::owner;
@@ -68,6 +69,8 @@ pub(super) enum Command {
     Version,
     #[command(name = owner::COMMAND, hide = true)]
     PostRender,
+    #[command(subcommand, hide = true)]
+    Member(Member),
 }
 
 impl Command {

@@ -10,6 +10,7 @@ mod execute;
 mod init;
 mod inventory;
 mod logging;
+mod member;
 mod pod;
 mod product;
 mod progress;
@@ -102,6 +103,7 @@ async fn dispatch(cli: &mut Cli) -> Result<Product> {
             ..
         } => init::plan(example, shared.namespace.as_deref()),
         Command::Init { from, .. } => inventory::plan(from, shared).await?,
+        Command::Member(command) => member::run(command).await.map(|()| String::new())?,
         Command::Schema => crate::plan::SCHEMA.to_owned(),
         Command::Completions { shell } => args::completions(*shell),
         Command::Version => format!("keystrap {}\n", env!("CARGO_PKG_VERSION")),

@@ -16,6 +16,11 @@ pub(crate) trait Component {
     /// Declares what the steps need from RBAC.
     fn permissions(&self, _needs: Needs, _permissions: &mut Permissions) {}
 
+    /// Comes before any component is deployed, also in a pre hook that skips this one.
+    async fn prepare(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
     async fn deploy(&self, _context: &Context) -> Result<Deployed> {
         Ok(Deployed::Applied)
     }

@@ -5,7 +5,7 @@ use super::format;
 use super::members::{self, MemberSets, Members};
 use super::pki::shared;
 use super::scope::Scope;
-use crate::objects::kind::SECRET;
+use crate::objects::kind::{CONFIG_MAP, SECRET};
 use crate::objects::{Address, names};
 
 const CLIENT_PORT: u16 = 2379;
@@ -21,6 +21,21 @@ pub(crate) struct EtcdSpec {
     pub(crate) key_key: String,
     pub(crate) bundle_key: String,
     pub(crate) auth: AuthSpec,
+    /// The role in which etcd keeps what this component has set.
+    pub(crate) ledger: String,
+    pub(crate) managed: Option<ManagedSpec>,
+}
+
+/// `manageMembers`.
+pub(crate) struct ManagedSpec {
+    pub(crate) set: Address,
+    /// The ConfigMap that says that there has been a cluster.
+    pub(crate) record: Address,
+    /// What follows a pod's name in its DNS name.
+    pub(crate) domain: String,
+    pub(crate) port: u16,
+    pub(crate) size: u32,
+    pub(crate) new_cluster: u64,
 }
 
 impl EtcdSpec {
@@ -46,7 +61,12 @@ pub(crate) enum Access {
     ReadWrite = 2,
 }
 
-pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<EtcdSpec> {
+pub(super) fn check(
+    entry: &format::Etcd,
+    name: &str,
+    at: &At,
+    scope: &Scope<'_>,
+) -> Checked<EtcdSpec> {
     let secret = |name: String| Address::new(SECRET, &scope.namespace, &name);
     let client_secret = secret(
         at.field("clientSecret")
@@ -63,6 +83,12 @@ pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked
         Members::check(stated, &at.field("members"))?.add_to(&mut members, &scope.namespace);
     }
     Ok(EtcdSpec {
+        managed: managed(entry, &members, &endpoints, at)?,
+        ledger: format!(
+            "keystrap:{}/{}/{name}",
+            scope.namespace,
+            scope.file.name.get().unwrap_or_default()
+        ),
         endpoints,
         members,
         client_secret,
@@ -77,6 +103,43 @@ pub(super) fn check(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked
             .transpose()?
             .unwrap_or_default(),
     })
+}
+
+fn managed(
+    entry: &format::Etcd,
+    members: &MemberSets,
+    endpoints: &[(String, u16)],
+    at: &At,
+) -> Checked<Option<ManagedSpec>> {
+    if entry.manage_members != Some(true) {
+        return entry.new_cluster.map_or(Ok(None), |_| {
+            Err(at
+                .field("newCluster")
+                .problem("needs `manageMembers: true`"))
+        });
+    }
+    let starts_at_zero = entry
+        .members
+        .as_ref()
+        .is_some_and(|stated| stated.start.unwrap_or(0) == 0);
+    let Some((set, (host, port))) = members
+        .keys()
+        .next()
+        .zip(endpoints.first())
+        .filter(|_| starts_at_zero)
+    else {
+        return Err(at
+            .field("manageMembers")
+            .problem("needs `members` whose ordinals start at 0"));
+    };
+    Ok(Some(ManagedSpec {
+        set: set.clone(),
+        record: Address::new(CONFIG_MAP, &set.namespace, &format!("{}-cluster", set.name)),
+        domain: host.split_once('.').unwrap_or_default().1.to_owned(),
+        port: *port,
+        size: endpoints.len() as u32,
+        new_cluster: entry.new_cluster.unwrap_or(0),
+    }))
 }
 
 fn endpoints(entry: &format::Etcd, at: &At, scope: &Scope<'_>) -> Checked<Vec<(String, u16)>> {

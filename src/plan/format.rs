@@ -414,6 +414,10 @@ sections! {
         ca_secret: Text,
         keys: Option<Keys>,
         auth: Option<Auth>,
+        /// For the pods of charts/etcd: `members.replicas` grows and shrinks the cluster, and no member starts a second one.
+        manage_members: Option<bool>,
+        /// With manageMembers: raising it lets members that have all lost their volumes start an empty cluster, once.
+        new_cluster: Option<u64>,
     }
 
     struct Auth {

@@ -52,7 +52,7 @@ pub(crate) use bundle::BundleSpec;
 pub(crate) use chart::ChartRef;
 pub(crate) use consumer_spec::{ConsumerSpec, Port, Protocol, RestartOn, SelectorSpec};
 pub(crate) use data_spec::{DataEntry, DataSpec, Input, KeyAddress, Presence};
-pub(crate) use etcd::{Access, AuthSpec, EtcdSpec};
+pub(crate) use etcd::{Access, AuthSpec, EtcdSpec, ManagedSpec};
 pub(crate) use hooks::{Action, MigrationSpec, Selection, VersionHook};
 pub(crate) use login_spec::{Admin, Dialect, Endpoint, LoginSpec};
 pub(crate) use members::MemberSets;
@@ -428,7 +428,7 @@ fn body(entry: &format::Component, name: &str, at: &At, scope: &mut Scope<'_>) -
     } else if let Some(rollout) = &entry.rollout.0 {
         Body::Rollout(rollout::check(rollout, &at.field("rollout"), scope)?)
     } else if let Some(etcd) = &entry.etcd {
-        Body::Etcd(Box::new(etcd::check(etcd, &at.field("etcd"), scope)?))
+        Body::Etcd(Box::new(etcd::check(etcd, name, &at.field("etcd"), scope)?))
     } else if let Some(bundle) = &entry.bundle {
         Body::Bundle(bundle::check(bundle, &at.field("bundle"), scope)?)
     } else if let Some(release) = &entry.release {

@@ -91,6 +91,7 @@ impl Runner {
             let outcome = self.look_at_all().await;
             return outcome.and(self.check_fit().await);
         }
+        self.prepare_all().await?;
         let outcome = self.run_all().await;
         if self.options.is_renewal {
             self.look_at_the_rest().await;
@@ -118,6 +119,20 @@ impl Runner {
                 .filter(|issuer| issuer.has_displaced.get())
             {
                 Group::of(issuer, &step.context.aside()).conclude().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What is refused here has changed nothing yet, not even the names in a certificate.
+    async fn prepare_all(&self) -> Result<()> {
+        for step in self
+            .steps
+            .iter()
+            .filter(|step| self.verb == Verb::Deploy && step.context.cluster().is_ok())
+        {
+            if let Err(error) = step.entry.component.prepare(&step.context).await {
+                return step.end(Err(error));
             }
         }
         Ok(())

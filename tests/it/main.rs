@@ -29,6 +29,7 @@ mod judges;
 mod kubeconfigs;
 mod logins;
 mod losses;
+mod membership;
 mod monitoring;
 mod namesakes;
 mod node;

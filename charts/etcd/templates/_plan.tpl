@@ -45,6 +45,8 @@ components:
   - name: db
     etcd:
       members: {{ toJson $members }}
+      manageMembers: true
+      newCluster: {{ int $etcd.newCluster }}
       clientSecret: {{ $name }}-root
       auth: {{ toJson (dict "enabled" $etcd.auth "users" $users "roles" $etcd.roles) }}
 {{- end -}}

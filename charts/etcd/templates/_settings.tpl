@@ -3,7 +3,7 @@ What both the StatefulSet and the plan depend on, as JSON: the defaults, then gl
 Another chart's scope has only the global ones.
 */}}
 {{- define "etcd.settings" -}}
-{{- $settings := dict "fullnameOverride" "" "replicas" 3 "clusterDomain" "cluster.local" "privateKey" dict "authority" dict "certificate" dict "extraDnsNames" list "auth" true "clients" list "consumers" list "roles" list "deletionPolicy" "Retain" -}}
+{{- $settings := dict "fullnameOverride" "" "replicas" 3 "newCluster" 0 "clusterDomain" "cluster.local" "privateKey" dict "authority" dict "certificate" dict "extraDnsNames" list "auth" true "clients" list "consumers" list "roles" list "deletionPolicy" "Retain" -}}
 {{- $layers := list ((.Values.global).etcd | default dict) -}}
 {{- if hasKey ((.Chart).Annotations | toJson | fromJson) "keystrap/etcd" }}{{ $layers = append $layers .Values }}{{ end -}}
 {{- range $values := $layers -}}
@@ -27,4 +27,9 @@ Another chart's scope has only the global ones.
 {{/* Empty unless the post hook is there to replace outdated pods, one at a time and only while etcd can spare one. */}}
 {{- define "etcd.isRolledByKeystrap" -}}
 {{- if and (include "etcd.isDefaultPlan" (.Values.keystrap).plan) .Subcharts.keystrap.Values.hooks.post.enabled }}true{{ end -}}
+{{- end -}}
+
+{{/* Empty unless the chart's plan is in use, or a part of the user's. Then keystrap starts etcd in each pod. */}}
+{{- define "etcd.hasLauncher" -}}
+{{- if contains "etcd.plan" (toString (.Values.keystrap).plan) }}true{{ end -}}
 {{- end -}}

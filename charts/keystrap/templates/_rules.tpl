@@ -12,6 +12,9 @@ for the cluster. A test holds the two equal. Takes: root, destroys, isHook.
 {{- with .rollout }}{{ include "keystrap.v3.needs.rollout" (list $at .) }}{{ end -}}
 {{- with .etcd }}{{ range compact (list .clientSecret .caSecret) }}{{ include "keystrap.v3.allow" (list $at "" "secret" . "get") }}{{ end }}{{ end -}}
 {{- with ((.etcd).members).statefulSet }}{{ include "keystrap.v3.allow" (list $at "" "sts" . "get") }}{{ end -}}
+{{- if and (include "keystrap.isOn" (.etcd).manageMembers) ((.etcd).members).statefulSet -}}
+{{- range list (list "cm" "" "create") (list "cm" (printf "%s-cluster" .etcd.members.statefulSet) "get patch") (list "pvc" "" "list") }}{{ include "keystrap.v3.allow" (concat (list $at "") .) }}{{ end -}}
+{{- end -}}
 {{- if and .migration $.isHook }}{{ include "keystrap.v3.needs.migration" (list $at .migration) }}{{ end -}}
 {{- end -}}
 {{- include "keystrap.v3.allow" (list (dict "grants" $grants) .root.Release.Namespace "event" "" "create") -}}

@@ -20,7 +20,9 @@ messages! {
         #[prost(message, required, tag = "1")] header: Header,
         #[prost(string, tag = "2")] version: String,
         #[prost(uint64, tag = "4")] leader: u64,
+        #[prost(uint64, tag = "7")] applied_index: u64,
         #[prost(string, repeated, tag = "8")] errors: Vec<String>,
+        #[prost(bool, tag = "10")] is_learner: bool,
     }
 
     /// Linearizable, as `serializable` is left unset.
@@ -37,7 +39,29 @@ messages! {
         #[prost(uint64, tag = "1")] id: u64,
         #[prost(string, tag = "2")] name: String,
         #[prost(string, repeated, tag = "3")] peer_urls: Vec<String>,
+        #[prost(string, repeated, tag = "4")] client_urls: Vec<String>,
         #[prost(bool, tag = "5")] is_learner: bool,
+    }
+
+    struct MemberAdd {
+        #[prost(string, repeated, tag = "1")] peer_urls: Vec<String>,
+        #[prost(bool, tag = "2")] is_learner: bool,
+    }
+
+    /// The request of MemberRemove and MemberPromote.
+    struct MemberId {
+        #[prost(uint64, tag = "1")] id: u64,
+    }
+
+    /// The answer to UserList and RoleList.
+    struct Names {
+        #[prost(string, repeated, tag = "2")] names: Vec<String>,
+    }
+
+    struct RoleRevokePermission {
+        #[prost(string, tag = "1")] role: String,
+        #[prost(bytes = "vec", tag = "2")] key: Vec<u8>,
+        #[prost(bytes = "vec", tag = "3")] range_end: Vec<u8>,
     }
 
     struct MoveLeader {

@@ -1,20 +1,20 @@
 //! etcd's users, roles and the switch for authentication.
 //!
-//! Each step is checked on its own and nothing is ever revoked, so the next run completes one that
+//! Each step is checked on its own, and noted in the plan's ledger first, so the next run completes one that
 //! died anywhere. Enabling comes last, since it locks out whoever isn't set up by then.
+
+use std::collections::BTreeSet;
 
 use prost::Message;
 
 use super::api;
-use super::connection::{
-    CallError, Connection, FAILED_PRECONDITION, PERMISSION_DENIED, UNIMPLEMENTED,
-};
+use super::connection::{CallError, Connection, PERMISSION_DENIED, UNIMPLEMENTED};
 use super::error::EtcdError;
+use super::ledger::Ledger;
+use super::revoke::{self, Grant, ROOT, range_end};
 use super::tls::Credentials;
 use crate::lifecycle::Context;
 use crate::plan::{Access, AuthSpec, EtcdSpec};
-
-const ROOT: &str = "root";
 
 pub(super) enum Setback {
     Final(EtcdError),
@@ -43,7 +43,7 @@ pub(super) async fn converge(
 ) -> Result<Vec<String>, Setback> {
     let auth = &spec.auth;
     let user = &credentials.user;
-    let (Some(endpoint), true) = (spec.endpoints.first(), is_planned(auth)) else {
+    let Some(endpoint) = spec.endpoints.first() else {
         return Ok(Vec::new());
     };
     let mut session = Session {
@@ -52,6 +52,12 @@ pub(super) async fn converge(
         configures,
         missing: Vec::new(),
     };
+    let mut ledger = match Ledger::read(&mut session.connection, &spec.ledger).await {
+        // A plan that only watches needs no root.
+        Err(error) if error.code == PERMISSION_DENIED && !is_planned(auth) => return Ok(Vec::new()),
+        found => found?,
+    };
+    let planned = Grant::all_of(auth);
     let enables = auth.enabled && !session.is_enabled().await?;
     if enables
         && user != ROOT
@@ -64,6 +70,11 @@ pub(super) async fn converge(
             secret: spec.client_secret.clone(),
             user: user.clone(),
         }));
+    }
+    if configures && !context.options.dry_run {
+        for grant in &planned {
+            ledger.add(&mut session.connection, &grant.line()).await?;
+        }
     }
     if auth.enabled
         || auth
@@ -79,6 +90,13 @@ pub(super) async fn converge(
     }
     for (name, roles) in &auth.users {
         session.user(name, roles).await?;
+    }
+    // A CronJob may have the older plan.
+    if !context.options.is_renewal {
+        let left = &Grant::all_in(&ledger) - &planned;
+        session
+            .revoke(left, &mut ledger, &spec.ledger, user)
+            .await?;
     }
     if enables {
         session
@@ -131,7 +149,7 @@ impl Session<'_> {
             name: name.to_owned(),
         };
         let object = format!("role/{name}");
-        let found: Option<api::Role> = self.find("Auth/RoleGet", &named).await?;
+        let found: Option<api::Role> = self.connection.find("Auth/RoleGet", name).await?;
         if found.is_none() {
             self.step(
                 "Auth/RoleAdd",
@@ -171,14 +189,7 @@ impl Session<'_> {
 
     async fn user(&mut self, name: &str, roles: &[String]) -> Result<(), CallError> {
         let object = format!("user/{name}");
-        let found: Option<api::User> = self
-            .find(
-                "Auth/UserGet",
-                &api::Named {
-                    name: name.to_owned(),
-                },
-            )
-            .await?;
+        let found: Option<api::User> = self.connection.find("Auth/UserGet", name).await?;
         if found.is_none() {
             let add = api::UserAdd {
                 name: name.to_owned(),
@@ -213,19 +224,39 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn find<T: Message + Default>(
+    async fn revoke(
         &mut self,
-        method: &str,
-        named: &api::Named,
-    ) -> Result<Option<T>, CallError> {
-        match self.connection.call(method, named).await {
-            Err(error)
-                if error.code == FAILED_PRECONDITION && error.message.contains("not found") =>
-            {
-                Ok(None)
-            }
-            found => found.map(Some),
+        left: BTreeSet<Grant>,
+        ledger: &mut Ledger,
+        own: &str,
+        user: &str,
+    ) -> Result<(), CallError> {
+        if left.is_empty() {
+            return Ok(());
         }
+        let shared = revoke::of_other_plans(&mut self.connection, own).await?;
+        let is_dry_run = self.context.options.dry_run;
+        for grant in left {
+            let goes = !shared.contains(&grant) && !grant.is_vital(user);
+            let (object, finding) = grant.describe();
+            if !self.configures {
+                self.missing.extend(goes.then_some(finding));
+                continue;
+            }
+            if goes && (is_dry_run || grant.revoke(&mut self.connection).await?) {
+                let action = if matches!(grant, Grant::User(_) | Grant::Role(_)) {
+                    "deleted"
+                } else {
+                    "updated"
+                };
+                self.context
+                    .record(action, format!("etcd-{object}"), "", "Revoked", finding);
+            }
+            if !is_dry_run {
+                ledger.strike(&mut self.connection, &grant.line()).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn step(
@@ -241,22 +272,10 @@ impl Session<'_> {
             return Ok(());
         }
         if !self.context.options.dry_run {
-            match self.connection.call::<api::Empty>(method, request).await {
-                Err(error) if error.message.contains("already exists") => return Ok(()),
-                done => done?,
-            };
+            self.connection.change(method, request).await?;
         }
         self.context
             .record(action, format!("etcd-{object}"), "", "Missing", finding);
         Ok(())
     }
-}
-
-/// The first key past all those with this prefix. UTF-8 has no byte 0xff, so nothing carries over.
-fn range_end(prefix: &str) -> Vec<u8> {
-    let mut end = prefix.as_bytes().to_vec();
-    if let Some(last) = end.last_mut() {
-        *last += 1;
-    }
-    end
 }

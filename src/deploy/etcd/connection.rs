@@ -10,6 +10,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use tokio::time::timeout;
 
+use super::api;
 use super::tls::{self, Credentials};
 use crate::error::with_causes;
 
@@ -17,7 +18,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 const LARGEST_ANSWER: usize = 4 << 20;
 
 pub(super) const PERMISSION_DENIED: u8 = 7;
-pub(super) const FAILED_PRECONDITION: u8 = 9;
+const FAILED_PRECONDITION: u8 = 9;
 pub(super) const UNIMPLEMENTED: u8 = 12;
 const UNAVAILABLE: u8 = 14;
 
@@ -30,7 +31,7 @@ pub(super) struct CallError {
 }
 
 impl CallError {
-    fn unavailable(message: String) -> Self {
+    pub(super) fn unavailable(message: String) -> Self {
         Self {
             code: UNAVAILABLE,
             message,
@@ -100,6 +101,48 @@ impl Connection {
                 message: field("grpc-message").unwrap_or_default(),
             }),
             None => Err(CallError::unavailable("the answer is not gRPC".to_owned())),
+        }
+    }
+
+    /// A user or a role.
+    pub(super) async fn find<T: Message + Default>(
+        &mut self,
+        method: &str,
+        name: &str,
+    ) -> Result<Option<T>, CallError> {
+        match self
+            .call(
+                method,
+                &api::Named {
+                    name: name.to_owned(),
+                },
+            )
+            .await
+        {
+            Err(error)
+                if error.code == FAILED_PRECONDITION && error.message.contains("not found") =>
+            {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    /// A change to the authentication, which another run may have made already.
+    pub(super) async fn change(
+        &mut self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<(), CallError> {
+        let is_removal = method.contains("Revoke") || method.ends_with("Delete");
+        match self.call::<api::Empty>(method, request).await {
+            Err(error)
+                if error.code == FAILED_PRECONDITION
+                    && (is_removal || error.message.contains("already exists")) =>
+            {
+                Ok(())
+            }
+            done => done.map(drop),
         }
     }
 

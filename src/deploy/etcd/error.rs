@@ -15,13 +15,39 @@ pub(super) enum EtcdError {
     WouldLockOut { secret: Address, user: String },
     #[error("cannot move etcd's leadership: {0}")]
     LeaderNotMoved(CallError),
+    #[error(
+        "etcd can't change to {size} members now: {why}. Nothing was changed. Mend that first, with `replicas` as it was"
+    )]
+    NotResized { size: u32, why: String },
+    #[error(
+        "the claims are those of a cluster of {had}, whose size can change only while it runs. Install it with `replicas: {had}` first; or, if its data may go, delete those claims"
+    )]
+    ResizedWhileStopped { had: u32 },
+    #[error(
+        "etcd's members know each other by names in {stored}, and would lose each other under other names. Set `clusterDomain` back"
+    )]
+    DomainChanged { stored: String },
+    #[error(
+        "`newCluster` was raised, but a member of the old cluster still answers, and its data would be left behind. Set `newCluster` back and restore from that member; or, if its data may go, delete its claim and its pod"
+    )]
+    StillAnswers,
+    #[error("cannot use the member's volume: {0}")]
+    Volume(std::io::Error),
+    #[error("cannot start etcd: {0}")]
+    NotStarted(std::io::Error),
 }
 
 impl Cause for EtcdError {
     fn class(&self) -> Class {
         match self {
-            Self::WouldLockOut { .. } => Class::Refused,
-            Self::NotRoot(_) | Self::LeaderNotMoved(_) => Class::Failed,
+            Self::WouldLockOut { .. }
+            | Self::NotResized { .. }
+            | Self::ResizedWhileStopped { .. }
+            | Self::DomainChanged { .. }
+            | Self::StillAnswers => Class::Refused,
+            Self::NotRoot(_) | Self::LeaderNotMoved(_) | Self::Volume(_) | Self::NotStarted(_) => {
+                Class::Failed
+            }
         }
     }
 }

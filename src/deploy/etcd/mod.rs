@@ -1,9 +1,16 @@
-//! The `etcd` component: a cluster's health and its authentication, over gRPC with mutual TLS.
+//! The `etcd` component: a cluster's health, its authentication and its members, over gRPC with mutual TLS.
 
 mod api;
 mod auth;
 mod connection;
 mod error;
+pub(crate) mod launcher;
+mod ledger;
+mod membership;
+mod record;
+mod resize;
+mod revoke;
+mod roster;
 mod survey;
 mod tls;
 
@@ -26,6 +33,7 @@ use crate::prose::first_few;
 use crate::x509::AltName;
 use connection::Connection;
 use error::EtcdError;
+use resize::Resize;
 use survey::Survey;
 use tls::Credentials;
 
@@ -41,6 +49,14 @@ impl Etcd {
             spec,
             peer_port: Cell::default(),
         }
+    }
+
+    fn resize<'a>(&'a self, context: &'a Context) -> Option<Resize<'a>> {
+        Some(Resize {
+            spec: &self.spec,
+            managed: self.spec.managed.as_ref()?,
+            context,
+        })
     }
 
     /// The Secrets are read anew each time, since a rotation changes them under a run.
@@ -133,18 +149,33 @@ impl Component for Etcd {
         permissions.on(&self.spec.client_secret, &["get"]);
         permissions.on(&self.spec.ca_secret, &["get"]);
         mismatches::permissions(&self.spec.members, permissions);
+        if let Some(managed) = &self.spec.managed {
+            resize::permissions(managed, permissions);
+        }
     }
 
     async fn mismatches(&self, context: &Context) -> Result<Vec<String>> {
         mismatches::of(&[], &self.spec.members, context).await
     }
 
+    async fn prepare(&self, context: &Context) -> Result<()> {
+        let Some(resize) = self.resize(context) else {
+            return Ok(());
+        };
+        resize.prepare().await
+    }
+
     async fn deploy(&self, context: &Context) -> Result<Deployed> {
         if !context.options.no_wait && !context.options.dry_run {
-            return Ok(context
+            let resize = self.resize(context);
+
+            let status = context
                 .poll("etcd", async || self.attempt(context, true).await)
-                .await?
-                .into());
+                .await?;
+            if let Some(resize) = resize {
+                resize.conclude().await?;
+            }
+            return Ok(status.into());
         }
         let why = match self.attempt(context, true).await? {
             Attempt::Done(status) => return Ok(status.into()),

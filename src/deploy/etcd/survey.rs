@@ -105,7 +105,7 @@ impl Survey {
         }
         if !roster.is_empty() && voters.len() != endpoints.len() {
             of_the_whole.insert(format!(
-                "etcd has {} voting members ({}), but the plan expects {}; keystrap neither adds nor removes members",
+                "etcd has {} voting members ({}), but the plan expects {}",
                 voters.len(),
                 voters.join(", "),
                 endpoints.len()
@@ -244,7 +244,7 @@ fn peer_endpoint(member: &api::Member) -> Option<(String, u16)> {
 
 /// A linearizable read proves that the member has a quorum behind it and has caught up with it.
 /// Alarms come with the status, which unlike the Alarm call adds nothing to the raft log.
-async fn ask(
+pub(super) async fn ask(
     endpoint: &(String, u16),
     credentials: &Credentials,
 ) -> Result<(api::Status, Vec<api::Member>), CallError> {

@@ -1,9 +1,10 @@
 //! Mutual TLS towards etcd.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -70,13 +71,42 @@ impl Credentials {
             },
             Certificate::parse_all,
         )?;
+        Self::new(&chain, key, &bundle)
+            .map_err(|error| format!("{} is unusable: {error}", spec.client_secret.located()))
+    }
+
+    /// From a Secret's files.
+    pub(super) fn read(folder: &Path) -> Result<Self, String> {
+        let load = || -> Result<Self, Box<dyn std::error::Error>> {
+            // One version of the volume, however it changes meanwhile.
+            let folder = folder.join("..data").canonicalize()?;
+            let [chain, key, bundle] =
+                ["tls.crt", "tls.key", "ca.crt"].map(|name| std::fs::read(folder.join(name)));
+            Ok(Self::new(
+                &Certificate::parse_all(&chain?)?,
+                Key::parse(&key?)?.for_tls()?,
+                &Certificate::parse_all(&bundle?)?,
+            )?)
+        };
+        load().map_err(|error| {
+            format!(
+                "the root user's certificate in {} is unusable: {error}",
+                folder.display()
+            )
+        })
+    }
+
+    fn new(
+        chain: &[Certificate],
+        key: PrivateKeyDer<'static>,
+        bundle: &[Certificate],
+    ) -> Result<Self, rustls::Error> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(bundle.iter().map(|certificate| certificate.der.clone()));
         let config = ClientConfig::builder_with_provider(Arc::new(
             rustls::crypto::aws_lc_rs::default_provider(),
         ))
-        .with_safe_default_protocol_versions()
-        .map_err(|error| error.to_string())?
+        .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_client_auth_cert(
             chain
@@ -85,8 +115,7 @@ impl Credentials {
                 .collect(),
             key,
         );
-        let mut config = config
-            .map_err(|error| format!("{} is unusable: {error}", spec.client_secret.located()))?;
+        let mut config = config?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self {
             config: Arc::new(config),

@@ -90,6 +90,10 @@ impl Etcd {
 
     /// The real etcdctl, with these credentials.
     pub fn etcdctl(&self, credentials: &Secret, line: &str) -> Cmd {
+        self.etcdctl_at(&PODS, credentials, line)
+    }
+
+    pub fn etcdctl_at(&self, pods: &[&str], credentials: &Secret, line: &str) -> Cmd {
         let folder = format!("etcdctl-{}", fastrand::u32(..));
         let [cert, key, ca] = ["tls.crt", "tls.key", "ca.crt"].map(|name| {
             self.namespace
@@ -97,9 +101,11 @@ impl Etcd {
                 .display()
                 .to_string()
         });
-        let endpoints = PODS
-            .map(|pod| format!("https://{}:2379", self.host(pod)))
-            .join(",");
+        let endpoints = Vec::from_iter(
+            pods.iter()
+                .map(|pod| format!("https://{}:2379", self.host(pod))),
+        )
+        .join(",");
         self.node.resolving(tool("etcdctl").line(&format!(
             "--endpoints {endpoints} --cert {cert} --key {key} --cacert {ca} {line}"
         )))

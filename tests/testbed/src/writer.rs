@@ -55,7 +55,10 @@ impl<'a> Writer<'a> {
             secrets: etcd
                 .client_secrets
                 .map(|name| etcd.namespace.url(&format!("secrets/{name}"))),
-            endpoints: PODS.map(|pod| (etcd.host(pod), etcd.node.slot(pod).address.unwrap())),
+            endpoints: Vec::from_iter(
+                PODS.iter()
+                    .filter_map(|pod| Some((etcd.host(pod), etcd.node.slot(pod).address?))),
+            ),
             credentials: Default::default(),
             current: 0,
             connection: None,
@@ -150,7 +153,7 @@ struct Put {
 struct Client {
     api: Api,
     secrets: [String; 2],
-    endpoints: [(String, Ipv4Addr); 3],
+    endpoints: Vec<(String, Ipv4Addr)>,
     /// Certificate, key and bundle.
     credentials: [String; 3],
     current: usize,

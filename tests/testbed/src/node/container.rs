@@ -34,6 +34,7 @@ struct Process {
     /// Its output, read as far as it has been copied to `log`.
     streams: [File; 2],
     log: File,
+    startup: Probe,
     readiness: Probe,
     liveness: Probe,
 }
@@ -72,7 +73,7 @@ impl Container {
     pub(super) fn is_ready(&self) -> bool {
         self.process
             .as_ref()
-            .is_some_and(|process| process.readiness.is_passing())
+            .is_some_and(|process| process.startup.is_passing() && process.readiness.is_passing())
     }
 
     pub(super) fn stop(&mut self) {
@@ -90,9 +91,13 @@ impl Container {
             }
             return;
         };
-        process.readiness.tick(&self.spec, &process.sandbox, pod);
-        process.liveness.tick(&self.spec, &process.sandbox, pod);
-        if must_be_down || process.liveness.has_failed() {
+        if process.startup.is_passing() {
+            process.readiness.tick(&self.spec, &process.sandbox, pod);
+            process.liveness.tick(&self.spec, &process.sandbox, pod);
+        } else {
+            process.startup.tick(&self.spec, &process.sandbox, pod);
+        }
+        if must_be_down || process.startup.has_failed() || process.liveness.has_failed() {
             process.running.kill();
         }
         let code = process.running.code();
@@ -150,6 +155,7 @@ impl Container {
             sandbox,
             started_at,
             log: File::options().create(true).append(true).open(log).unwrap(),
+            startup: Probe::new(&self.spec["startupProbe"]),
             readiness: Probe::new(&self.spec["readinessProbe"]),
             liveness: Probe::new(&self.spec["livenessProbe"]),
         });

@@ -10,6 +10,8 @@ use crate::{keystrap_path, text, tool_path};
 /// What an image holds besides this machine's shared libraries.
 pub(super) struct Image {
     pub(super) entrypoint: Option<PathBuf>,
+    /// A second program.
+    pub(super) companion: Option<PathBuf>,
     /// None for root.
     pub(super) user: Option<u32>,
     /// For an image with a shell: the installation that its programs are part of. It keeps its path, and is on PATH.
@@ -24,7 +26,10 @@ impl Image {
         let has_command = container["command"].is_array();
         match repository {
             "keystrap" => Some(Self::of_one(keystrap_path(), Some(65532))),
-            "etcd" => Some(Self::of_one(etcd_path(), None)),
+            "etcd" => Some(Self {
+                companion: Some(etcd_path().with_file_name("etcdctl")),
+                ..Self::of_one(etcd_path(), None)
+            }),
             "postgres" => Some(Self::with_shell("postgres")),
             "redis" => Some(Self::with_shell("redis-server")),
             "nginx" => Some(Self::with_shell("nginx")),
@@ -57,6 +62,7 @@ impl Image {
     fn of_one(program: PathBuf, user: Option<u32>) -> Self {
         Self {
             entrypoint: Some(program),
+            companion: None,
             user,
             prefix: None,
         }
@@ -67,6 +73,7 @@ impl Image {
         let prefix = path.ancestors().nth(2).map(PathBuf::from);
         Self {
             entrypoint: Some(path),
+            companion: None,
             user: Some(65534),
             prefix,
         }
@@ -76,6 +83,7 @@ impl Image {
     fn of_this_machine(user: Option<u32>) -> Self {
         Self {
             entrypoint: None,
+            companion: None,
             user,
             prefix: tools().parent().map(PathBuf::from),
         }

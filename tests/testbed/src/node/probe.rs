@@ -1,4 +1,4 @@
-//! A container's readiness or liveness probe: by HTTP, TCP or a command.
+//! A container's startup, readiness or liveness probe: by HTTP, TCP or a command.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

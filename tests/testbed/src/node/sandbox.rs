@@ -1,6 +1,7 @@
 //! What the processes of one start of a container see: its user, files and variables, under bubblewrap.
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -23,6 +24,8 @@ pub(super) struct Sandbox {
     bubblewrap: Cmd,
     variables: Variables,
     entrypoint: Option<PathBuf>,
+    /// The pods share the machine's network, so each has an address that stands for its own 127.0.0.1.
+    loopback: Ipv4Addr,
     /// Holds the termination message and the root folder, which an exec probe shares.
     folder: TempDir,
 }
@@ -82,6 +85,7 @@ impl Sandbox {
         }
         Ok(Self {
             bubblewrap: command.arg("--"),
+            loopback: loopback_of(text(&pod.object["status"]["podIP"]).parse().unwrap()),
             variables,
             entrypoint: image.entrypoint.as_ref().map(|path| image.place_of(path)),
             folder,
@@ -95,7 +99,12 @@ impl Sandbox {
             command = command.arg(self.entrypoint.as_ref().unwrap());
         }
         for word in items(&spec["command"]).iter().chain(items(&spec["args"])) {
-            command = command.arg(environment::expand(text(word), &self.variables));
+            let word = environment::expand(text(word), &self.variables);
+            command = command.arg(if word.starts_with("--listen-") {
+                word.replace("//127.0.0.1:", &format!("//{}:", self.loopback))
+            } else {
+                word
+            });
         }
         command
     }
@@ -105,12 +114,17 @@ impl Sandbox {
     }
 }
 
+fn loopback_of(address: Ipv4Addr) -> Ipv4Addr {
+    let [first, second, third, fourth] = address.octets();
+    Ipv4Addr::new(first, second, third, fourth | 128)
+}
+
 /// `run` is mounted on /run, which stays writable under a read-only root.
 fn with_image(mut command: Cmd, image: &Image, run: &Path) -> Cmd {
     command = command.line(
         "--dev /dev --ro-bind /usr/lib /usr/lib --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64",
     );
-    if let Some(program) = &image.entrypoint {
+    for program in image.entrypoint.iter().chain(&image.companion) {
         command = bind(command, "--ro-bind", program, image.place_of(program));
     }
     let Some(prefix) = &image.prefix else {

@@ -981,6 +981,7 @@ fn a_surviving_secret_shows_that_its_sibling_was_renamed_or_lost() {
 
     namespace.plan(plan);
     claim(&namespace, "data-db-0");
+    let_the_claim_age();
     for name in ["db", STATE] {
         namespace.delete(&format!("secrets/{name}"));
     }

@@ -91,12 +91,15 @@ impl Runner {
             let outcome = self.look_at_all().await;
             return outcome.and(self.check_fit().await);
         }
-        self.prepare_all().await?;
+        let prepared = self.prepare_all().await;
+        if !self.options.is_renewal {
+            prepared.clone()?;
+        }
         let outcome = self.run_all().await;
         if self.options.is_renewal {
             self.look_at_the_rest().await;
         }
-        outcome?;
+        outcome.and(prepared)?;
         if self.verb == Verb::Deploy
             && self.options.hook != Some(Hook::Pre)
             && !self.options.dry_run
@@ -124,7 +127,7 @@ impl Runner {
         Ok(())
     }
 
-    /// What is refused here has changed nothing yet, not even the names in a certificate.
+    /// What is refused here has changed nothing yet, not even the names in a certificate. A CronJob renews all the same.
     async fn prepare_all(&self) -> Result<()> {
         for step in self
             .steps

@@ -30,7 +30,7 @@ spec:
                 - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
                 - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-              resources: {requests: {cpu: 50m, memory: 32Mi}, limits: {memory: 128Mi}}
+              resources: {requests: {cpu: 50m, memory: 32Mi}, limits: {memory: 256Mi}}
               volumeMounts:
                 - {name: plan, mountPath: /etc/keystrap, readOnly: true}
                 - {name: tmp, mountPath: /tmp}

@@ -115,6 +115,11 @@ impl Failure {
     }
 
     /// Someone else wrote first: the object exists already, or has changed.
+    /// A 404 for the path itself. One for an object or a namespace names that.
+    pub(crate) fn is_unserved(&self) -> bool {
+        self.is_not_found() && !self.message.contains("\" not found")
+    }
+
     pub(crate) fn is_conflict(&self) -> bool {
         self.code == 409
     }

@@ -43,6 +43,8 @@ pub(crate) enum NewLeaf {
         lifetime: Duration,
         key: LeafKey,
         signer: Signer,
+        /// For the record of what the plan has stated.
+        stated: BTreeSet<String>,
     },
     /// The certificate and its key stay.
     Encode {
@@ -147,6 +149,8 @@ pub(crate) enum ValueReason {
     /// The same, and a `value` has asked for it.
     Given,
     Aged,
+    /// The same key, in another encoding.
+    Encoded,
     /// Someone else's edit doesn't log in.
     Rejected,
     Restored,
@@ -314,6 +318,7 @@ impl ValueReason {
             Self::Requested | Self::GenerationRaised | Self::Replaced => "Requested",
             Self::Given => "ValueChanged",
             Self::Aged => "MaxAge",
+            Self::Encoded => "SpecChanged",
             Self::Rejected => "Restored",
             Self::Restored => "Restored",
             Self::Renamed => "Renamed",
@@ -329,6 +334,7 @@ impl ValueReason {
             Self::GenerationRaised => "its generation was raised",
             Self::Replaced => "the plan or an earlier run has asked for this value",
             Self::Given => "the plan's `value` asks for it, or a rollback does",
+            Self::Encoded => "the key is stored in another encoding",
             Self::Aged => "it is older than its maxAge",
             Self::Rejected => {
                 "someone else's value doesn't log in, and this one does; theirs stays in the state Secret"

@@ -25,6 +25,7 @@ mod ownership;
 mod parsed;
 mod phases;
 pub(crate) mod readers;
+mod removals;
 mod request;
 mod round;
 mod save;

@@ -21,7 +21,7 @@ use super::stored::state_secret::Slot;
 use super::stored::{slot, state};
 use super::values::problem::{Problem, ValueProblem, ValueProblems};
 use super::values::writes::{self as values, Unwritten};
-use super::{keep, orphans, overwrite, ownership};
+use super::{keep, orphans, overwrite, ownership, removals};
 use crate::objects::Address;
 use crate::plan::KeyAddress;
 
@@ -386,14 +386,15 @@ fn add_authority(pki: PkiInput<'_>, step: Step, authority: &Authority, diff: &mu
 
 /// Drops all that is stored already. A step of the CA stays, though it may change only the state.
 fn reduce(input: Input<'_>, diffs: &mut Diffs) {
+    removals::drop_metadata(input, diffs);
     diffs.retain(|object, diff| {
         diff.reduce(input.objects.record(object));
         !diff.is_empty()
             || diff
                 .reasons
                 .iter()
-                .any(|reason| matches!(reason, Reason::Ca { .. }))
-    });
+                .any(|reason| matches!(reason, Reason::Ca { .. })) });
+    removals::note(input, diffs);
 }
 
 /// A phase has to reach every consumer anew if it is still being written, or has gained a consumer.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::field::{At, Checked, MAX_LIST_ITEMS};
+use super::field::{At, Checked};
 use super::format;
 use super::manifest::Manifest;
 use super::scope::Scope;
@@ -30,21 +30,18 @@ pub(super) fn manifests(
     let mut all: Vec<Manifest> = at
         .field("paths")
         .all(&entry.paths, |path| {
-            Manifest::load(&scope.path(path), &scope.namespace)
+            Manifest::load(&scope.path(path), &scope.namespace, &scope.budget)
         })?
         .into_iter()
         .flatten()
         .collect();
     for (at, inline) in at.field("objects").each(&entry.objects) {
-        all.extend(at.check(Manifest::from_document(inline.0.clone(), &scope.namespace))?);
+        all.extend(at.check(Manifest::within(&scope.budget, inline.0.clone(), &scope.namespace))?);
     }
     if all.is_empty() {
         return Err(at.problem(
             "holds no object; an empty bundle would prune everything, which is what `keystrap destroy` is for",
         ));
-    }
-    if all.len() > MAX_LIST_ITEMS {
-        return Err(at.problem(format!("past the limit of {MAX_LIST_ITEMS} objects")));
     }
     let mut seen = BTreeSet::new();
     match all

@@ -15,7 +15,7 @@ use super::{duration, format, login};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::secret::SecretBytes;
-use crate::values::{MAX_VALUE_BYTES, Recipe, Reference};
+use crate::values::{Recipe, Reference};
 
 /// Their names must fit into an annotation.
 const MAX_KEYS: usize = 500;
@@ -28,6 +28,8 @@ pub(super) struct Place<'a> {
     /// One, or with `perMember` one for each pod.
     pub(super) leaves: &'a [LeafSpec],
     pub(super) bundle_key: Option<&'a str>,
+    /// The item's.
+    pub(super) secret_type: Option<&'a str>,
     /// The item's.
     pub(super) formerly: Formerly,
 }
@@ -62,7 +64,9 @@ pub(super) fn check(
         return Ok(());
     }
     let entries = connect(in_order(entries)?, place, scope)?;
-    match all.iter_mut().find(|other| other.object == *place.object) {
+    // An item has a Secret to itself.
+    let sharing = if place.leaves.is_empty() && place.bundle_key.is_none() { &mut [] } else { all.as_mut_slice() };
+    match sharing.iter_mut().find(|other| other.object == *place.object) {
         Some(earlier) => earlier.entries.extend(entries),
         None => all.push(DataSpec {
             object: place.object.clone(),
@@ -85,6 +89,7 @@ fn check_one(
         cluster_domain: place.cluster_domain,
         leaf: place.leaves.first(),
         bundle_key: place.bundle_key,
+        is_ssh_identity: place.secret_type == Some("kubernetes.io/ssh-auth") && key == "ssh-privatekey",
     };
     let entry = |key: &str, recipe: Recipe| -> Checked<DataEntry> {
         Ok(DataEntry {
@@ -103,7 +108,12 @@ fn check_one(
         })
     };
     let text = match value {
-        TextOr::Text(text) => text,
+        TextOr::Text(text, location) => {
+            if let Some(name) = mistaken_generator(text).filter(|_| !scope.source.is_quoted(*location)) {
+                return Err(at.problem(format!("would store the word itself. For a generated value, write `{{{name}: {{}}}}`; for the word, put it in quotes")));
+            }
+            text
+        }
         TextOr::TypedAt(location) => scope
             .source
             .scalar_at(*location)
@@ -155,6 +165,12 @@ fn check_one(
         key,
         Recipe::Text(at.check(setting.parse(text))?),
     )?])
+}
+
+/// The generators that need no field, and so are easily written without their braces.
+fn mistaken_generator(text: &str) -> Option<&'static str> {
+    let word = text.trim_end_matches("()");
+    ["random", "uuid", "privateKey"].into_iter().find(|name| name.eq_ignore_ascii_case(word))
 }
 
 /// Adds the fields that stand beside an original's generator.
@@ -271,7 +287,7 @@ fn in_order(entries: Vec<(At, DataEntry)>) -> Checked<Vec<(At, DataEntry)>> {
             )));
         }
         for (_, at, entry) in ready {
-            unmade.retain(|key| entry.keys().all(|own| own != key));
+            for key in entry.keys() { unmade.remove(key); }
             ordered.push((at, entry));
         }
     }
@@ -285,7 +301,6 @@ fn connect(
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<DataEntry>> {
     let mut connected = Vec::new();
-    let mut total = 0_usize;
     let keys: Vec<String> = entries.iter().map(|(_, entry)| entry.key.clone()).collect();
     for (at, mut entry) in entries {
         if !place.object.kind.is(SECRET) && !entry.recipe.key_shapes().is_empty() {
@@ -308,14 +323,8 @@ fn connect(
             .value
             .as_ref()
             .map_or(length, |value| value.expose().len());
-        total = total.saturating_add(length);
-        if total > MAX_VALUE_BYTES {
-            return Err(at.problem(format!(
-                "would take {} past the limit of 1 MiB",
-                place.object
-            )));
-        }
         at.check(scope.readable.spend(work))?;
+        scope.budget.spend_on_value(&entry, length, place.object, &at)?;
         at.check(
             entry
                 .recipe
@@ -329,11 +338,16 @@ fn connect(
             Recipe::Text(_) => Presence::MayBeEmpty,
             _ => Presence::Required,
         };
+        let is_typed = match &entry.recipe {
+            Recipe::Random(random) => !random.is_binary(),
+            Recipe::Given | Recipe::Uuid => true,
+            recipe => recipe.is_placeholder() || recipe.is_copy() && entry.inputs[0].is_typed,
+        };
         let mut add = |key: &str, presence: Presence| {
             scope.readable.add(
                 place.object,
                 key,
-                Content::Value { length, presence },
+                Content::Value { length, presence, is_typed },
                 place.writer,
             );
         };

@@ -50,6 +50,8 @@ pub(crate) struct Input {
     pub(crate) presence: Presence,
     /// Whether it lies in someone else's Secret.
     pub(crate) is_external: bool,
+    /// Whether a person may have put it there, as a password.
+    pub(crate) is_typed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

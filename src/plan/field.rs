@@ -120,6 +120,17 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+/// A number as people mean it: `016` is sixteen, where YAML 1.1 would read it as octal.
+pub(super) fn decimal<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let text = Text::deserialize(deserializer)?;
+    let Some(text) = text.get() else {
+        return Ok(None);
+    };
+    let number = text.parse().ok().or_else(|| serde_saphyr::from_str(text).ok());
+    let fitting = number.and_then(|number: u64| T::try_from(number).ok());
+    fitting.map(Some).ok_or_else(|| D::Error::custom("expected a whole number that is neither negative nor huge"))
+}
+
 /// A section that counts as stated even if it is empty, as `uuid:` is.
 pub(super) struct Given<T>(pub(super) Option<T>);
 
@@ -139,7 +150,7 @@ impl<'de, T: Default + Deserialize<'de>> Deserialize<'de> for Given<T> {
 
 /// A scalar or a section.
 pub(super) enum TextOr<T> {
-    Text(String),
+    Text(String, Location),
     /// YAML took it for a number or a boolean, so only the file can tell how it was typed.
     TypedAt(Location),
     Section(Box<T>),
@@ -148,7 +159,11 @@ pub(super) enum TextOr<T> {
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let found = Spanned::<Unlocated<T>>::deserialize(deserializer)?;
-        Ok(found.value.0.unwrap_or(Self::TypedAt(found.defined)))
+        Ok(match found.value.0 {
+            Some(Self::Text(text, _)) => Self::Text(text, found.defined),
+            Some(section) => section,
+            None => Self::TypedAt(found.defined),
+        })
     }
 }
 
@@ -182,11 +197,11 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Unlocated<T> {
     );
 
     fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(Self(Some(TextOr::Text(String::new()))))
+        Ok(Self(Some(TextOr::Text(String::new(), Location::UNKNOWN))))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(Some(TextOr::Text(text.to_owned()))))
+        Ok(Self(Some(TextOr::Text(text.to_owned(), Location::UNKNOWN))))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Self, A::Error> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::field::{Given, List, Text, TextOr};
+use super::field::{Given, List, Text, TextOr, decimal};
 use super::manifest::{Untyped, UntypedObject};
 
 pub(super) type Texts = Option<BTreeMap<String, Text>>;
@@ -76,6 +76,7 @@ sections! {
         /// ECDSA, RSA or Ed25519.
         algorithm: Text,
         /// 256 or 384 for ECDSA; 2048, 3072 or 4096 for RSA.
+        #[serde(deserialize_with = "decimal")]
         size: Option<u32>,
         /// PKCS8, or PKCS1 (which means SEC1 for ECDSA). Under `data` also OpenSSH.
         encoding: Text,
@@ -122,6 +123,7 @@ sections! {
         /// Taken literally, and wins over random, uuid, privateKey or once unless it is empty. Alone, an empty one removes its key.
         value: Given<Text>,
         /// Beside random, uuid, privateKey or once: raising it asks `deploy` to replace the value once.
+        #[serde(deserialize_with = "decimal")]
         generation: Option<u64>,
         /// Beside the same: the key under which a replaced value is kept.
         previous: Text,
@@ -130,6 +132,7 @@ sections! {
         /// Beside the same: no stored data depends on it, so a restart of its readers is all that a new value needs.
         disposable: Option<bool>,
         /// Beside `generation`, the same number: you tell the server of this new value yourself.
+        #[serde(deserialize_with = "decimal")]
         confirmed: Option<u64>,
         /// Beside `disposable` or `login`: `deploy` replaces the value once it is this old.
         max_age: Text,
@@ -161,6 +164,7 @@ sections! {
         /// The primary. `$(NAMESPACE)` and `$(CLUSTER_DOMAIN)` are filled in.
         host: Text,
         /// Default: 5432, or 3306.
+        #[serde(deserialize_with = "decimal")]
         port: Option<u16>,
         /// For PostgreSQL. Default: postgres.
         database: Text,
@@ -177,6 +181,7 @@ sections! {
     /// Random characters, or random bytes.
     struct Random {
         /// How many characters. Default: 32.
+        #[serde(deserialize_with = "decimal")]
         length: Option<u32>,
         /// alnum (default) or hex.
         alphabet: Text,
@@ -185,6 +190,7 @@ sections! {
         /// What must occur at least once: upper, lower, digit, symbol.
         require: List<Text>,
         /// In place of characters: how many bytes.
+        #[serde(deserialize_with = "decimal")]
         bytes: Option<u32>,
         /// base64, base64url, hex or raw. Default: base64 for bytes, and raw for characters.
         encoding: Text,
@@ -206,6 +212,7 @@ sections! {
         /// The password, as in `$(password)`.
         of: Text,
         /// From 4 to 16. Default: 10.
+        #[serde(deserialize_with = "decimal")]
         cost: Option<u32>,
         /// Makes it a line of an htpasswd file.
         user: Text,
@@ -220,7 +227,8 @@ sections! {
     }
 
     /// A PKCS#12 file, of the certificate and its key or of the CA bundle.
-    struct Store needs ["password"] {
+    struct Store {
+        /// Required for a key store. A trust store without one opens with none.
         password: Text,
         /// Default: tls in a key store, and ca in a trust store.
         alias: Text,
@@ -241,6 +249,7 @@ sections! {
         /// In place of commonName and subject: an RFC 4514 string.
         literal_subject: Text,
         /// How many intermediates may stand below it.
+        #[serde(deserialize_with = "decimal")]
         max_path_len: Option<u8>,
         private_key: Option<PrivateKey>,
         /// Default: 3650d.
@@ -252,6 +261,7 @@ sections! {
         /// Someone else owns this CA: sign with it, and never write to it.
         external: Option<bool>,
         /// Raising it asks `deploy` for exactly one CA rotation.
+        #[serde(deserialize_with = "decimal")]
         generation: Option<u64>,
         /// The least time between the phases of a rotation. Default: 24h.
         overlap: Text,
@@ -279,6 +289,7 @@ sections! {
         #[serde(rename = "isCA")]
         is_ca: Option<bool>,
         /// With isCA: how many further intermediates may stand below it.
+        #[serde(deserialize_with = "decimal")]
         max_path_len: Option<u8>,
         /// Further keys of the Secret, which change together with the certificate.
         data: Data,
@@ -325,8 +336,10 @@ sections! {
         stateful_set: Text,
         /// The headless Service. Default: the StatefulSet's name.
         service: Text,
+        #[serde(deserialize_with = "decimal")]
         replicas: Option<u32>,
         /// The StatefulSet's `ordinals.start`.
+        #[serde(deserialize_with = "decimal")]
         start: Option<u32>,
         /// Gives each pod its own certificate, under the keys `<pod>.crt` and `<pod>.key`.
         per_member: Option<bool>,
@@ -405,6 +418,7 @@ sections! {
         /// In place of members: one https URL for each member.
         endpoints: List<Text>,
         /// The members' client port. Default: 2379.
+        #[serde(deserialize_with = "decimal")]
         port: Option<u16>,
         /// Default: that of the plan's pki component.
         cluster_domain: Text,
@@ -417,6 +431,7 @@ sections! {
         /// For the pods of charts/etcd: `members.replicas` grows and shrinks the cluster, and no member starts a second one.
         manage_members: Option<bool>,
         /// With manageMembers: raising it lets members that have all lost their volumes start an empty cluster, once.
+        #[serde(deserialize_with = "decimal")]
         new_cluster: Option<u64>,
     }
 

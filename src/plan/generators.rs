@@ -12,9 +12,9 @@ use crate::clock::MINUTE;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::values::{
-    Bcrypt, COSTS, Claim, Jwt, Kubeconfig, Recipe, Reference, Store, StoreContent, Text,
+    Bcrypt, COSTS, Claim, Inputs, Jwt, KeyFormat, Kubeconfig, Recipe, Reference, Store, StoreContent, Text,
 };
-use crate::x509::Encoding;
+use crate::x509::{Encoding, KeyType};
 
 const MAX_PARTS: usize = 100;
 
@@ -25,6 +25,8 @@ pub(super) struct Setting<'a> {
     pub(super) cluster_domain: &'a str,
     pub(super) leaf: Option<&'a LeafSpec>,
     pub(super) bundle_key: Option<&'a str>,
+    /// Whether it is the key of a Secret of the type `kubernetes.io/ssh-auth`.
+    pub(super) is_ssh_identity: bool,
 }
 
 impl Setting<'_> {
@@ -71,7 +73,7 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
         recipes.push(Recipe::Uuid);
     }
     if let Some(stated) = &entry.private_key.0 {
-        recipes.push(private_key(stated, &at.field("privateKey"))?);
+        recipes.push(private_key(stated, setting, &at.field("privateKey"))?);
     }
     if let Some(stated) = &entry.once.0 {
         recipes.push(once(stated, setting, &at.field("once"))?);
@@ -113,6 +115,7 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
             "needs text, a `value`, or exactly one of random, uuid, privateKey, once, bcrypt, jwt, keyStore, trustStore and kubeconfig",
         ));
     };
+    at.field(recipe.name()).check(recipe.check_fields(&Inputs::new()).map_err(|error| error.to_string()))?;
     if is_replaceable(entry) && !recipe.is_original() {
         return Err(at.problem(format!(
             "`value`, `generation`, `previous`, `formerly`, `disposable`, `confirmed`, `maxAge` and `login` stand beside random, uuid, privateKey or once; {} follows its inputs",
@@ -133,7 +136,7 @@ fn is_replaceable(entry: &format::Generator) -> bool {
         || entry.login.is_some()
 }
 
-fn private_key(stated: &format::PrivateKey, at: &At) -> Checked<Recipe> {
+fn private_key(stated: &format::PrivateKey, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
     if stated.rotation_policy.get().is_some() {
         return Err(at
             .field("rotationPolicy")
@@ -146,10 +149,14 @@ fn private_key(stated: &format::PrivateKey, at: &At) -> Checked<Recipe> {
     ];
     let encoding = at.field("encoding").choice(&stated.encoding, &encodings)?;
     let spec = secret_fields::key_of(stated, encoding.flatten(), at)?;
-    Ok(Recipe::PrivateKey {
-        shape: spec.resolve(None),
-        is_openssh: encoding == Some(None),
-    })
+    let (kind, usual) = spec.resolve(None);
+    let format = match encoding {
+        Some(None) => KeyFormat::OpenSsh,
+        _ if kind != KeyType::Ed25519 || !setting.is_ssh_identity => KeyFormat::Pem(usual),
+        None => KeyFormat::OpenSsh,
+        Some(Some(_)) => return Err(at.field("encoding").problem("OpenSSH reads an Ed25519 key only in the encoding OpenSSH")),
+    };
+    Ok(Recipe::PrivateKey { kind, format, is_stated: encoding.is_some() || spec.algorithm.is_some() })
 }
 
 fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
@@ -170,12 +177,12 @@ fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe
         }
         parts.push((at.check(names::data_key(name))?, check(part, setting, &at)?));
     }
-    Ok(Recipe::Once { text, parts })
+    Ok(Recipe::Once { text, source: stated.text.0.clone(), parts })
 }
 
 fn bcrypt(stated: &format::Bcrypt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
-    let cost = stated.cost.unwrap_or(10);
-    if !COSTS.contains(&cost) {
+    let cost = stated.cost;
+    if cost.is_some_and(|cost| !COSTS.contains(&cost)) {
         return Err(at.field("cost").problem(format!(
             "must be from {} to {}",
             COSTS.start(),
@@ -202,6 +209,16 @@ fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> 
         Claim::Other(Value::Null) => BTreeMap::new(),
         _ => return Err(claims_at.problem("must be a map, as in {role: anon}")),
     };
+    // RFC 7519 section 4.1, which the libraries enforce.
+    for (name, claim) in &claims {
+        let wanted = match (name.as_str(), claim) {
+            ("exp" | "nbf" | "iat", Claim::Other(Value::Number(_))) | ("iss" | "sub" | "jti", Claim::Text(_)) => continue,
+            ("exp" | "nbf" | "iat", _) => "a number of seconds since 1970, without quotes",
+            ("iss" | "sub" | "jti", _) => "text, in quotes",
+            _ => continue,
+        };
+        return Err(claims_at.field(name).problem(format!("JWT libraries take only {wanted}")));
+    }
     let duration: Option<Duration> =
         at.field("duration")
             .optional(&stated.duration, |text| match duration::parse(text)? {
@@ -244,8 +261,12 @@ fn store(
     setting: &Setting<'_>,
     at: &At,
 ) -> Checked<Recipe> {
+    if stated.alias.0.contains(|letter: char| letter.len_utf16() > 1 || letter.is_control()) {
+        return Err(at.field("alias").problem("holds a character that PKCS#12 can't"));
+    }
+    let is_open = matches!(content, StoreContent::Trust { .. }) && stated.password.get().is_none();
     Ok(Recipe::Store(Store {
-        password: setting.required(&stated.password, &at.field("password"))?,
+        password: if is_open { Text::default() } else { setting.required(&stated.password, &at.field("password"))? },
         alias: stated.alias.get().map(str::to_lowercase),
         content,
     }))

@@ -1,36 +1,65 @@
 //! Which `pki` components sign with a CA that another one makes, and so rotate together with it.
 
-use super::pki_spec::{Lineage, PkiSpec};
+use std::collections::BTreeMap;
 
-/// Takes each component with its name.
-pub(super) fn trace(mut components: Vec<(&str, &mut PkiSpec)>) {
-    let parents: Vec<Option<usize>> = components
-        .iter()
-        .map(|(_, child)| {
-            components
-                .iter()
-                .position(|(_, parent)| signs_with(child, parent))
-        })
-        .collect();
+use super::field::{At, Checked};
+use super::pki_spec::{Lineage, PkiSpec};
+use crate::objects::Address;
+use crate::x509::{MOST_INTERMEDIATES, Role};
+
+/// The component that makes a CA, and its role there: None for that component's authority.
+type Parent = (usize, Option<Role>);
+
+/// Takes each component with its place in the file and its name.
+pub(super) fn trace(mut components: Vec<(&At, &str, &mut PkiSpec)>) -> Checked<()> {
+    let parents = parents(&Vec::from_iter(components.iter().map(|(.., spec)| &**spec)));
     for place in 0..components.len() {
-        let line = std::iter::successors(parents[place], |parent| parents[*parent]);
+        let line = std::iter::successors(parents[place], |(parent, _)| parents[*parent]);
         // External CAs may name each other in a circle, which has no root.
-        let Some((depth, top)) = line.take(components.len()).enumerate().last() else {
+        let line = Vec::from_iter(line.take(2 * MOST_INTERMEDIATES));
+        let Some((_, root, top)) = line.last().map(|(top, _)| &components[*top]) else {
             continue;
         };
-        let (root, spec) = &components[top];
-        if !spec.authority.external {
-            let root = (*root).to_owned();
-            components[place].1.lineage = Some(Lineage { root, depth });
+        let (at, _, spec) = &components[place];
+        at.check(check_depth(spec, &line, top))?;
+        if !top.authority.external {
+            components[place].2.lineage = Some(Lineage { root: (*root).to_owned(), depth: line.len() - 1 });
         }
     }
+    Ok(())
 }
 
-fn signs_with(child: &PkiSpec, parent: &PkiSpec) -> bool {
-    let wanted = (&child.authority.secret, &child.authority.key_key);
-    let is_its_own = !parent.authority.external
-        && wanted == (&parent.authority.secret, &parent.authority.key_key);
-    let mut intermediates = parent.leaves.iter().filter(|leaf| leaf.is_ca());
-    child.authority.external
-        && (is_its_own || intermediates.any(|leaf| wanted == (&leaf.secret, &leaf.key_key)))
+fn parents(specs: &[&PkiSpec]) -> Vec<Option<Parent>> {
+    let mut makers: BTreeMap<(&Address, &String), Parent> = BTreeMap::new();
+    for (place, spec) in specs.iter().enumerate() {
+        if !spec.authority.external {
+            makers.insert((&spec.authority.secret, &spec.authority.key_key), (place, None));
+        }
+        for leaf in spec.leaves.iter().filter(|leaf| leaf.is_ca()) {
+            makers.insert((&leaf.secret, &leaf.key_key), (place, Some(leaf.identity.role)));
+        }
+    }
+    let maker = |spec: &&PkiSpec| makers.get(&(&spec.authority.secret, &spec.authority.key_key)).copied().filter(|_| spec.authority.external);
+    specs.iter().map(maker).collect()
+}
+
+/// `line` goes upwards from the component's authority.
+fn check_depth(spec: &PkiSpec, line: &[Parent], top: &PkiSpec) -> Result<(), String> {
+    let mut limits: Vec<Option<u8>> = Vec::new();
+    for (_, role) in line {
+        if let Some(Role::Intermediate { max_path_len }) = role {
+            limits.push(*max_path_len);
+        }
+    }
+    if limits.len() > MOST_INTERMEDIATES {
+        return Err(format!("stands below more than the limit of {MOST_INTERMEDIATES} intermediates, and clients follow no such chain"));
+    }
+    limits.push(top.authority.max_path_len);
+    let makes_ca = spec.leaves.iter().any(|leaf| leaf.is_ca());
+    for (needed, limit) in (u8::from(makes_ca)..).zip(limits) {
+        if let Some(limit) = limit.filter(|limit| *limit < needed) {
+            return Err(format!("a CA above it has the maxPathLen {limit}, and this chain needs {needed}"));
+        }
+    }
+    Ok(())
 }

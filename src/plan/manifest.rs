@@ -8,6 +8,7 @@ use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::budget::Budget;
 use super::field::Text;
 use super::yaml::Source;
 use crate::json::{self, Fields};
@@ -25,7 +26,7 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// The objects in a file, or in all the YAML and JSON files below a folder.
-    pub(crate) fn load(path: &Path, namespace: &str) -> Result<Vec<Self>, String> {
+    pub(super) fn load(path: &Path, namespace: &str, budget: &Budget) -> Result<Vec<Self>, String> {
         let mut manifests = Vec::new();
         for file in files(path, 0)? {
             for (index, document) in Source::read(&file)?
@@ -33,12 +34,18 @@ impl Manifest {
                 .into_iter()
                 .enumerate()
             {
-                manifests.extend(Self::from_document(document.0, namespace).map_err(|cause| {
+                manifests.extend(Self::within(budget, document.0, namespace).map_err(|cause| {
                     format!("{}, document {}: {cause}", file.display(), index + 1)
                 })?);
             }
         }
         Ok(manifests)
+    }
+
+    pub(super) fn within(budget: &Budget, document: Value, namespace: &str) -> Result<Vec<Self>, String> {
+        let all = Self::from_document(document, namespace)?;
+        all.iter().try_for_each(|one| budget.spend_on_manifest(&one.body))?;
+        Ok(all)
     }
 
     pub(crate) fn from_document(document: Value, namespace: &str) -> Result<Vec<Self>, String> {

@@ -1,5 +1,6 @@
 //! The plan: read from YAML or JSON, checked once, and turned into types that can't be wrong.
 
+mod budget;
 mod bundle;
 mod cfssl;
 mod chart;
@@ -295,6 +296,7 @@ impl Draft {
             claims: claims::Claims::new(state_secret(&name, namespace).name),
             readable: readable::Readable::default(),
             warnings: Vec::new(),
+            budget: budget::Budget::default(),
             late_reads: Vec::new(),
         };
         // The API server has the last word on a schedule.
@@ -318,6 +320,8 @@ impl Draft {
             }
         }
         let mut components: Vec<ComponentSpec> = Vec::new();
+        let mut places = Vec::new();
+        let mut names = BTreeSet::new();
         for (at, entry) in at
             .field("components")
             .each(&file.components)
@@ -325,12 +329,13 @@ impl Draft {
         {
             scope.namespace = namespace_of(entry, &at)?;
             let component = component(entry, &at, &mut scope)?;
-            if components.iter().any(|other| other.name == component.name) {
+            if !names.insert(component.name.clone()) {
                 return Err(at
                     .field("name")
                     .problem(format!("two components are named `{}`", component.name)));
             }
             components.push(component);
+            places.push(at);
         }
         for (at, reference, home) in &scope.late_reads {
             at.check(
@@ -340,13 +345,11 @@ impl Draft {
             )?;
         }
         share_restart_rules(&mut components);
-        let issuers = components
-            .iter_mut()
-            .filter_map(|component| match &mut component.body {
-                Body::Pki(pki) => Some((component.name.as_str(), &mut **pki)),
+        let issuers = places.iter().zip(&mut components).filter_map(|(at, component)| match &mut component.body {
+                Body::Pki(pki) => Some((at, component.name.as_str(), &mut **pki)),
                 _ => None,
             });
-        lineage::trace(issuers.collect());
+        lineage::trace(issuers.collect())?;
         let warnings = scope
             .warnings
             .iter()

@@ -118,3 +118,12 @@ pub(crate) struct TrustSpec {
     /// None for an object that takes the bundle in its `caBundle` fields.
     pub(crate) key: Option<String>,
 }
+
+impl Lifetime {
+    /// How long before its end the certificate is renewed.
+    pub(crate) fn margin(&self, certificate: &crate::x509::Certificate) -> Duration {
+        let actual = certificate.not_after.since(certificate.not_before);
+        // The stated duration leaves the backdating out, which matters for lifetimes of minutes.
+        self.renew_before.unwrap_or(self.duration.map_or(actual, |stated| stated.min(actual)) / 3)
+    }
+}

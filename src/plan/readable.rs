@@ -26,7 +26,7 @@ pub(super) enum Writer<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Content {
     CaKey,
-    Value { length: usize, presence: Presence },
+    Value { length: usize, presence: Presence, is_typed: bool },
 }
 
 struct Known {
@@ -56,6 +56,7 @@ impl Content {
     pub(super) const PEM: Self = Self::Value {
         length: PEM_BYTES,
         presence: Presence::Required,
+        is_typed: false,
     };
 }
 
@@ -147,7 +148,7 @@ impl Readable {
                 "reads the unknown key `{reference}` (write a plain `$(` as `$$(`); {hint}"
             ));
         };
-        let Content::Value { length, presence } = known.content else {
+        let Content::Value { length, presence, is_typed } = known.content else {
             return Err(format!("reads `{reference}`, and a CA's key can't be read"));
         };
         if let Some(writer) = &known.pki {
@@ -168,7 +169,7 @@ impl Readable {
                 reference,
                 object,
                 presence,
-                is_external: false,
+                is_external: false, is_typed,
             },
             length,
         ))
@@ -197,6 +198,6 @@ fn external(reference: &Reference, object: Address) -> Result<Input, String> {
         reference: reference.clone(),
         object,
         presence: Presence::Required,
-        is_external: true,
+        is_external: true, is_typed: true,
     })
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::budget::Budget;
 use super::claims::Claims;
 use super::field::{self, At, Checked};
 use super::format;
@@ -18,6 +19,7 @@ pub(super) struct Scope<'a> {
     pub(super) schedule: Option<Schedule>,
     pub(super) source: &'a Source,
     pub(super) claims: Claims,
+    pub(super) budget: Budget,
     pub(super) readable: Readable,
     pub(super) warnings: Vec<field::Problem>,
     /// What an admin's password reads, and from which Secret. It may stand anywhere in the plan.

@@ -45,6 +45,7 @@ pub(super) fn check(
             cluster_domain: &domain,
             leaves: &[],
             bundle_key: None,
+            secret_type: item.r#type.get(),
             formerly: item_at
                 .field("formerly")
                 .optional(&item.formerly, Formerly::of_item)?

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::de::{DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Options, Spanned, UserMessageFormatter};
 
 use super::field::At;
@@ -15,6 +16,7 @@ use crate::prose::suggestion;
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 150_000;
 const MAX_ALIAS_EVENTS: usize = 50_000;
+const MAX_DOCUMENTS: usize = 10_000;
 const MAX_OVERFLOWS: usize = 8;
 
 /// A text, and the name by which errors refer to it.
@@ -74,6 +76,10 @@ impl Source {
         let start = usize::try_from(location.span().byte_offset()?).ok()?;
         let length = usize::try_from(location.span().byte_len()?).ok()?;
         self.text.get(start..start + length)
+    }
+
+    pub(super) fn is_quoted(&self, location: Location) -> bool {
+        self.scalar_at(location).is_none_or(|typed| typed.starts_with(['"', '\'']))
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Cow<'_, str>), String> {
@@ -207,7 +213,7 @@ impl Source {
             budget: serde_saphyr::budget! {
                 max_depth: MAX_DEPTH,
                 max_nodes: MAX_NODES,
-                max_documents: 10_000,
+                max_documents: MAX_DOCUMENTS,
                 max_total_scalar_bytes: 2 * text::MAX_FILE_BYTES,
                 max_recorded_anchor_events: 2 * MAX_ALIAS_EVENTS,
                 max_recorded_anchor_bytes: text::MAX_FILE_BYTES,
@@ -264,19 +270,17 @@ fn cause(error: &Error) -> String {
         Error::AliasReplayLimitExceeded { .. } => {
             format!("aliases expand past the limit of {MAX_ALIAS_EVENTS} nodes")
         }
-        Error::Budget { breach, .. } => {
-            format!(
-                "past a limit ({breach:?}); a file holds at most {MAX_NODES} nodes, nested {MAX_DEPTH} deep, after aliases are expanded"
-            )
-        }
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => format!("nested past the limit of {MAX_DEPTH} levels"),
+            BudgetBreach::Documents { .. } => format!("holds more than the limit of {MAX_DOCUMENTS} documents"),
+            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => format!("holds more than the limit of {MAX_NODES} nodes: keys, values and list items, with aliases expanded"),
+            BudgetBreach::ScalarBytes { .. } => format!("its text expands past the limit of {} MiB", (2 * text::MAX_FILE_BYTES) >> 20),
+            _ => "its anchors, aliases or merge keys are past the limit; write some of them out".to_owned(),
+        },
         Error::InvalidScalar {
             ty: "boolean" | "bool",
             ..
         } => "expected true or false".to_owned(),
-        Error::InvalidScalar {
-            ty: "u8" | "u16" | "u32" | "u64",
-            ..
-        } => "expected a whole number that is neither negative nor huge".to_owned(),
         Error::Unexpected { expected, .. } if expected.starts_with("sequence") => {
             "expected a list, as in [a, b]".to_owned()
         }

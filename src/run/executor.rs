@@ -83,7 +83,7 @@ impl<'a> Executor<'a> {
             let validity = match action {
                 Action::Refuse(place, error) => self.refuse(place, error).await?,
                 Action::Verify(checks) => {
-                    observe::verify(&mut self.world, checks).await?;
+                    observe::verify(&mut self.world, checks, self.group.context()).await?;
                     Validity::Current
                 }
                 Action::Call(calls) => self.call(&calls).await?,

@@ -227,12 +227,12 @@ pub(super) async fn are_current(
 }
 
 /// On other threads, since a hash takes a tenth of a second.
-pub(super) async fn verify(world: &mut World, checks: Vec<Check>) -> Result<()> {
+pub(super) async fn verify(world: &mut World, checks: Vec<Check>, context: &Context) -> Result<()> {
     let now = Time::now();
     let workers = checks
         .into_iter()
         .map(|check| spawn_blocking(move || make::verify(check, now)));
-    for verification in join_all(workers).await {
+    for verification in context.work("the stored hashes and stores are not verified yet", join_all(workers)).await? {
         world.verified.insert(verification.map_err(RunError::from)?);
     }
     Ok(())

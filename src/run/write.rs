@@ -70,7 +70,11 @@ impl Writer<'_> {
 
     async fn send_one(&self, object: &Address, diff: &Diff) -> Result<Outcome> {
         let context = self.context;
-        let mut edit = self.complete(object, diff).await?;
+        let mut edit = if diff.changes_data() {
+            context.work(&format!("the keys and values of {object} are not made yet"), self.complete(object, diff)).await??
+        } else {
+            diff.edit.clone()
+        };
         let by = context.options.command().by();
         Sending {
             world: self.world,

@@ -26,6 +26,10 @@ pub(crate) enum ValueError {
     CostTooHigh(u32),
     #[error("what was made does not read back")]
     Unverifiable,
+    #[error("its `password` holds more than printable ASCII, and Java opens no such store")]
+    PasswordNotAscii,
+    #[error("its `key` is {0}, which must not pass for an HS256 secret. Name the private key, in PEM or DER; the filter `unbase64` unwraps one")]
+    NoSigningKey(&'static str),
     #[error("signing failed")]
     NotSigned,
     #[error("PKCS#12 can't hold it; see that `password` and `alias` are plain text")]

@@ -4,14 +4,14 @@ use std::fmt::Write;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::error::ValueError;
 use super::{jwk, openssh};
 use crate::digest::{hex, unhex};
 use crate::prose::suggestion;
-use crate::x509::KeyNumbers;
+use crate::x509::{Certificate, KeyNumbers};
 
 /// All but RFC 3986's unreserved characters.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -25,11 +25,13 @@ const KEY_BYTES: usize = 3400;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Filter {
+    Trim,
     Url,
     Json,
     Properties,
     Base64,
     Base64Url,
+    Unbase64,
     Pad,
     Unpad,
     Hex,
@@ -40,6 +42,7 @@ pub(super) enum Filter {
     Prefix(String),
     Suffix(String),
     Without(String),
+    Signer,
     PublicKey,
     Ssh,
     Der,
@@ -49,7 +52,10 @@ pub(super) enum Filter {
     Point,
 }
 
-const WITHOUT_ARGUMENT: [(&str, Filter); 17] = [
+const WITHOUT_ARGUMENT: [(&str, Filter); 20] = [
+    ("trim", Filter::Trim),
+    ("unbase64", Filter::Unbase64),
+    ("signer", Filter::Signer),
     ("url", Filter::Url),
     ("json", Filter::Json),
     ("properties", Filter::Properties),
@@ -109,6 +115,7 @@ impl Filter {
     pub(super) fn length_after(&self, length: usize) -> usize {
         match self {
             Self::Url | Self::Properties | Self::Unpad | Self::Without(_) | Self::Der => length,
+            Self::Trim | Self::Signer | Self::Unbase64 => length,
             Self::Json | Self::Pad => length.saturating_add(2),
             Self::Base64 | Self::Base64Url => length.div_ceil(3).saturating_mul(4),
             Self::Hex => length.saturating_mul(2),
@@ -128,6 +135,8 @@ impl Filter {
         let text =
             |filter: &'static str| str::from_utf8(value).map_err(|_| needs(filter, "UTF-8 text"));
         Ok(match self {
+            Self::Trim => trimmed(value).to_vec(),
+            Self::Unbase64 => unbase64(value).ok_or(needs("unbase64", "base64"))?,
             Self::Url => percent_encode(value, RESERVED).to_string().into(),
             Self::Json => json_string(text("json")?).into(),
             Self::Properties => property(text("properties")?).into(),
@@ -154,6 +163,7 @@ impl Filter {
             Self::Der => pem::parse(value)
                 .map_err(|_| needs("der", "a PEM block"))?
                 .into_contents(),
+            Self::Signer => Certificate::pem(Certificate::parse_all(value)?.first()),
             Self::PublicKey => openssh::any_key(value)?.public_pem(),
             Self::Ssh => openssh::public_line(value)?.into(),
             Self::Jwk => jwk::private(&openssh::any_key(value)?)?.into(),
@@ -168,6 +178,31 @@ impl Filter {
             },
         })
     }
+}
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+fn trimmed(value: &[u8]) -> &[u8] {
+    value.strip_prefix(BYTE_ORDER_MARK).unwrap_or(value).trim_ascii()
+}
+
+/// What `echo` or an editor has left around one line of text. Readers differ in whether they drop it.
+pub(crate) fn stray_ending(value: &[u8]) -> Option<&'static str> {
+    let line = str::from_utf8(trimmed(value)).ok()?;
+    if line.is_empty() || line.contains(char::is_control) {
+        None
+    } else if value.starts_with(BYTE_ORDER_MARK) {
+        Some("starts with a byte-order mark")
+    } else {
+        matches!(value.last(), Some(b'\n' | b'\r')).then_some("ends in a newline")
+    }
+}
+
+/// With or without padding and line breaks, and in either alphabet.
+pub(super) fn unbase64(text: &[u8]) -> Option<Vec<u8>> {
+    let digits = text.iter().filter(|byte| !byte.is_ascii_whitespace() && **byte != b'=');
+    let digits = Vec::from_iter(digits.copied());
+    BASE64_STANDARD_NO_PAD.decode(&digits).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(&digits)).ok()
 }
 
 /// Also escapes what JSON allows and YAML takes for a line break or refuses.

@@ -16,18 +16,23 @@ pub(super) const MAX_PASSWORD_BYTES: usize = 72;
 #[derive(Clone)]
 pub(crate) struct Bcrypt {
     pub(crate) of: Text,
-    pub(crate) cost: u32,
+    /// Without one, a stored hash's is not compared.
+    pub(crate) cost: Option<u32>,
     pub(crate) user: Option<Text>,
 }
 
 impl Bcrypt {
+    pub(crate) fn cost(&self) -> u32 {
+        self.cost.unwrap_or(10)
+    }
+
     /// Other users' lines in what is `stored` stay, byte for byte.
     pub(super) fn make(
         &self,
         stored: Option<&[u8]>,
         inputs: &Inputs,
     ) -> Result<Vec<u8>, ValueError> {
-        let hash = bcrypt::hash_with_salt(self.password(inputs)?, self.cost, random())
+        let hash = bcrypt::hash_with_salt(self.password(inputs)?, self.cost(), random())
             .map_err(|_| ValueError::PasswordTooLong)?
             // The one prefix that every reader takes.
             .format_for_version(Version::TwoA);
@@ -56,9 +61,15 @@ impl Bcrypt {
                     && (line.contains(&b':') || line.starts_with(b"#"))
             })
         });
+        let start = self.line_start(inputs)?.unwrap_or_default();
+        let hash = all().find_map(|line| line.strip_prefix(start.as_bytes()));
+        let verifies = match hash {
+            Some(hash) => self.is_of_password(hash, inputs)?,
+            None => self.password(inputs).map(|_| false)?,
+        };
         Ok(Standing {
-            agrees: self.verifies(stored, inputs)?,
-            is_from_inputs: is_file_of_others,
+            agrees: verifies && self.cost.is_none_or(|cost| hash.and_then(cost_of) == Some(cost)),
+            is_from_inputs: verifies || is_file_of_others,
             is_shared: self.user.is_none() && all().count() > 1,
             ..Standing::default()
         })
@@ -77,13 +88,6 @@ impl Bcrypt {
         Some(others.flatten().copied().collect())
     }
 
-    pub(super) fn verifies(&self, stored: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
-        let start = self.line_start(inputs)?.unwrap_or_default();
-        match lines(stored).find_map(|line| stored[line].strip_prefix(start.as_bytes())) {
-            Some(hash) => self.is_of_password(hash, inputs),
-            None => self.password(inputs).map(|_| false),
-        }
-    }
 
     /// The file's only line, if it has this password: it is ours, from before `user` changed.
     fn line_of_former_user(&self, stored: &[u8], inputs: &Inputs) -> Option<Range<usize>> {
@@ -98,15 +102,14 @@ impl Bcrypt {
     }
 
     fn is_of_password(&self, hash: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
-        let hash = str::from_utf8(hash).unwrap_or_default();
-        match hash.parse().map(|parts: HashParts| parts.get_cost()) {
-            Ok(cost) if cost > *COSTS.end() => Err(ValueError::CostTooHigh(cost)),
-            Ok(_) => Ok(bcrypt::verify(self.of.fill(inputs)?, hash).unwrap_or(false)),
-            Err(_) => Ok(false),
+        match cost_of(hash) {
+            Some(cost) if cost > *COSTS.end() => Err(ValueError::CostTooHigh(cost)),
+            Some(_) => Ok(bcrypt::verify(self.of.fill(inputs)?, &String::from_utf8_lossy(hash)).unwrap_or(false)),
+            None => Ok(false),
         }
     }
 
-    fn password(&self, inputs: &Inputs) -> Result<Vec<u8>, ValueError> {
+    pub(super) fn password(&self, inputs: &Inputs) -> Result<Vec<u8>, ValueError> {
         let password = self.of.fill(inputs)?;
         if password.is_empty() {
             return Err(ValueError::Blank { field: "of" });
@@ -127,6 +130,11 @@ impl Bcrypt {
         }
         Ok(Some(format!("{user}:")))
     }
+}
+
+fn cost_of(hash: &[u8]) -> Option<u32> {
+    let parts: HashParts = str::from_utf8(hash).ok()?.parse().ok()?;
+    Some(parts.get_cost())
 }
 
 /// Where each line that isn't blank lies, without its ending. A file may be in any encoding.

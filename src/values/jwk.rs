@@ -19,7 +19,7 @@ pub(super) fn public(key: &Key) -> Result<String, Error> {
 
 pub(super) fn private(key: &Key) -> Result<String, Error> {
     let mut members = described(key)?;
-    members.insert("key_ops", json!(["sign", "verify"]));
+    members.insert("key_ops", json!(["sign"]));
     match KeyNumbers::of(key)? {
         KeyNumbers::Curve { scalar, .. } => members.extend([("d", encode(&scalar))]),
         KeyNumbers::Rsa { d, p, q, q_inv, .. } => members.extend([

@@ -12,11 +12,12 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Map, Value, json};
 
 use super::error::ValueError;
+use super::filter::unbase64;
 use super::standing::Standing;
 use super::text::{Inputs, Text};
 use super::{jwk, openssh};
 use crate::clock::{HOUR, Time};
-use crate::x509::{Key, KeyType};
+use crate::x509::{BACKDATE, Key, KeyType};
 
 type Claims = Map<String, Value>;
 
@@ -80,7 +81,7 @@ impl Jwt {
     pub(super) fn make(&self, inputs: &Inputs, now: Time) -> Result<Vec<u8>, ValueError> {
         let signer = self.signer(inputs)?;
         let mut claims = fill_all(&self.claims, inputs)?;
-        claims.entry("iat").or_insert(now.0.into());
+        claims.entry("iat").or_insert((now - BACKDATE).0.into());
         if let Some(duration) = self.duration {
             claims.insert("exp".to_owned(), (now + duration).0.into());
         }
@@ -117,7 +118,11 @@ impl Jwt {
         let outlasts = |duration: Duration| {
             expires_at.is_none_or(|end| end > now + (duration + duration / 100 + HOUR))
         };
-        if claims != stated || self.duration.is_some_and(outlasts) {
+        let falls_short = |duration: Duration| {
+            let span = issued_at.zip(expires_at).filter(|_| !stated.contains_key("iat"));
+            span.is_some_and(|(start, end)| end.since(start) + duration / 100 < duration)
+        };
+        if claims != stated || self.duration.is_some_and(|duration| outlasts(duration) || falls_short(duration)) {
             return Ok(signed);
         }
         let mut standing = Standing {
@@ -135,19 +140,42 @@ impl Jwt {
         Ok(standing)
     }
 
+    pub(super) fn check_key(&self, inputs: &Inputs) -> Result<(), ValueError> {
+        self.signer(inputs).map(drop)
+    }
+
     fn signer(&self, inputs: &Inputs) -> Result<Signer, ValueError> {
         let key = self.key.fill(inputs)?;
         if key.is_empty() {
             return Err(ValueError::Blank { field: "key" });
         }
-        // A public key or a certificate is no secret, so any PEM block must be a private key.
-        if key.windows(11).any(|word| word == b"-----BEGIN ") {
+        // A public key or a certificate is no secret, so any PEM block or DER must be a private key.
+        if is_pem_or_der(&key) {
             return Ok(Signer::Private(Box::new(openssh::any_key(&key)?)));
+        }
+        if let Some(what) = disguised_key(&key) {
+            return Err(ValueError::NoSigningKey(what));
         }
         Ok(Signer::Shared(Box::new(hmac::Key::new(
             hmac::HMAC_SHA256,
             &key,
         ))))
+    }
+}
+
+fn is_pem_or_der(key: &[u8]) -> bool {
+    key.windows(11).any(|word| word == b"-----BEGIN ") || openssh::is_der(key)
+}
+
+fn disguised_key(key: &[u8]) -> Option<&'static str> {
+    if unbase64(key).is_some_and(|inner| is_pem_or_der(&inner)) {
+        Some("a key or certificate in base64")
+    } else if key.windows(5).any(|word| word == b"\"kty\"") {
+        Some("a JSON Web Key")
+    } else if key.starts_with(b"ssh-") && key.contains(&b' ') || key.starts_with(b"ecdsa-sha2-") {
+        Some("an OpenSSH public key")
+    } else {
+        None
     }
 }
 

@@ -6,10 +6,18 @@ use ssh_key::{EcdsaCurve, LineEnding, Mpint, PrivateKey, PublicKey};
 
 use crate::x509::{Error, Key, KeyNumbers, KeyType};
 
-const LABEL: &str = "OPENSSH PRIVATE KEY";
+pub(super) const LABEL: &str = "OPENSSH PRIVATE KEY";
 
-/// A private key in PEM, in OpenSSH's format or any other.
+/// Whether it is one DER sequence, as long as the shortest key.
+pub(super) fn is_der(bytes: &[u8]) -> bool {
+    bytes.len() >= 44 && yasna::parse_der(bytes, |reader| reader.collect_sequence_of(|member| member.read_der())).is_ok_and(|members| members.len() > 1)
+}
+
+/// A private key in DER, or in PEM in OpenSSH's format or any other.
 pub(super) fn any_key(text: &[u8]) -> Result<Key, Error> {
+    if is_der(text) {
+        return Key::parse(pem::encode(&pem::Pem::new("PRIVATE KEY", text)).as_bytes());
+    }
     match read(text)? {
         Some(key) => numbers(key.key_data())?.into_key(),
         None => Key::parse(text),

@@ -5,7 +5,8 @@ use base64::prelude::{
     BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD,
 };
 
-use crate::digest::{fill_randomly, hex, random};
+use super::filter::unbase64;
+use crate::digest::{fill_randomly, hex, random, unhex};
 
 pub(crate) const ALNUM: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 /// These need no escape in a URL.
@@ -16,6 +17,8 @@ pub(crate) struct Random {
     pub(crate) source: RandomSource,
     pub(crate) encoding: RandomEncoding,
     pub(crate) has_padding: bool,
+    /// Whether the plan says more than `random: {}`.
+    pub(crate) is_stated: bool,
 }
 
 #[derive(Clone)]
@@ -82,6 +85,31 @@ impl Random {
         }
     }
 
+    pub(super) fn describe(&self) -> String {
+        let sample = String::from_utf8_lossy(&self.encode(vec![0xfb])).into_owned();
+        match &self.source {
+            RandomSource::Bytes(count) => format!("{count} bytes as {sample}"),
+            RandomSource::Characters { length, alphabet, required, .. } => {
+                let classes = String::from_iter(required.iter().map(|class| (*class as u8).to_string()));
+                format!("{length} of {} with {classes} as {sample}", String::from_iter(alphabet))
+            }
+        }
+    }
+
+    pub(super) fn could_make(&self, value: &[u8]) -> bool {
+        let drawn = match self.encoding {
+            RandomEncoding::Raw => Some(value.to_vec()),
+            RandomEncoding::Hex => unhex(value),
+            RandomEncoding::Base64 | RandomEncoding::Base64Url => unbase64(value),
+        };
+        drawn.is_some_and(|drawn| self.source.could_draw(&drawn) && self.encode(drawn) == value)
+    }
+
+    /// Whether a value may end in a newline by chance.
+    pub(crate) fn is_binary(&self) -> bool {
+        matches!(self.source, RandomSource::Bytes(_)) && self.encoding == RandomEncoding::Raw
+    }
+
     fn encode(&self, bytes: Vec<u8>) -> Vec<u8> {
         match (self.encoding, self.has_padding) {
             (RandomEncoding::Raw, _) => bytes,
@@ -95,6 +123,21 @@ impl Random {
 }
 
 impl RandomSource {
+    fn could_draw(&self, drawn: &[u8]) -> bool {
+        match self {
+            Self::Bytes(count) => drawn.len() == *count,
+            Self::Characters { length, alphabet, required, .. } => {
+                let text = String::from_utf8_lossy(drawn);
+                // Letters and digits may all be hexadecimal, but never so many.
+                let is_narrower = *length >= 16 && alphabet.len() >= ALNUM.len() && drawn.iter().all(u8::is_ascii_hexdigit);
+                text.chars().count() == *length
+                    && text.chars().all(|letter| alphabet.contains(&letter))
+                    && required.iter().all(|class| text.contains(|letter| class.has(letter)))
+                    && !is_narrower
+            }
+        }
+    }
+
     fn draw(&self) -> Option<Vec<u8>> {
         match self {
             Self::Bytes(count) => Some(bytes(*count)),
@@ -140,6 +183,11 @@ pub(super) fn pick(byte: u8, alphabet: &[char]) -> Option<char> {
         return None;
     }
     Some(alphabet[byte % count])
+}
+
+pub(super) fn is_uuid(value: &[u8]) -> bool {
+    let groups = value.split(|byte| *byte == b'-');
+    groups.map(|group| unhex(group).map(|bytes| bytes.len())).eq([4, 2, 2, 2, 6].map(Some))
 }
 
 /// Version 4 of RFC 9562.

@@ -7,13 +7,16 @@ use super::error::ValueError;
 use super::hash::{Bcrypt, MAX_PASSWORD_BYTES};
 use super::jwt::Jwt;
 use super::kubeconfig::Kubeconfig;
-use super::openssh;
 use super::random::{self, Random};
+use super::shape::KeyFormat;
 use super::standing::Standing;
 use super::stores::{Store, StoreContent};
 use super::text::{Inputs, Reference, Text};
 use crate::clock::Time;
-use crate::x509::{self, Key, KeyShape};
+use crate::x509::{self, Encoding, Key, KeyShape, KeyType};
+
+/// About what a format adds to its contents.
+const STORE_BYTES: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) enum Recipe {
@@ -23,14 +26,15 @@ pub(crate) enum Recipe {
     Random(Random),
     Uuid,
     PrivateKey {
-        shape: KeyShape,
-        is_openssh: bool,
-    },
+ kind: KeyType,
+ format: KeyFormat,
+ /// Whether the plan says more than `privateKey: {}`.
+ is_stated: bool,
+},
     /// Its parts read only keys, never each other.
-    Once {
-        text: Text,
-        parts: Vec<(String, Recipe)>,
-    },
+    Once { text: Text,
+/// The text as the plan has it.
+source: String, parts: Vec<(String, Recipe)>, },
     Bcrypt(Bcrypt),
     Jwt(Jwt),
     Store(Store),
@@ -156,7 +160,10 @@ impl Recipe {
         let length = match self {
             Self::Random(random) => random.length(),
             Self::Uuid => 36,
-            Self::PrivateKey { .. } => 1700,
+            Self::PrivateKey { kind: KeyType::Rsa(bits), .. } => *bits as usize * 5 / 6,
+            Self::PrivateKey { .. } => 500,
+            Self::Store(_) | Self::Jwt(_) => read.saturating_add(STORE_BYTES),
+            Self::Kubeconfig(_) => read.saturating_add(read / 3 + STORE_BYTES),
             Self::Bcrypt(_) => 60,
             _ => read,
         };
@@ -176,10 +183,34 @@ impl Recipe {
         }
     }
 
+    /// Tells what its readers would refuse, from those of its inputs that are known already.
+    pub(crate) fn check_fields(&self, known: &Inputs) -> Result<(), ValueError> {
+        match self {
+            Self::Store(store) if store.password.is_known_from(known) => store.password(known).map(drop),
+            Self::Jwt(token) if token.key.is_known_from(known) => token.check_key(known),
+            Self::Bcrypt(hash) if hash.of.is_known_from(known) => hash.password(known).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether it builds something from this key with all that stands around its text. A copy builds nothing.
+    pub(crate) fn takes_whole(&self, reference: &Reference) -> bool {
+        !self.is_copy() && self.texts().iter().any(|text| text.takes_whole(reference))
+            || self.parts().iter().any(|(_, part)| part.takes_whole(reference))
+    }
+
+    /// The rounds of bcrypt that making it takes.
+    pub(crate) fn rounds(&self) -> usize {
+        match self {
+            Self::Bcrypt(hash) => 1 << hash.cost(),
+            _ => self.parts().iter().map(|(_, part)| part.rounds()).sum(),
+        }
+    }
+
     /// The new keys that `make` takes, in that order.
     pub(crate) fn key_shapes(&self) -> Vec<KeyShape> {
         match self {
-            Self::PrivateKey { shape, .. } => vec![*shape],
+            Self::PrivateKey { kind, .. } => vec![(*kind, Encoding::Pkcs8)],
             _ => self
                 .parts()
                 .iter()
@@ -200,14 +231,8 @@ impl Recipe {
             Self::Given => Err(ValueError::Blank { field: "value" }),
             Self::Random(random) => Ok(random.make()),
             Self::Uuid => Ok(random::uuid()),
-            Self::PrivateKey { is_openssh, .. } => {
-                let key = keys.next().ok_or(x509::Error::NoKey)?;
-                if *is_openssh {
-                    return Ok(openssh::private_pem(&key)?);
-                }
-                Ok(key.pem().expose().to_vec())
-            }
-            Self::Once { text, parts } => {
+            Self::PrivateKey { format, .. } => Ok(format.encode(keys.next().ok_or(x509::Error::NoKey)?.as_ref())?),
+Self::Once { text, parts, .. } => {
                 let mut with_parts = inputs.clone();
                 for (name, part) in parts {
                     with_parts.insert(

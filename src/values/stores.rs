@@ -1,14 +1,16 @@
 //! Java's key stores and trust stores, in PKCS#12.
 
-use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
+use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
 
 use super::error::ValueError;
+use super::open_store;
 use super::standing::Standing;
 use super::text::{Inputs, Text};
 use crate::x509::{Certificate, Key};
 
 #[derive(Clone)]
 pub(crate) struct Store {
+    /// Empty for a trust store that anyone may open.
     pub(crate) password: Text,
     /// In small letters, as Java reads it. Without one, a stored alias is not compared.
     pub(crate) alias: Option<String>,
@@ -54,25 +56,39 @@ impl Store {
                 }
             }
         }
-        let password = self.password.fill_field("password", inputs)?;
-        store
-            .writer(&password)
+        if self.password.is_empty() {
+            return Ok(open_store::write(&store));
+        }
+        store.writer(&self.password(inputs)?)
             .write()
             .map_err(|_| ValueError::NotStored)
     }
 
+    pub(super) fn password(&self, inputs: &Inputs) -> Result<String, ValueError> {
+        if self.password.is_empty() {
+            return Ok(String::new());
+        }
+        let password = self.password.fill_field("password", inputs)?;
+        if password.contains(|letter: char| !(' '..='~').contains(&letter)) {
+            return Err(ValueError::PasswordNotAscii);
+        }
+        Ok(password)
+    }
+
     /// It agrees if it opens, and holds the material under the stated alias.
     pub(super) fn check(&self, stored: &[u8], inputs: &Inputs) -> Result<Standing, ValueError> {
-        let password = self.password.fill_field("password", inputs)?;
+        let password = self.password(inputs)?;
         let Ok(store) = KeyStore::from_pkcs12(stored, &password, Pkcs12ImportPolicy::Strict) else {
             return Ok(Standing::default());
         };
         let mut standing = match &self.content {
             StoreContent::Key { chain, key } => {
-                check_key(&store, &chain.fill(inputs)?, &key.fill(inputs)?)?
+                let all = || Pkcs12Archive::from_pkcs12(stored, &password).unwrap_or_default();
+                check_key(&store, all, &chain.fill(inputs)?, &key.fill(inputs)?)?
             }
             StoreContent::Trust { bundle } => self.check_trust(&store, &bundle.fill(inputs)?)?,
         };
+        standing.agrees &= open_store::has_password(stored) != password.is_empty();
         standing.agrees &= self
             .alias
             .as_ref()
@@ -113,7 +129,7 @@ impl Store {
 }
 
 /// Other tools add the root, to the chain or as an entry of its own.
-fn check_key(store: &KeyStore, chain: &[u8], key: &[u8]) -> Result<Standing, ValueError> {
+fn check_key(store: &KeyStore, all: impl Fn() -> Pkcs12Archive, chain: &[u8], key: &[u8]) -> Result<Standing, ValueError> {
     let chain = Certificate::parse_all(chain)?;
     let wanted = Key::parse(key)?.id();
     let Some((own, entry)) = store.private_key_chain() else {
@@ -124,12 +140,10 @@ fn check_key(store: &KeyStore, chain: &[u8], key: &[u8]) -> Result<Standing, Val
     };
     let found = pem::encode(&pem::Pem::new("PRIVATE KEY", entry.key().as_der()));
     let has_key = Key::parse(found.as_bytes()).is_ok_and(|key| key.id() == wanted);
-    let has_chain = entry
-        .certs()
-        .iter()
-        .map(|link| link.as_der())
-        .take(chain.len())
-        .eq(chain.iter().map(|link| link.der.as_ref()));
+    let linked = Vec::from_iter(entry.certs().iter().map(|link| link.as_der()));
+    // The library links a chain by its names alone, and knows of only one path.
+    let is_stored = |link: &Certificate| linked.contains(&link.der.as_ref()) || all().certs.iter().any(|bag| bag.cert.as_der() == link.der.as_ref());
+    let has_chain = linked.first().copied() == chain.first().map(|leaf| leaf.der.as_ref()) && chain.iter().all(is_stored);
     let is_issuer = |entry: &KeyStoreEntry| {
         certificate(entry).is_some_and(|ca| chain.iter().any(|link| link.is_issued_by(&ca)))
     };

@@ -8,7 +8,7 @@ use super::filter::Filter;
 use crate::secret::SecretBytes;
 
 /// What a Secret holds.
-pub(crate) const MAX_VALUE_BYTES: usize = 1 << 20;
+const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// The values that references stand for. One that is absent reads as empty.
 pub(crate) type Inputs = BTreeMap<Reference, SecretBytes>;
@@ -87,6 +87,18 @@ impl Text {
             Part::Read(reference, _) => Some(reference),
             Part::Plain(_) => None,
         })
+    }
+
+    /// Whether the reference stands anywhere without `trim`, or `indent`, which is for lines.
+    pub(super) fn takes_whole(&self, reference: &Reference) -> bool {
+        self.0.iter().any(|part| {
+            matches!(part, Part::Read(read, filters)
+                if read == reference && !matches!(filters.first(), Some(Filter::Trim | Filter::Indent(_))))
+        })
+    }
+
+    pub(super) fn is_known_from(&self, inputs: &Inputs) -> bool {
+        self.references().all(|reference| inputs.contains_key(reference))
     }
 
     /// About how long it comes out, and how many bytes are handled on the way, if its inputs have these lengths.

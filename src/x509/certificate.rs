@@ -38,7 +38,7 @@ pub(crate) struct Contents {
     pub(crate) max_path_len: Option<u32>,
     pub(super) subject_key_identifier: Option<Vec<u8>>,
     authority_key_identifier: Option<Vec<u8>>,
-    raw_issuer: Vec<u8>,
+    pub(super) raw_issuer: Vec<u8>,
     public_key: Vec<u8>,
     signature: Vec<u8>,
     pub(crate) is_ca: bool,

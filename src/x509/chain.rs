@@ -7,12 +7,11 @@ use crate::clock::{HOUR, Time};
 /// Cross-signed copies of one CA can be chained in very many ways.
 const MOST_STEPS: usize = 256;
 
-/// Of all the paths from one of `starts` through `pool`, the sound one that lasts longest; the first, among equals.
-pub(crate) fn best_path(
-    starts: &[&Certificate],
-    pool: &[Certificate],
-    now: Time,
-) -> Option<Vec<Certificate>> {
+/// webpki follows no longer chain, and Java by default only five.
+pub(crate) const MOST_INTERMEDIATES: usize = 6;
+
+/// The paths from one of `starts` through `pool`: the sound one that lasts longest, and then one to each other root that is sound.
+pub(crate) fn best_paths(starts: &[&Certificate], pool: &[Certificate], now: Time) -> Vec<Vec<Certificate>> {
     let mut open: Vec<Vec<Certificate>> = starts
         .iter()
         .rev()
@@ -21,7 +20,7 @@ pub(crate) fn best_path(
     let mut whole: Vec<Vec<Certificate>> = Vec::new();
     for _ in 0..MOST_STEPS {
         let Some(path) = open.pop() else { break };
-        let top = path.last()?;
+        let top = &path[path.len() - 1];
         let is_issuer = |other: &&Certificate| {
             !top.is_root() && !path.contains(other) && top.is_issued_by(other)
         };
@@ -43,7 +42,10 @@ pub(crate) fn best_path(
             end,
         )
     };
-    whole.into_iter().rev().max_by_key(rank)
+    whole.sort_by_cached_key(|path| std::cmp::Reverse(rank(path)));
+    let mut tops = std::collections::BTreeSet::new();
+    whole.retain(|path| (tops.is_empty() || rank(path).0) && tops.insert(path[path.len() - 1].raw_issuer.clone()));
+    whole
 }
 
 /// What webpki leaves out of the top link, and OpenSSL and Go enforce. `for_ca` asks for room for one more CA.
@@ -84,12 +86,12 @@ mod tests {
             .signer()
             .issue(&server("a"), &key(), 5 * DAY, NOW)
             .unwrap();
-        let expected = Some(vec![leaf.clone(), root.certificate.clone()]);
+        let expected = [[leaf.clone(), root.certificate.clone()]];
         for pool in [
             [short.clone(), root.certificate.clone()],
             [root.certificate.clone(), short.clone()],
         ] {
-            assert_eq!(best_path(&[&leaf], &pool, NOW + 2 * DAY), expected);
+            assert_eq!(best_paths(&[&leaf], &pool, NOW + 2 * DAY), expected);
         }
     }
 }

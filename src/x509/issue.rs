@@ -17,7 +17,7 @@ use time::OffsetDateTime;
 use yasna::Tag;
 
 use super::certificate::{Certificate, verification_algorithms};
-use super::chain::check_chain;
+use super::chain::{MOST_INTERMEDIATES, check_chain};
 use super::der;
 use super::error::Error;
 use super::key::Key;
@@ -121,6 +121,9 @@ impl Signer<'_> {
     /// Whether the chain allows such a certificate, as far as that can be told before signing.
     pub(crate) fn check(&self, identity: &Identity, now: Time) -> Result<(), Error> {
         check_chain(self.chain(), identity.role != Role::EndEntity, now)?;
+        if self.issuers.len() > MOST_INTERMEDIATES {
+            return Err(Error::Unverifiable(format!("its chain has more than {MOST_INTERMEDIATES} intermediates, and clients follow no such chain")));
+        }
         for purpose in [Usage::ServerAuth, Usage::ClientAuth] {
             if identity.usages.has(purpose) && !self.chain().all(|link| link.usages.allows(purpose))
             {

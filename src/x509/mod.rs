@@ -13,7 +13,7 @@ mod subject;
 mod usage;
 
 pub(crate) use certificate::Certificate;
-pub(crate) use chain::{best_path, check_chain};
+pub(crate) use chain::{MOST_INTERMEDIATES, best_paths, check_chain};
 pub(crate) use error::Error;
 pub(crate) use issue::{BACKDATE, Identity, Role, Signer, renew_authority, self_sign};
 pub(crate) use key::{Algorithm, Encoding, Key, KeyShape, KeySpec, KeyType};

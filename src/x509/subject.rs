@@ -16,7 +16,7 @@ pub(crate) struct Subject {
     /// Puts the values of one attribute into one part (`O=a+O=b`), as Go and so cfssl do.
     pub(crate) grouped: bool,
     /// It is stated whole, in this order.
-    is_literal: bool,
+    pub(crate) is_literal: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -258,6 +258,9 @@ pub(crate) enum Attribute {
 }
 
 impl Attribute {
+    /// These two are an identity to etcd and to Kubernetes, so they count also when the plan states none.
+    pub(crate) const IDENTIFYING: [Self; 2] = [Self::CommonName, Self::Organization];
+
     pub(crate) const ALL: [Self; 10] = [
         Self::Country,
         Self::Province,
@@ -295,7 +298,7 @@ impl Attribute {
         self.definition().0
     }
 
-    fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         self.definition().1
     }
 

@@ -209,18 +209,24 @@ async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Targ
             })
         })
         .await?;
-    let applied = match &order.live {
-        Some(live) if live.is_terminating() || order.terms.replaces => {
-            if order.terms.replaces {
-                cluster.delete_exactly(&address, live.uid(), false).await?;
-            }
-            waiting::until_gone(vec![(object.clone(), Some(live.uid().to_owned()))], context)
-                .await?;
-            cluster.apply(&address, &order.manifest.body).await?
+    if let Some(live) = order.live.as_ref().filter(|live| live.is_terminating() || order.terms.replaces) {
+        if order.terms.replaces {
+            cluster.delete_exactly(&address, live.uid(), false).await?;
         }
-        Some(live) => update(order, &address, live.clone(), context).await?,
-        None => cluster.apply(&address, &order.manifest.body).await?,
+        waiting::until_gone(vec![(object.clone(), Some(live.uid().to_owned()))], context).await?;
+    }
+    // A CRD stays established while it gains a version, which is served only a moment after discovery lists it.
+    let apply = async || {
+        let outcome = match &order.live {
+            Some(live) if !live.is_terminating() && !order.terms.replaces => update(order, &address, live.clone(), context).await?,
+            _ => cluster.apply(&address, &order.manifest.body).await,
+        };
+        match outcome {
+            Err(failure) if object.kind.may_be_custom() && failure.is_unserved() => Ok(Attempt::NotYet("the API server does not serve its version".to_owned())),
+            outcome => Ok(Attempt::Done(outcome?)),
+        }
     };
+    let applied = context.poll(&object.to_string(), apply).await?;
     if order
         .live
         .as_ref()
@@ -243,9 +249,9 @@ async fn update(
     address: &Address,
     mut live: Value,
     context: &Context,
-) -> Result<Value> {
-    let cluster = context.cluster()?;
-    let mut races = LostRaces::default();
+) -> Result<Result<Value, Failure>> {
+ let cluster = context.cluster()?;
+ let mut races = LostRaces::default();
     loop {
         let outcome = match fields::before_apply(&order.manifest.body, &live, order.terms.adopts) {
             Some(entries) => apply_owning(&entries, order, address, &live, cluster).await,
@@ -253,7 +259,7 @@ async fn update(
         };
         let conflict = match outcome {
             Err(failure) if failure.is_conflict() => failure,
-            outcome => return Ok(outcome?),
+            outcome => return Ok(outcome),
         };
         races.back_off().await?;
         live = cluster

@@ -8,15 +8,13 @@ use std::path::{Path, PathBuf};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
+use super::contents::{Contents, LARGEST_CHART};
 use super::error::ReleaseError;
 use super::helm::Helm;
 use super::identity::Identity;
 use crate::error::Result;
 use crate::plan::yaml::Source;
 use crate::plan::{ChartRef, Version, text};
-
-/// Helm's own limit on an unpacked chart.
-const LARGEST_CHART: u64 = 100 << 20;
 
 #[derive(Deserialize)]
 struct ChartFile {
@@ -141,6 +139,17 @@ impl<'a> Charts<'a> {
             .push((chart.clone(), path.clone()));
         Ok(path)
     }
+}
+
+/// None for a remote chart, whose version stands for its contents.
+pub(super) fn contents(chart: &ChartRef) -> Result<Option<Contents>> {
+    let ChartRef::Local(path) = chart else {
+        return Ok(None);
+    };
+    let dependencies = read(path)?.dependencies;
+    let fetched = dependencies.iter().filter(|one| one.repository.as_ref().is_some_and(|url| !url.is_empty()));
+    let contents = Contents::read(path, &Vec::from_iter(fetched.map(|one| one.name.as_str())));
+    Ok(Some(contents.map_err(|error| ReleaseError::UnreadableChart(format!("{}: {error}", path.display())))?))
 }
 
 /// None for a reference that ends in a tag or digest.

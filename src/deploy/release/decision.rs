@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::contents::Contents;
 use super::error::ReleaseError;
 use super::history::{History, Revision, Status};
 use super::identity::Identity;
@@ -12,6 +13,7 @@ use crate::plan::{ReleaseSpec, Version, VersionHook, values};
 
 pub(super) struct Wanted {
     pub(super) chart: Identity,
+    pub(super) contents: Option<Contents>,
     pub(super) values: Value,
     pub(super) owner: Option<Owner>,
 }
@@ -41,6 +43,7 @@ pub(super) enum Cause {
     /// Neither newer nor older, but not the same text.
     OtherBuild,
     Values,
+    Edited,
     Owner,
     /// After a failure the cluster holds some of what failed, whatever the last good revision says.
     Recovery,
@@ -107,6 +110,7 @@ pub(super) fn decide(
             {
                 Cause::Owner
             }
+            _ if wanted.contents.as_ref().is_some_and(|contents| !latest.is_of(contents)) => Cause::Edited,
             _ if force => Cause::Forced,
             _ => return Ok(Decision::UpToDate),
         },
@@ -219,6 +223,7 @@ impl Decision {
             Self::Upgrade(Cause::Values) => {
                 ("ValuesChanged", format!("values changed, at {chart}"))
             }
+            Self::Upgrade(Cause::Edited) => ("ChartChanged", format!("its files have changed, at {chart}")),
             Self::Upgrade(Cause::Owner) => (
                 "OwnerChanged",
                 format!("its objects' owner has changed, at {chart}"),
@@ -271,6 +276,7 @@ mod tests {
             let manifest = String::new();
             let was_leaving = matches!(status, Uninstalling | Uninstalled);
             Ok(Revision {
+ templates: Contents::default(),
                 number: 1,
                 status: *status,
                 chart,
@@ -289,6 +295,7 @@ mod tests {
         decide(
             &spec,
             &Wanted {
+ contents: None,
                 chart: chart(target),
                 values: spec.values.clone(),
                 owner: None,

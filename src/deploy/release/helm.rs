@@ -74,7 +74,7 @@ impl<'a> Helm<'a> {
         ]);
         command.arg(flag(
             "labels",
-            Revision::next_labels(history.latest.as_ref(), wanted.owner.is_some(), after_owed),
+            Revision::next_labels(history.latest.as_ref(), wanted.owner.is_some(), wanted.contents.as_ref(), after_owed),
         ));
         if is_atomic {
             command.arg(if is_four {
@@ -125,10 +125,11 @@ impl<'a> Helm<'a> {
             .keep();
         let mut command = helm("pull");
         command
-            .arg(flag("destination", &folder))
-            .args(repo.map(|url| flag("repo", url)))
-            .args(version.map(|version| flag("version", version)))
-            .args(["--", reference]);
+            .arg(flag("destination", &folder)).args(version.map(|version| flag("version", version)));
+        match repo {
+            Some(url) => command.args(self.repositories([url]).await?).args(["--", &format!("keystrap-0/{reference}")]),
+            None => command.args(["--", reference]),
+        };
         self.run(command, None).await?;
         let archive = folder
             .read_dir()
@@ -155,23 +156,21 @@ impl<'a> Helm<'a> {
             Err(error) if error.to_string().contains("no repository definition") => {}
             outcome => return outcome.map(drop),
         }
-        let aside = [
-            flag(
-                "repository-config",
-                self.scratch()?.join("repositories.yaml"),
-            ),
-            flag("repository-cache", self.scratch()?.join("cache")),
-        ];
-        for (index, url) in repositories.into_iter().enumerate() {
-            let mut command = helm("repo");
-            command.args(["add", "--force-update"]).args(&aside).args([
-                "--",
-                &format!("dependency-{index}"),
-                url,
-            ]);
-            self.run(command, None).await?;
-        }
-        build(&aside).await.map(drop)
+        build(&self.repositories(repositories).await?).await.map(drop)
+    }
+
+    /// The flags for a list of just these repositories. It lies in a private folder, since a URL may hold a login.
+    async fn repositories(&self, urls: impl IntoIterator<Item = &str>) -> Result<[OsString; 2]> {
+        let list = self.scratch()?.join("repositories.yaml");
+        let entry = |(place, url): (usize, &str)| json!({"name": format!("keystrap-{place}"), "url": url});
+        let entries = Vec::from_iter(urls.into_iter().enumerate().map(entry));
+        std::fs::write(&list, json!({"repositories": entries}).to_string()).map_err(HelmError::NoScratch)?;
+        let flags = [flag("repository-config", list), flag("repository-cache", self.scratch()?.join("cache"))];
+        let mut command = helm("repo");
+        command.arg("update").args(&flags);
+        let output = self.run(command, None).await;
+        // Helm 3 tells of a failure only here, and Helm 4 of its cause.
+        output.map(|_| flags)
     }
 
     /// Helm may wait `waits` times in a row, and all of that must fit into the run.
@@ -312,6 +311,7 @@ impl<'a> Helm<'a> {
         }
         let folder = tempfile::Builder::new()
             .prefix("keystrap-")
+.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir()
             .map_err(HelmError::NoScratch)?;
         Ok(self.scratch.get_or_init(|| folder).path())

@@ -8,14 +8,17 @@ use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::contents::Contents;
 use super::error::ReleaseError;
 use super::identity::Identity;
 use crate::clock::Time;
 use crate::cluster::Filter;
+use crate::digest::fingerprint;
 use crate::error::Result;
 use crate::json;
 use crate::lifecycle::Context;
@@ -34,6 +37,8 @@ const AFTER_OWED: &str = "keystrap/after";
 const OWED_SINCE: &str = "keystrap/after-since";
 /// A label that says whether the revision's objects were rendered with an owner.
 const OWNED: &str = "keystrap/owned";
+/// A label with the digest of a local chart's files.
+const CONTENTS: &str = "keystrap/chart";
 /// A label set ahead of our own uninstall: `purge` for a first install that failed, else `destroy`.
 const REMOVING: &str = "keystrap/removing";
 
@@ -54,6 +59,7 @@ pub(super) struct Revision {
     pub(super) chart: Identity,
     pub(super) values: Value,
     pub(super) manifest: String,
+    pub(super) templates: Contents,
     /// When the operation that made it, or that is removing it, began.
     pub(super) since: Time,
     pub(super) is_ours: bool,
@@ -91,7 +97,7 @@ impl Status {
     }
 }
 
-/// The chart's files, which are most of a record, are skipped.
+/// The chart's other files, which are most of a record, are skipped.
 #[derive(Deserialize)]
 struct Payload {
     info: Info,
@@ -115,6 +121,13 @@ struct Info {
 #[derive(Deserialize)]
 struct StoredChart {
     metadata: BTreeMap<String, Value>,
+    templates: Option<Vec<StoredFile>>,
+}
+
+#[derive(Deserialize)]
+struct StoredFile {
+    name: String,
+    data: Option<ByteString>,
 }
 
 impl History {
@@ -195,6 +208,7 @@ impl Revision {
                 payload.config
             },
             manifest: payload.manifest,
+            templates: Contents(payload.chart.templates.into_iter().flatten().map(|file| (file.name, fingerprint([file.data.unwrap_or_default().0]))).collect()),
             // The time labels may be those of the revision before.
             since: deleted
                 .or(secret.metadata.creation_timestamp.as_ref().map(Time::from))
@@ -210,6 +224,14 @@ impl Revision {
             was_leaving: deleted.is_some() && label(&secret, REMOVING) != "purge",
             secret,
         })
+    }
+
+    /// Whether it was made from these files. Of one that someone else has made, only the templates can tell.
+    pub(super) fn is_of(&self, contents: &Contents) -> bool {
+        match label(&self.secret, CONTENTS) {
+            digest if self.is_ours && !digest.is_empty() => digest == contents.digest(),
+            _ => contents.includes(&self.templates),
+        }
     }
 
     pub(super) fn describe(&self) -> String {
@@ -283,9 +305,7 @@ impl Revision {
     /// The labels that Helm is to put on the next revision, which would otherwise inherit this one's.
     pub(super) fn next_labels(
         latest: Option<&Self>,
-        is_owned: bool,
-        after_owed: Option<String>,
-    ) -> String {
+        is_owned: bool, contents: Option<&Contents>, after_owed: Option<String>, ) -> String {
         let number = latest.map_or(1, |latest| latest.number + 1);
         let since = latest
             .filter(|latest| latest.after_owed == after_owed)
@@ -293,6 +313,9 @@ impl Revision {
         let mut labels = format!("{STARTED_REVISION}={number},{OWNED}={is_owned}");
         labels
             .extend(after_owed.map(|label| format!(",{AFTER_OWED}={label},{OWED_SINCE}={since}")));
+        if contents.is_some() || latest.is_some_and(|latest| !label(&latest.secret, CONTENTS).is_empty()) {
+            labels += &format!(",{CONTENTS}={}", contents.map(Contents::digest).unwrap_or_default());
+        }
         if latest.is_some_and(|latest| !label(&latest.secret, REMOVING).is_empty()) {
             labels += &format!(",{REMOVING}=");
         }

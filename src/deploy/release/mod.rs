@@ -2,6 +2,7 @@
 
 mod actions;
 mod chart;
+mod contents;
 mod decision;
 mod error;
 mod helm;

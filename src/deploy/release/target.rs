@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::chart::Charts;
+use super::chart::{self, Charts};
 use super::decision::{self, Wanted};
 use super::error::ReleaseError;
 use super::helm::Helm;
@@ -48,6 +48,7 @@ impl Release {
         };
         Ok(Wanted {
             chart: charts.identify(&spec.chart).await?,
+            contents: chart::contents(&spec.chart)?,
             values: merged,
             owner,
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::clock::Time;
 use crate::digest::fingerprint;
 use crate::objects::{Edit, Record};
-use crate::plan::AuthoritySpec;
+use crate::plan::{AuthoritySpec, Lifetime};
 use crate::x509::{self, Certificate, Key};
 
 /// A CA's certificate, and those above it.
@@ -14,6 +14,8 @@ pub(crate) struct Chain {
     pub(crate) certificate: Certificate,
     /// Upwards. Empty for a root.
     pub(crate) issuers: Vec<Certificate>,
+    /// The links of its paths to other roots, if it is cross-signed.
+    pub(crate) others: Vec<Certificate>,
 }
 
 /// A CA with its key.
@@ -63,6 +65,7 @@ impl Chain {
         Self {
             certificate: certificate.clone(),
             issuers: certificate.chain_in(bundle).split_off(1),
+            others: Vec::new(),
         }
     }
 
@@ -76,7 +79,7 @@ impl Chain {
 
     /// What a leaf carries after its own certificate.
     pub(crate) fn intermediates(&self) -> impl Iterator<Item = &Certificate> {
-        self.links().filter(|link| !link.is_root())
+        self.links().chain(&self.others).filter(|link| !link.is_root())
     }
 
     /// Whether a bundle may do without this certificate, since it is a link below the top one.
@@ -90,6 +93,11 @@ impl Chain {
     pub(crate) fn end(&self) -> Time {
         let ends = self.links().map(|link| link.not_after);
         ends.fold(self.certificate.not_after, Time::min)
+    }
+
+    /// As long before the chain's end as its own certificate would be renewed before its own.
+    pub(crate) fn due_at(&self, lifetime: &Lifetime) -> Time {
+        self.end() - lifetime.margin(&self.certificate)
     }
 
     /// Whether a party with this bundle accepts what this CA signs.
@@ -197,10 +205,11 @@ impl Authority {
             part.iter()
                 .all(|one| whole.contains(one) || self.chain().is_below_top(one))
         };
-        !stored.is_empty()
-            && covers(stored, &self.bundle)
+        // Some readers take only that.
+        let first = |bundle: &[Certificate]| bundle.iter().find(|ca| !self.chain().is_below_top(ca)).cloned();
+        !stored.is_empty() && covers(stored, &self.bundle)
             && covers(&self.bundle, stored)
-            && (stored.first() == self.bundle.first() || !self.certificate().is_root())
+            && first(stored) == first(&self.bundle)
     }
 
     /// Puts it into its Secret. A key is never encoded anew, and a lost one is left as it is found.

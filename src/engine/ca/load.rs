@@ -6,7 +6,7 @@ use crate::engine::error::Damage;
 use crate::engine::parsed::Parsed;
 use crate::engine::stored::state::{Phase, State};
 use crate::plan::AuthoritySpec;
-use crate::x509::{Certificate, best_path};
+use crate::x509::{Certificate, best_paths};
 
 pub(crate) enum StoredCa {
     Missing,
@@ -93,6 +93,7 @@ fn authority(
     };
     if spec.external {
         bundle.retain(|certificate| !chain.is_below_top(certificate));
+        bundle.sort_by_key(|certificate| Some(certificate) != chain.links().last());
     }
     Ok(Authority { ca, bundle })
 }
@@ -121,11 +122,9 @@ fn signer(spec: &AuthoritySpec, own: &[Certificate], parsed: &Parsed) -> Result<
 fn best_chain(certificate: &Certificate, bundle: &[Certificate], now: Time) -> Chain {
     let is_copy = |other: &&Certificate| other.key_id == certificate.key_id && other.may_sign();
     let copies: Vec<&Certificate> = bundle.iter().filter(is_copy).collect();
-    match best_path(&copies, bundle, now).as_deref() {
-        Some([first, issuers @ ..]) => Chain {
-            certificate: first.clone(),
-            issuers: issuers.to_vec(),
-        },
-        _ => Chain::within(certificate, &[]),
-    }
+    let paths = best_paths(&copies, bundle, now);
+    let Some(([first, issuers @ ..], others)) = paths.split_first().map(|(best, others)| (best.as_slice(), others)) else {
+        return Chain::within(certificate, &[]);
+    };
+    Chain { certificate: first.clone(), issuers: issuers.to_vec(), others: distinct(others.iter().flatten().filter(|link| !paths[0].contains(link))) }
 }

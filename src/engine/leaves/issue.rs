@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::reissue::{IDENTIFYING, LeafReason, Standard, StoredLeaf};
+use super::reissue::{LeafReason, Standard, StoredLeaf};
 use crate::engine::ca::authority::{Authority, Signer};
 use crate::engine::diff::{Diff, Diffs, LeafKey, NewLeaf, Reason};
 use crate::engine::error::EngineError;
 use crate::engine::input::PkiInput;
 use crate::engine::stored::state::State;
+use crate::engine::stored::stated;
 use crate::engine::values::problem::{Problem, ValueProblem};
 use crate::plan::{DEFAULT_LEAF_LIFETIME, LeafSpec};
 use crate::x509::{BACKDATE, Identity, Role};
@@ -158,15 +159,18 @@ fn sign(
             LeafKey::New(leaf.key.resolve(stored.key_shape()))
         },
         signer: signer.clone(),
+        stated: stated::fields_of(leaf).into_iter().chain(stored.dropped.get(stated::KEY).cloned()).collect(),
     })
 }
 
-/// What the plan leaves unsaid of the subject and the path length stays as it is stored.
+/// What the plan has never said of the subject and the path length stays as it is stored.
 fn identity(leaf: &LeafSpec, stored: &StoredLeaf) -> Identity {
     let mut identity = leaf.identity.clone();
     if let Some(old) = stored.certificate() {
-        identity.subject = identity.subject.applied_to(&old.subject, IDENTIFYING);
-        if let Role::Intermediate { max_path_len } = &mut identity.role {
+        if !stored.dropped.contains(stated::LITERAL_SUBJECT) {
+            identity.subject = identity.subject.applied_to(&old.subject, &stored.decided());
+        }
+        if let Role::Intermediate { max_path_len } = &mut identity.role && !stored.dropped.contains(stated::PATH_LENGTH) {
             *max_path_len = max_path_len.or(old.path_length());
         }
     }

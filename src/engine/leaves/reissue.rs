@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use crate::clock::{HOUR, Time, brief};
 use crate::engine::ca::authority::Chain;
-use crate::plan::{LeafSpec, Lifetime};
+use crate::engine::stored::stated;
+use crate::plan::{DEFAULT_LEAF_LIFETIME, LeafSpec, Lifetime};
 use crate::prose::first_few;
 use crate::secret::SecretBytes;
 use crate::x509::{self, Attribute, BACKDATE, Certificate, Key, KeyShape, KeyType, Role, Usage};
-
-/// These two are an identity to etcd and to Kubernetes, so they count also when the plan states none.
-pub(crate) const IDENTIFYING: &[Attribute] = &[Attribute::CommonName, Attribute::Organization];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum LeafReason {
@@ -73,6 +71,8 @@ pub(crate) struct StoredLeaf {
     key: Result<(String, KeyShape), LeafReason>,
     /// The stored CA that has signed it. Checking signatures is what a rerun spends its time on.
     issuer: Option<Certificate>,
+    /// The fields that it was issued with, and that have left the plan.
+    pub(crate) dropped: BTreeSet<String>,
 }
 
 /// What a leaf is judged against.
@@ -105,6 +105,7 @@ impl StoredLeaf {
             .iter()
             .find(|ca| leaf.is_some_and(|leaf| leaf.is_issued_by(ca)));
         Self {
+            dropped: BTreeSet::new(),
             issuer: issuer.copied().cloned(),
             key: key.map(|key| (key.id(), key.shape())),
             chain,
@@ -135,6 +136,23 @@ impl StoredLeaf {
         })
     }
 
+    /// The attributes of its subject that the plan decides, also where it states none.
+    pub(super) fn decided(&self) -> Vec<Attribute> {
+        let is_decided = |attribute: &Attribute| Attribute::IDENTIFYING.contains(attribute) || self.dropped.contains(attribute.label());
+        Attribute::ALL.into_iter().filter(is_decided).collect()
+    }
+
+    /// What it still has of a field that has left the plan.
+    fn leftover(&self, spec: &LeafSpec, ca: &Chain) -> Option<String> {
+        let certificate = self.certificate().filter(|_| !self.dropped.is_empty())?;
+        let has_dropped = |field: &str| self.dropped.contains(field);
+        let lifetime = Some(DEFAULT_LEAF_LIFETIME).filter(|_| has_dropped(stated::DURATION) && certificate.not_after != ca.end());
+        let whole = [stated::PATH_LENGTH, stated::LITERAL_SUBJECT].into_iter().find(|field| has_dropped(field));
+        spec.identity.subject.difference(&certificate.subject, &self.decided())
+            .or_else(|| lifetime_difference(certificate, lifetime))
+            .or_else(|| Some(format!("{} has left the plan", whole?)))
+    }
+
     /// The first reason that holds is the one that the user is told.
     pub(crate) fn reissue(&self, spec: &LeafSpec, standard: &Standard<'_>) -> Option<LeafReason> {
         let (chain, key_id, (kind, encoding)) = match (&self.chain, &self.key) {
@@ -160,7 +178,7 @@ impl StoredLeaf {
         if spec.keeps_key() && wanted.0 != kind {
             wanted = (kind, encoding);
         }
-        if let Some(difference) = difference(spec, chain, kind, wanted.0, standard) {
+        if let Some(difference) = difference(spec, chain, kind, wanted.0, standard).or_else(|| self.leftover(spec, ca)) {
             return Some(LeafReason::SpecChanged(difference));
         }
         // Renewing a leaf that already ends with its CA would gain nothing, on every run.
@@ -181,15 +199,7 @@ impl StoredLeaf {
 }
 
 pub(crate) fn renew_at(certificate: &Certificate, lifetime: &Lifetime) -> Time {
-    let actual = certificate.not_after.since(certificate.not_before);
-    // The stated duration leaves the backdating out, which matters for lifetimes of minutes.
-    certificate.not_after
-        - lifetime.renew_before.unwrap_or(
-            lifetime
-                .duration
-                .map_or(actual, |stated| stated.min(actual))
-                / 3,
-        )
+    certificate.not_after - lifetime.margin(certificate)
 }
 
 fn difference(
@@ -213,7 +223,7 @@ fn difference(
     if !names.is_empty() {
         return Some(first_few(names));
     }
-    let difference = wanted.subject.difference(&certificate.subject, IDENTIFYING);
+    let difference = wanted.subject.difference(&certificate.subject, &Attribute::IDENTIFYING);
     if let Some(difference) = difference.or_else(|| role_difference(wanted.role, certificate)) {
         return Some(difference);
     }

@@ -104,6 +104,7 @@ fn authority_row(
             .or_else(|| history::since(pki.input, &spec.secret, &spec.key_key)),
         replace_at: pki.replace_at(),
         not_after: chain.map(|chain| chain.end()),
+        renew_at: chain.map(|chain| chain.due_at(&spec.lifetime)),
         ..valid_row(
             &spec.secret.name,
             &spec.secret,
@@ -125,7 +126,7 @@ fn authority_row(
             "Unusable",
             format!("clients turn its leaves away: {defect}"),
         ),
-        Some(chain) if now >= renew_at(&chain.certificate, &spec.lifetime) => row.with(
+        Some(chain) if now >= chain.due_at(&spec.lifetime) => row.with(
             State::Progressing,
             "Due",
             format!("due for renewal, as it expires on {}", chain.end()),
@@ -146,7 +147,10 @@ fn leaf_row(
     authority: Option<&Authority>,
 ) -> CertificateRow {
     let certificate = stored.certificate();
+    // An adopted leaf may outlast a chain that keystrap can't renew.
+    let issuer = authority.filter(|authority| !authority.can_renew() && stored.is_issued_by(authority.certificate()));
     let row = CertificateRow {
+        not_after: certificate.map(|leaf| issuer.map_or(leaf.not_after, |issuer| issuer.chain().end().min(leaf.not_after))),
         since: history::since(pki.input, &spec.secret, &spec.key_key),
         ..valid_row(
             &spec.name,

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::engine::removals;
 use crate::clock::{DAY, Time, brief};
 use crate::engine::ca::authority::Authority;
 use crate::engine::component::Spec;
 use crate::engine::input::{Input, PkiInput};
 use crate::engine::keep;
-use crate::engine::leaves::reissue::{lifetime_difference, path_length_difference, renew_at};
+use crate::engine::leaves::reissue::{lifetime_difference, path_length_difference};
 use crate::engine::orphans;
 use crate::engine::readers::unlisted;
 use crate::engine::request::{Goal, Request};
@@ -155,6 +156,7 @@ fn of_pki(pki: PkiInput<'_>) -> Vec<String> {
         warnings.push(format!("the generation {stated} of the CA in {secret} is ignored, since {met} is stored; raise it above that to ask for a rotation"));
     }
     warnings.extend(unlisted::warnings(pki.input));
+    warnings.extend(removals::of_inherited_keys(pki));
     for (leaf, stored) in pki.leaves().filter(|(leaf, _)| leaf.keeps_key()) {
         let (wanted, _) = leaf.key.resolve(stored.key_shape());
         if let Some((kind, _)) = stored.key_shape().filter(|(kind, _)| *kind != wanted) {
@@ -203,19 +205,17 @@ pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Option<S
     if pki.input.state.rotation.is_some() {
         return None;
     }
-    if !authority.can_renew() && pki.input.now >= renew_at(certificate, &spec.lifetime) {
+    if !authority.can_renew() && pki.input.now >= authority.chain().due_at(&spec.lifetime) {
         let end = authority.chain().end();
         return Some(format!(
             "the CA in {secret} expires on {end}, and only its own issuer or owner can renew it"
         ));
     }
-    if spec.external {
-        return None;
-    }
     // A successor has a serial number of its own.
     let name = |subject: &Subject| subject.clone().with(Attribute::SerialNumber, "");
     let key_difference = || {
-        let key = &authority.signer()?.key;
+        // The component's `privateKey` is for its leaves too.
+        let key = &authority.signer().filter(|_| !spec.external)?.key;
         let (wanted, _) = spec.key.resolve(Some(key.shape()));
         (key.kind != wanted).then(|| format!("its key is {}, not {wanted}", key.kind))
     };
@@ -224,9 +224,8 @@ pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Option<S
         .or_else(|| path_length_difference(certificate, spec.max_path_len))
         .or_else(key_difference)
         .or_else(|| lifetime_difference(certificate, spec.lifetime.duration))?;
-    Some(format!(
-        "the CA in {secret} differs from the plan ({difference}); that takes effect at the next `keystrap rotate --authority`"
-    ))
+    let way = if spec.external { "only its owner can change that" } else { "that takes effect at the next `keystrap rotate --authority`" };
+    Some(format!("the CA in {secret} differs from the plan ({difference}); {way}"))
 }
 
 /// The certificates and tokens that can expire between two runs.

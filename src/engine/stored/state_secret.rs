@@ -34,6 +34,9 @@ pub(crate) struct Original {
     /// None if it had left the plan before there was a state Secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) generator: Option<String>,
+    /// The digest of the generator's fields, as they last were while the value fitted them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fitted: Option<String>,
     /// The generation that has been met.
     pub(crate) generation: u64,
     /// When the value was made or adopted.

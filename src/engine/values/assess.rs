@@ -14,7 +14,7 @@ use crate::objects::Address;
 use crate::objects::readiness::State;
 use crate::plan::{self, DataEntry, WrittenKeys};
 use crate::secret::SecretBytes;
-use crate::values::{Inputs, Recipe, Standing};
+use crate::values::{Inputs, Recipe, Standing, stray_ending};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ValueState {
@@ -181,6 +181,9 @@ impl<'a> Assessor<'a> {
         if entry.inputs.iter().any(|input| self.is_unsettled(input)) {
             return Some(ValueState::Waiting);
         }
+        if let Some(problem) = self.unfit_input(entry) {
+            return Some(ValueState::Stuck(problem));
+        }
         let mut external = entry.inputs.iter().filter(|input| input.is_external);
         if let Some(input) = external
             .find(|input| overwrite::is_off_limits(objects, &input.object, &input.reference.key))
@@ -211,19 +214,31 @@ impl<'a> Assessor<'a> {
         )
     }
 
+    /// An input that the value's readers would choke on, or read otherwise than keystrap does.
+    pub(super) fn unfit_input(&self, entry: &DataEntry) -> Option<Problem> {
+        let mut known = Inputs::new();
+        for input in entry.inputs.iter().filter(|input| !self.is_unsettled(input)) {
+            let Some(value) = self.input_after(input) else { continue };
+            let stray = stray_ending(value.expose()).filter(|_| input.is_typed && entry.recipe.takes_whole(&input.reference));
+            if let Some(stray) = stray {
+                return Some(Problem::StrayEnding { input: input.reference.to_string(), stray });
+            }
+            known.extend((!value.is_blank()).then(|| (input.reference.clone(), value)));
+        }
+        entry.recipe.check_fields(&known).err().map(Problem::Failed)
+    }
+
+    fn input_after(&self, input: &plan::Input) -> Option<SecretBytes> {
+        if input.object == *self.object && self.changing.contains(&input.reference.key) {
+            return None;
+        }
+        self.known(input).or_else(|| self.input.objects.input(input))
+    }
+
     /// What it reads once this write is made. None if some of that is yet to be generated.
     pub(super) fn inputs_after(&self, entry: &DataEntry) -> Option<Inputs> {
-        let mut inputs = Inputs::new();
-        for input in &entry.inputs {
-            if input.object == *self.object && self.changing.contains(&input.reference.key) {
-                return None;
-            }
-            let value = self
-                .known(input)
-                .or_else(|| self.input.objects.input(input))?;
-            inputs.insert(input.reference.clone(), value);
-        }
-        Some(inputs)
+        let value = |input: &plan::Input| Some((input.reference.clone(), self.input_after(input)?));
+        entry.inputs.iter().map(value).collect()
     }
 
     pub(super) fn stored(&self, entry: &DataEntry) -> Option<&'a SecretBytes> {

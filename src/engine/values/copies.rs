@@ -27,6 +27,11 @@ pub(super) fn reconcile(
     });
     original.generation = original.generation.max(noted.unwrap_or(0));
     carry_over(input, place, entry, &mut original, save);
+    let published = input.objects.value(&place.object, &place.key);
+    let reencoded = original.copy.as_ref().filter(|copy| published != Some(copy)).and_then(|copy| entry.recipe.reencoded(copy.expose()));
+    if published.is_some_and(|published| reencoded.as_deref() == Some(published.expose())) {
+        original.copy = published.cloned();
+    }
     if follow_published(input, place, &mut original) {
         save.adopted.push(place.clone());
     }
@@ -72,6 +77,7 @@ fn follow_published(input: Input<'_>, place: &KeyAddress, original: &mut Origina
     original.pending = None;
     original.edits += u32::from(!is_ours);
     if !is_ours {
+        original.fitted = None;
         let touched_at = input
             .objects
             .record(&place.object)

@@ -101,6 +101,9 @@ fn objection_to_adoption(
     entry: &DataEntry,
     stored: &SecretBytes,
 ) -> Option<ValueState> {
+    if let Some(problem) = assessor.unfit_input(entry) {
+        return Some(ValueState::Stuck(problem));
+    }
     let mut inputs = Inputs::new();
     for input in &entry.inputs {
         let value = match assessor

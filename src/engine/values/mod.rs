@@ -4,6 +4,7 @@ pub(super) mod assess;
 pub(super) mod copies;
 mod derived;
 mod dialogue;
+pub(super) mod fit;
 pub(super) mod given;
 mod login;
 mod loss;

@@ -3,7 +3,7 @@
 use super::assess::{Assessor, ValueState};
 use super::given::{self, Given};
 use super::problem::Problem;
-use super::{copies, login, loss};
+use super::{copies, fit, login, loss};
 use crate::engine::diff::{NewOriginal, ValueReason};
 use crate::engine::input::Input;
 use crate::engine::stored::state_secret::{Original, Slot};
@@ -32,6 +32,9 @@ pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueSta
     }
     let given = given::follow(input, &place, entry, &mut original);
     let mut state = decide(assessor, &place, entry, &original);
+    if matches!(state, ValueState::Valid(_)) {
+        state = fit::follow(entry, &mut original).unwrap_or(state);
+    }
     if given == Given::LeftToHook {
         state = match state {
             ValueState::Valid(_) | ValueState::Refused(_) => {
@@ -209,6 +212,7 @@ fn generate(
     if slot == Slot::Copy {
         original.since = Some(assessor.input.now);
     }
+    original.fitted = Some(entry.recipe.digest());
     original.generation = original.generation.max(entry.generation);
     let new = NewOriginal {
         place: place.clone(),

@@ -89,6 +89,8 @@ pub(crate) enum Problem {
     Lacks(String),
     #[error("is not replaced, since `{component}` could not write what follows from it: {why}")]
     StuckFollower { component: String, why: String },
+    #[error("reads {input}, which {stray}, and its readers would not agree on that. Take it out of the stored value, or write `$({input} | trim)`")]
+    StrayEnding { input: String, stray: &'static str },
     #[error("can't be made: {0}")]
     Failed(ValueError),
 }
@@ -121,7 +123,7 @@ impl Problem {
             Self::Foreign | Self::Shared | Self::WasOriginal | Self::HoldsCa => "Foreign",
             Self::OtherIssuer | Self::OtherCas(_) | Self::Occupied => "Foreign",
             Self::LostInput(_) | Self::LacksExternal(_) | Self::Lacks(_) => "Waiting",
-            Self::OffLimits(_) | Self::StuckFollower { .. } | Self::Failed(_) => "Failed",
+            Self::StrayEnding { .. } | Self::OffLimits(_) | Self::StuckFollower { .. } | Self::Failed(_) => "Failed",
         }
     }
 

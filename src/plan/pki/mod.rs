@@ -46,13 +46,14 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         let own = leaf::check(entry, key, &domain, &at, scope)?;
         for leaf in &own {
             scope.claims.leaf(leaf, &bundle, &at)?;
+            scope.budget.spend_on_leaf(leaf, &at)?;
             scope
                 .readable
                 .add_certificates(&leaf.written(), leaf.is_ca(), writer);
         }
         if let Some(first) = own.first() {
             let place = Place {
-                formerly: Formerly::Unstated,
+                formerly: Formerly::Unstated, secret_type: None,
                 object: &first.secret,
                 writer,
                 cluster_domain: &domain,
@@ -76,7 +77,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
                 .readable
                 .add(&target.object, key, readable::Content::PEM, writer);
             let place = Place {
-                formerly: Formerly::Unstated,
+                formerly: Formerly::Unstated, secret_type: None,
                 object: &target.object,
                 writer,
                 cluster_domain: &domain,

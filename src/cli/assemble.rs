@@ -15,6 +15,7 @@ use crate::deploy::rollout::Rollout;
 use crate::engine::{Spec, WholePlan};
 use crate::error::Result;
 use crate::lifecycle::{Component, Gate, Options, StatusGate};
+use crate::objects::Address;
 use crate::plan::{Body, ComponentSpec, Draft, Hook, Plan, SelectorSpec};
 use crate::pods::{GatedConsumer, GatedSelector, Members};
 use crate::run::{Entry, Issuer};
@@ -73,14 +74,25 @@ pub(super) fn entries(
         .iter()
         .filter(|spec| selected.contains(&spec.name))
         .collect();
-    let yields: BTreeMap<String, usize> = (0..running.len())
-        .map(|place| {
-            (
-                running[place].name.clone(),
-                yields_to(running[place], &running[place + 1..]),
-            )
-        })
+    let last_readers: BTreeMap<&Address, usize> = running
+        .iter()
+        .enumerate()
+        .flat_map(|(place, spec)| spec.body.inputs().map(move |object| (object, place)))
         .collect();
+    let mut yields: BTreeMap<String, usize> = BTreeMap::new();
+    for (place, spec) in running.iter().enumerate() {
+        // No pod restarts for a new password before all that follows from it is written.
+        let last_reader = spec
+            .body
+            .outputs()
+            .filter_map(|object| last_readers.get(object))
+            .max();
+        let to_reader = last_reader.map_or(0, |last| last.saturating_sub(place));
+        yields.insert(
+            spec.name.clone(),
+            to_reader.max(yields_to(spec, &running[place + 1..])),
+        );
+    }
 
     let mut followers: BTreeMap<String, Vec<Rc<Issuer>>> = BTreeMap::new();
     let mut built: BTreeMap<String, Named> = BTreeMap::new();
@@ -107,9 +119,8 @@ pub(super) fn entries(
         };
         let timeout = spec.timeout.or(shared.timeout).unwrap_or(usual_timeout);
         let is_looked_at = options.is_renewal && is_left_to_hooks(&spec.body);
-        let is_running = selected
-            .iter()
-            .any(|name| *name == spec.name || Some(name) == root.as_ref());
+        let is_running = selected.contains(&spec.name)
+            || root.as_ref().is_some_and(|root| selected.contains(root));
         let mut gate_of = |name: &Option<String>| {
             let named = name.as_ref().and_then(|name| built.get(name));
             consulted.extend(
@@ -218,18 +229,17 @@ impl Named {
 }
 
 /// A sick consumer must not keep the bundle or release that gates it, or the rollout that replaces
-/// its pods, from bringing the cure. And no pod restarts for a new password before all that follows from it is written.
+/// its pods, from bringing the cure.
 fn yields_to(spec: &ComponentSpec, following: &[&ComponentSpec]) -> usize {
     let consumers = spec.body.consumers();
-    if !spec.body.is_issuer() {
+    if !spec.body.is_issuer() || consumers.is_empty() && spec.body.selectors().is_empty() {
         return 0;
     }
     let may_cure = |other: &&ComponentSpec| {
         let is_gate = |selector: &SelectorSpec| selector.rules.gate.as_ref() == Some(&other.name);
         let gates_a_selector = matches!(other.body, Body::Bundle(_) | Body::Release(_))
             && spec.body.selectors().iter().any(is_gate);
-        other.body.reads_from(&spec.body)
-            || gates_a_selector
+        gates_a_selector
             || consumers.iter().any(|consumer| match &other.body {
                 Body::Bundle(_) | Body::Release(_) => consumer.gate.as_ref() == Some(&other.name),
                 Body::Rollout(rollout) => rollout

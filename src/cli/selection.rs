@@ -1,5 +1,7 @@
 //! Which components, and which keys, the flags mean.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::args::Shared;
 use super::error::UsageError;
 use crate::engine::RotateTarget;
@@ -8,12 +10,12 @@ use crate::objects::Address;
 use crate::plan::{Body, ComponentSpec, Plan};
 use crate::prose::nearest;
 
-/// Their names, in the plan's order.
+/// Their names.
 pub(super) fn components(
     plan: &Plan,
     shared: &Shared,
     options: &Options,
-) -> Result<Vec<String>, UsageError> {
+) -> Result<BTreeSet<String>, UsageError> {
     let only: Vec<String> = shared
         .only
         .iter()
@@ -32,31 +34,35 @@ pub(super) fn components(
     specs.retain(|spec| only.is_empty() || only.contains(&spec.name));
     let asked = match options.rotate.map(|rotate| rotate.what) {
         None if options.with_dependents => specs,
-        None => return Ok(names(&specs)),
+        None => return Ok(names(&specs).into_iter().collect()),
         Some(RotateTarget::Keys | RotateTarget::AbortKeys) => owners(plan, &specs, &options.keys)?,
         Some(RotateTarget::Leaves) => issuing_certificates(specs)?,
         Some(RotateTarget::Authority | RotateTarget::Abort) => {
             roots(issuing_certificates(specs)?, only.is_empty())?
         }
     };
-    let mut selected: Vec<&ComponentSpec> = Vec::new();
+    let asked: BTreeMap<&String, &ComponentSpec> =
+        asked.into_iter().map(|spec| (&spec.name, spec)).collect();
+    let mut changing: BTreeSet<&Address> = BTreeSet::new();
+    let mut selected = BTreeSet::new();
     for spec in &plan.components {
-        let follows = |other: &&ComponentSpec| {
-            let can_change_its_ca = options.rotate.is_some() || issues_intermediates(other);
-            other.name == spec.name || root_of(spec) == Some(&other.name) && can_change_its_ca
+        let can_change_its_ca =
+            |root: &&ComponentSpec| options.rotate.is_some() || issues_intermediates(root);
+        let is_below = |root: &String| {
+            asked.get(root).is_some_and(can_change_its_ca)
+                || asked
+                    .values()
+                    .any(|other| root_of(other) == Some(root) && depth(spec) > depth(other))
         };
-        let is_beside = |other: &&ComponentSpec| {
-            root_of(spec).is_some() && root_of(spec) == root_of(other) && depth(spec) > depth(other)
-        };
-        if asked.iter().any(|other| follows(other) || is_beside(other))
-            || selected
-                .iter()
-                .any(|other| spec.body.reads_from(&other.body))
+        if asked.contains_key(&spec.name)
+            || root_of(spec).is_some_and(is_below)
+            || spec.body.inputs().any(|object| changing.contains(object))
         {
-            selected.push(spec);
+            changing.extend(spec.body.outputs());
+            selected.insert(spec.name.clone());
         }
     }
-    Ok(names(&selected))
+    Ok(selected)
 }
 
 /// The name of the component that makes the root above this one.

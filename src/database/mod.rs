@@ -105,7 +105,7 @@ impl Session {
             Self::Mysql(connection) => {
                 within(
                     STATEMENT_LIMIT,
-                    mysql_accounts::carry_out(connection, statement),
+                    mysql_accounts::carry_out(connection, statement, login.admin.is_some()),
                 )
                 .await
             }

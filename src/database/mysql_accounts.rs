@@ -48,12 +48,13 @@ pub(super) async fn lock(connection: &mut Connection, user: &str) -> Result<(), 
 pub(super) async fn carry_out(
     connection: &mut Connection,
     statement: &Statement,
+    has_admin: bool,
 ) -> Result<(), Reply> {
-    let accounts = accounts(connection, statement).await?;
+    let accounts = accounts(connection, statement, has_admin).await?;
     let outcome = if connection.is_mariadb {
         on_mariadb(connection, statement, &accounts).await
     } else {
-        on_mysql(connection, statement, &accounts).await
+        on_mysql(connection, statement, &accounts, !has_admin).await
     };
     match outcome {
         Err(Reply::Unusable(why)) if connection.error == LACKS_PRIVILEGE => Err(unusable(format!(
@@ -67,21 +68,33 @@ pub(super) async fn carry_out(
 async fn accounts(
     connection: &mut Connection,
     statement: &Statement,
+    has_admin: bool,
 ) -> Result<Vec<String>, Reply> {
     let user = &statement.new.role;
-    let hosts = if statement.by.role == *user {
-        let current = connection.query("SELECT CURRENT_USER()").await?.concat();
-        Vec::from_iter(current.rsplit_once('@').map(|(_, host)| host.to_owned()))
-    } else if connection.is_mariadb {
-        let is_by_password = r#"Priv NOT REGEXP '"plugin": *"(?!mysql_native_password)[^"]' AND JSON_VALUE(Priv, '$.authentication_string') LIKE '*%'"#;
-        connection
-            .query(&format!(
-                "SELECT Host FROM mysql.global_priv WHERE User = {} AND {is_by_password}",
-                quoted(user)
-            ))
-            .await?
+    let table = if connection.is_mariadb {
+        r#"mysql.global_priv WHERE Priv NOT REGEXP '"plugin": *"(?!mysql_native_password)[^"]' AND JSON_VALUE(Priv, '$.authentication_string') LIKE '*%'"#
     } else {
-        connection.query(&format!("SELECT Host FROM mysql.user WHERE User = {} AND authentication_string <> '' AND plugin LIKE '%password'", quoted(user))).await?
+        "mysql.user WHERE authentication_string <> '' AND plugin LIKE '%password'"
+    };
+    let listed = connection
+        .query(&format!(
+            "SELECT Host FROM {table} AND User = {}",
+            quoted(user)
+        ))
+        .await;
+    let hosts = match listed {
+        listed if has_admin => listed?,
+        Ok(hosts) if hosts.len() > 1 => {
+            return Err(unusable(format!(
+                "{user} has an account for each of {}, and could change only one. Name an `admin`, which may be that user itself, to change them all",
+                hosts.join(", ")
+            )));
+        }
+        // Few users may read that table.
+        _ => {
+            let current = connection.query("SELECT CURRENT_USER()").await?.concat();
+            Vec::from_iter(current.rsplit_once('@').map(|(_, host)| host.to_owned()))
+        }
     };
     if hosts.is_empty() {
         return Err(unusable(format!(
@@ -121,6 +134,7 @@ async fn on_mysql(
     connection: &mut Connection,
     statement: &Statement,
     accounts: &[String],
+    is_own: bool,
 ) -> Result<(), Reply> {
     if !connection.is_encrypted {
         return Err(unusable(
@@ -132,7 +146,6 @@ async fn on_mysql(
             .map(quoted)
             .map_err(|_| unusable("MySQL takes only text as a password"))
     };
-    let is_own = statement.by.role == statement.new.role;
     let set = |current: &Account| -> Result<String, Reply> {
         let proof = if is_own {
             format!(" REPLACE {}", text(current)?)

@@ -1,11 +1,11 @@
 //! What the engine asks for. A component and a consumer are named by their places.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::ca::step::CaOrder;
 use super::calls::Call;
-use super::diff::Diffs;
+use super::diff::{Diff, Diffs};
 use super::readers::material::Material;
 use super::readers::outcome::Outcome;
 use super::readers::preflight::Demand;
@@ -38,7 +38,7 @@ pub(crate) struct Batch {
     pub(crate) component: usize,
     /// What the writes are made from. None of them is sent unless these are still as they were read.
     pub(crate) sources: BTreeSet<Address>,
-    /// The object that is written before the others, which then go side by side.
+    /// The object that is written before the others.
     pub(crate) first: Option<Address>,
     pub(crate) diffs: Diffs,
     /// The objects that a later batch must write, once what they read is stored.
@@ -86,6 +86,18 @@ pub(crate) struct Preflight {
 }
 
 impl Batch {
+    /// The writes in the order in which they go. Those of one wave go side by side.
+    pub(crate) fn waves(&self) -> Vec<Vec<(&Address, &Diff)>> {
+        let mut waves: BTreeMap<(bool, usize), Vec<(&Address, &Diff)>> = BTreeMap::new();
+        for (object, diff) in &self.diffs {
+            waves
+                .entry((self.first.as_ref() != Some(object), diff.wave))
+                .or_default()
+                .push((object, diff));
+        }
+        waves.into_values().collect()
+    }
+
     /// The objects whose data it changes, at once or later.
     pub(super) fn changing(&self) -> impl Iterator<Item = &Address> {
         let now = self.diffs.iter().filter(|(_, diff)| diff.changes_data());

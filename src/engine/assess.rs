@@ -18,7 +18,7 @@ use super::readers::outcome::Outcome;
 use super::readers::restarts::{RestartPlanner, Task, uids};
 use super::save::Save;
 use super::stored::state::State;
-use super::values::problem::{ValueProblem, ValueProblems};
+use super::values::problem::{Problem, ValueProblem, ValueProblems};
 use super::values::verified::Check;
 use super::values::{given, tidy};
 use super::writes::{self, Change};
@@ -227,7 +227,9 @@ impl<'a> Settled<'a> {
         if self.is_forced() {
             return Vec::from_iter(self.planner.forced_task(&self.input.world.deleted));
         }
-        if self.has_lost_ca() {
+        // A pod that restarted would give up a password that works for one that doesn't.
+        let is_refused = |one: &ValueProblem| matches!(one.problem, Problem::LoginRefused { .. });
+        if self.has_lost_ca() || self.problems.iter().any(is_refused) {
             Vec::new()
         } else {
             self.planner.tasks(&self.state.restarts)

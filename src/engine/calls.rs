@@ -72,7 +72,7 @@ pub(crate) struct Answer {
 pub(crate) struct Logins {
     answers: BTreeMap<KeyAddress, Vec<(Account, Answer)>>,
     /// The statements that this run has sent, each with why it failed.
-    told: BTreeMap<(KeyAddress, Verb), Option<Reply>>,
+    told: BTreeMap<KeyAddress, Vec<(Statement, Option<Reply>)>>,
 }
 
 impl Logins {
@@ -84,14 +84,22 @@ impl Logins {
     }
 
     /// What the server has said before no longer holds.
-    pub(crate) fn note_told(&mut self, place: &KeyAddress, verb: Verb, failure: Option<Reply>) {
+    pub(crate) fn note_told(
+        &mut self,
+        place: &KeyAddress,
+        statement: &Statement,
+        failure: Option<Reply>,
+    ) {
         self.answers.remove(place);
-        self.told.insert((place.clone(), verb), failure);
+        self.told
+            .entry(place.clone())
+            .or_default()
+            .push((statement.clone(), failure));
     }
 
     /// What a server says once it has carried out the statement, for a run that only rehearses.
     pub(crate) fn assume_told(&mut self, place: &KeyAddress, statement: &Statement) {
-        self.note_told(place, statement.verb, None);
+        self.note_told(place, statement, None);
         let old = if statement.verb == Verb::Add {
             Reply::Accepted
         } else {
@@ -115,9 +123,9 @@ impl Logins {
 
     /// Whether its replicas may be behind.
     pub(crate) fn has_changed(&self, place: &KeyAddress) -> bool {
-        [Verb::Add, Verb::Drop]
-            .into_iter()
-            .any(|verb| self.told(place, verb) == Some(&None))
+        self.told
+            .get(place)
+            .is_some_and(|all| all.iter().any(|(_, failure)| failure.is_none()))
     }
 
     pub(super) fn answer(&self, place: &KeyAddress, account: &Account) -> Option<&Answer> {
@@ -129,8 +137,28 @@ impl Logins {
         Some(answer)
     }
 
-    pub(super) fn told(&self, place: &KeyAddress, verb: Verb) -> Option<&Option<Reply>> {
-        self.told.get(&(place.clone(), verb))
+    /// How it went, if this run has sent the statement that adds or drops this account.
+    pub(super) fn told(
+        &self,
+        place: &KeyAddress,
+        verb: Verb,
+        account: &Account,
+    ) -> Option<&Option<Reply>> {
+        let is_meant = |statement: &Statement| {
+            statement.verb == verb
+                && account
+                    == if verb == Verb::Add {
+                        &statement.new
+                    } else {
+                        &statement.old
+                    }
+        };
+        let (_, failure) = self
+            .told
+            .get(place)?
+            .iter()
+            .find(|(statement, _)| is_meant(statement))?;
+        Some(failure)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A `pki` or `secrets` component as the plan gives it. It never changes during a run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::readers::consumer::{Consumer, Selector};
@@ -21,6 +21,8 @@ pub(crate) struct Component {
     pub(super) plan: Rc<WholePlan>,
     pub(super) keys: Vec<WrittenKey>,
     pub(super) layout: Rc<Layout>,
+    /// The place of each object's `data`.
+    data_places: BTreeMap<Address, usize>,
     /// The objects that it may write to.
     pub(crate) written: BTreeSet<Address>,
     /// The objects in which it reads what others write: an external CA, and what its values are made from.
@@ -85,6 +87,12 @@ impl Component {
                 .filter(|object| !written.contains(object))
                 .cloned()
                 .collect(),
+            data_places: spec
+                .data()
+                .iter()
+                .map(|data| data.object.clone())
+                .zip(0..)
+                .collect(),
             state_secrets,
             irreplaceable,
             name: name.to_owned(),
@@ -97,6 +105,10 @@ impl Component {
             selectors,
             plan,
         }
+    }
+
+    pub(crate) fn data_of(&self, object: &Address) -> Option<&DataSpec> {
+        self.spec.data().get(*self.data_places.get(object)?)
     }
 
     /// Every object that it reads.
@@ -116,6 +128,12 @@ impl Component {
         self.written.contains(object)
             || self.inputs.contains(object)
             || self.formers.contains(object)
+    }
+
+    pub(super) fn reads_any(&self, objects: &BTreeSet<Address>) -> bool {
+        [&self.written, &self.inputs, &self.formers]
+            .iter()
+            .any(|own| !own.is_disjoint(objects))
     }
 
     pub(super) fn originals(&self) -> impl Iterator<Item = (KeyAddress, &DataEntry)> {

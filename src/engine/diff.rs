@@ -29,6 +29,8 @@ pub(crate) struct Diff {
     pub(crate) values: Option<NewValues>,
     /// For a state Secret.
     pub(crate) originals: Vec<NewOriginal>,
+    /// It is sent once those of the lower waves are stored.
+    pub(crate) wave: usize,
     /// The most telling first. Empty for mere bookkeeping.
     pub(crate) reasons: Vec<Reason>,
 }
@@ -67,6 +69,8 @@ pub(crate) struct NewValues {
     /// The notes after this write, but for the revision.
     pub(crate) notes: ValueNotes,
     pub(crate) writer: Writer,
+    /// What they read of the lower waves.
+    pub(crate) ahead: Inputs,
     /// Whether a pod may have had values that are no longer stored, so that the revision changes in any case.
     pub(crate) is_refill: bool,
 }

@@ -126,6 +126,12 @@ fn of_secrets(component: &Component, objects: &Objects) -> BTreeMap<String, Stri
                 (entry.is_withdrawn() || is_pending(component, objects, entry)).then(String::new),
             );
             digests.extend(value.map(|digest| (key_id(object, &entry.key), digest)));
+            if let Some((key, role)) = entry
+                .user_key()
+                .and_then(|key| Some((key, objects.value(object, key)?)))
+            {
+                digests.insert(key_id(object, key), fingerprint([role.expose()]));
+            }
         }
     }
     digests

@@ -18,6 +18,8 @@ use crate::secret::SecretBytes;
 #[derive(Clone, Default)]
 pub(crate) struct Objects {
     found: BTreeMap<Address, Object>,
+    /// By `NAMESPACE/SECRET/KEY`: an object whose notes have said that one of its values was made from that key.
+    derived: BTreeMap<String, Address>,
     /// Objects that have left the plan, and that the Role no longer allows a look at.
     pub(crate) forbidden: BTreeSet<Address>,
     /// Namespaces that a mark names as the plan's home, and that hold it no more.
@@ -47,6 +49,19 @@ impl Objects {
             notes: serde_json::from_str(notes).ok(),
             record,
         };
+        for name in object
+            .notes
+            .iter()
+            .flat_map(|notes| notes.reads.values().flatten())
+        {
+            let is_near = name.matches('/').count() == 1;
+            let whole = if is_near {
+                format!("{}/{name}", address.namespace)
+            } else {
+                name.clone()
+            };
+            self.derived.entry(whole).or_insert_with(|| address.clone());
+        }
         self.found.insert(address, object);
     }
 
@@ -148,21 +163,8 @@ impl Objects {
 
     /// An object whose notes say that one of its values was made from this key.
     pub(super) fn derived_from(&self, object: &Address, key: &str) -> Option<&Address> {
-        let near = format!("{}/{key}", object.name);
-        let far = format!("{}/{near}", object.namespace);
-        let has_read = |(address, other): &(&Address, &Object)| {
-            let name = if address.namespace == object.namespace {
-                &near
-            } else {
-                &far
-            };
-            other
-                .notes
-                .iter()
-                .flat_map(|notes| notes.reads.values())
-                .any(|names| names.contains(name))
-        };
-        self.found.iter().find(has_read).map(|(address, _)| address)
+        self.derived
+            .get(&format!("{}/{}/{key}", object.namespace, object.name))
     }
 
     /// The state Secrets aside, which no pod reads.

@@ -8,6 +8,7 @@ use super::input::{Input, PkiInput};
 use super::leaves::reissue::StoredLeaf;
 use super::objects::Objects;
 use super::stored::state_secret::INDEX;
+use super::values::given;
 use super::values::problem::{Problem, ValueProblem};
 use crate::objects::Address;
 use crate::plan::{Content, KeyAddress, LeafSpec, WrittenKey, WrittenKeys};
@@ -110,7 +111,8 @@ impl Check<'_> {
         let was_original = input
             .objects
             .stored_notes(object)
-            .is_some_and(|notes| notes.generated.contains_key(key));
+            .is_some_and(|notes| notes.generated.contains_key(key))
+            && !given::holds_lone_value(input, place);
         match (written.content, input.pki(), leaf) {
             _ if is_derived => Ok(Overwrite::Derived),
             _ if was_original => Err(Problem::WasOriginal),

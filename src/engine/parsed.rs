@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::leaves::reissue::StoredLeaf;
 use super::objects::Objects;
+use super::stored::stated::Stated;
 use crate::objects::Address;
 use crate::plan::{PkiSpec, TrustSpec};
 use crate::x509::{self, Certificate, Key};
@@ -62,9 +63,16 @@ impl Parsed {
                 ca_keys.insert(name, Key::parse(text.expose()).map(Arc::new));
             }
         }
+        let mut stated: BTreeMap<&Address, Stated> = BTreeMap::new();
         let leaves = spec.leaves.iter().map(|leaf| {
             let value = |key: &str| objects.value(&leaf.secret, key);
-            StoredLeaf::parse(leaf, value(&leaf.cert_key), value(&leaf.key_key), &cas)
+            let mut stored =
+                StoredLeaf::parse(leaf, value(&leaf.cert_key), value(&leaf.key_key), &cas);
+            stored.dropped = stated
+                .entry(&leaf.secret)
+                .or_insert_with(|| Stated::of(objects.record(&leaf.secret)))
+                .dropped(leaf);
+            stored
         });
         Self {
             leaves: leaves.collect(),

@@ -13,12 +13,22 @@ fn template<'a>(input: Input<'a>, object: &Address) -> Option<&'a Template> {
 /// Takes off the labels and annotations that have left a `secretTemplate`. A CronJob may have the older plan.
 pub(super) fn drop_metadata(input: Input<'_>, diffs: &mut Diffs) {
     for (object, diff) in diffs.iter_mut().filter(|_| !input.run.command.is_renewal) {
-        let Some(template) = template(input, object) else { continue };
+        let Some(template) = template(input, object) else {
+            continue;
+        };
         let stated = Stated::of(input.objects.record(object));
-        for name in stated.labels.into_iter().filter(|name| !template.labels.contains_key(name)) {
+        for name in stated
+            .labels
+            .into_iter()
+            .filter(|name| !template.labels.contains_key(name))
+        {
             diff.edit.labels.entry(name).or_default();
         }
-        for name in stated.annotations.into_iter().filter(|name| !template.annotations.contains_key(name)) {
+        for name in stated
+            .annotations
+            .into_iter()
+            .filter(|name| !template.annotations.contains_key(name))
+        {
             diff.edit.annotations.entry(name).or_default();
         }
     }
@@ -27,21 +37,32 @@ pub(super) fn drop_metadata(input: Input<'_>, diffs: &mut Diffs) {
 /// Keeps the record, in the objects that are written anyway.
 pub(super) fn note(input: Input<'_>, diffs: &mut Diffs) {
     for (object, diff) in diffs.iter_mut() {
-        let Some(template) = template(input, object) else { continue };
+        let Some(template) = template(input, object) else {
+            continue;
+        };
         let mut stated = Stated::of(input.objects.record(object));
         if !input.run.command.is_renewal {
             stated.labels.clear();
             stated.annotations.clear();
         }
         stated.labels.extend(template.labels.keys().cloned());
-        stated.annotations.extend(template.annotations.keys().cloned());
+        stated
+            .annotations
+            .extend(template.annotations.keys().cloned());
         for new in &diff.leaves {
-            if let NewLeaf::Sign { cert_key, stated: fields, .. } = new {
+            if let NewLeaf::Sign {
+                cert_key,
+                stated: fields,
+                ..
+            } = new
+            {
                 stated.leaves.insert(cert_key.clone(), fields.clone());
             }
         }
         stated.leaves.retain(|_, fields| !fields.is_empty());
-        diff.edit.annotations.insert(stated::ANNOTATION.to_owned(), stated.text());
+        diff.edit
+            .annotations
+            .insert(stated::ANNOTATION.to_owned(), stated.text());
         diff.edit.reduce(input.objects.record(object));
     }
 }

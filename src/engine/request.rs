@@ -145,7 +145,7 @@ impl Request {
     }
 
     /// The same run with nothing asked for, by which `status` judges what is stored.
-    pub(super) fn at_rest(&self, now: Time) -> Self {
+    pub(crate) fn at_rest(&self, now: Time) -> Self {
         let mut request = self.clone();
         request.started_at = now;
         request.is_at_rest = true;

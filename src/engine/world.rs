@@ -1,5 +1,6 @@
 //! The world: all that a run has read and found out. The engine knows nothing else.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -21,6 +22,7 @@ use super::readers::restarts::RestartStep;
 use super::readers::workloads::{ConsumerStatus, Workloads};
 use super::stored::slot;
 use super::stored::state::State;
+use super::stored::state_secret::Original;
 use super::values::verified::Verified;
 use crate::clock::Time;
 use crate::error::{Error, Result};
@@ -41,6 +43,8 @@ pub(crate) struct World {
     pub(crate) components: Vec<Observed>,
     /// Their places, with each follower after those that make its CA.
     pub(super) order: Vec<usize>,
+    /// The entries of each state Secret that are no originals of the plan.
+    unplanned: BTreeMap<Address, Vec<KeyAddress>>,
 }
 
 /// One component, and what is known of it.
@@ -70,6 +74,8 @@ pub(super) struct Stored {
     /// A digest of the leaves and of the values' revision in each Secret, by the Secret's id; and of each key of a `secrets` component.
     pub(super) digests: BTreeMap<String, String>,
     pub(super) pki: Option<StoredPki>,
+    /// The originals that are leaving the plan, once a rule has asked for them.
+    pub(super) leaving: OnceCell<Vec<(KeyAddress, Original)>>,
 }
 
 pub(super) struct StoredPki {
@@ -110,6 +116,7 @@ impl World {
         Self {
             components: components.iter().map(observe).collect(),
             order: order(components),
+            unplanned: unplanned(components.iter(), &objects),
             objects,
             workloads,
             verified: Verified::default(),
@@ -146,20 +153,21 @@ impl World {
             touched.insert(address.clone());
             self.objects.insert(address, record);
         }
+        self.unplanned = unplanned(
+            self.components.iter().map(|observed| &observed.component),
+            &self.objects,
+        );
         let mut roots = Vec::new();
         for observed in &mut self.components {
             let component = observed.component.clone();
-            if changed.iter().any(|object| component.reads(object)) {
+            if component.reads_any(&changed) {
                 self.deleted.clear();
                 observed.parsed = parse(&component, &self.objects);
                 observed.consumers.clear();
                 observed.preflight = None;
                 roots.extend(observed.root);
             }
-            if touched
-                .iter()
-                .any(|object| component.reads(object) || component.state_secrets.contains(object))
-            {
+            if component.reads_any(&touched) || !component.state_secrets.is_disjoint(&touched) {
                 observed.stored =
                     Stored::load(&component, &self.objects, observed.parsed.clone(), now);
                 observed
@@ -249,12 +257,43 @@ impl World {
     /// Whether a component keeps a value for a rollback.
     pub(crate) fn has_displaced(&self, place: usize) -> bool {
         let component = &self.components[place].component;
-        let mut entries = component
-            .state_secrets
-            .iter()
-            .flat_map(|secret| &self.objects.state_secret(secret).originals);
+        let mut entries = self.entries_in(component).chain(self.unplanned(component));
         entries.any(|(_, original)| {
             original.component == component.name && original.displaced.is_some()
+        })
+    }
+
+    /// The state Secrets' entries for the objects that the component writes.
+    pub(super) fn entries_in<'a>(
+        &'a self,
+        component: &'a Component,
+    ) -> impl Iterator<Item = (&'a KeyAddress, &'a Original)> {
+        let objects = component
+            .written
+            .iter()
+            .filter(|_| !component.state_secrets.is_empty());
+        objects.flat_map(|object| {
+            let all = &self
+                .objects
+                .state_secret(&component.plan.state_secret(object))
+                .originals;
+            all.range(KeyAddress::new(object, "")..)
+                .take_while(move |(place, _)| place.object == *object)
+        })
+    }
+
+    /// The entries in the component's state Secrets that are no originals of the plan.
+    pub(super) fn unplanned<'a>(
+        &'a self,
+        component: &'a Component,
+    ) -> impl Iterator<Item = (&'a KeyAddress, &'a Original)> {
+        component.state_secrets.iter().flat_map(|secret| {
+            let all = &self.objects.state_secret(secret).originals;
+            self.unplanned
+                .get(secret)
+                .into_iter()
+                .flatten()
+                .filter_map(|place| all.get_key_value(place))
         })
     }
 
@@ -269,6 +308,25 @@ impl World {
             .filter_map(|observed| observed.consumers.get(owner));
         statuses.any(|status| status.done.contains(&pod.uid))
     }
+}
+
+fn unplanned<'a>(
+    components: impl Iterator<Item = &'a Rc<Component>>,
+    objects: &Objects,
+) -> BTreeMap<Address, Vec<KeyAddress>> {
+    let mut all = BTreeMap::new();
+    for component in components {
+        for secret in &component.state_secrets {
+            all.entry(secret.clone()).or_insert_with(|| {
+                let places = objects.state_secret(secret).originals.keys();
+                places
+                    .filter(|place| !component.plan.has_original(place))
+                    .cloned()
+                    .collect()
+            });
+        }
+    }
+    all
 }
 
 fn consumers(component: &Component, workloads: &Workloads) -> Vec<Consumer> {
@@ -293,7 +351,9 @@ fn order(components: &[Rc<Component>]) -> Vec<usize> {
                 other.name == root || other.root() == Some(root) && depth(other) < depth(own)
             })
         };
-        let last_above = components.iter().rposition(is_above);
+        let last_above = own
+            .root()
+            .and_then(|_| components.iter().rposition(is_above));
         (last_above.unwrap_or(0).max(*place), depth(own))
     };
     let mut places = Vec::from_iter(0..components.len());
@@ -339,6 +399,7 @@ impl Stored {
             claims,
             digests,
             pki,
+            leaving: OnceCell::new(),
         })
     }
 }

@@ -151,8 +151,9 @@ impl Change {
             derived: &self.unwritten.derived,
         };
         let problems = check.objections(&self.diffs);
-        let is_renewal =
-            input.pki().is_some() && matches!(self.step, Step::Keep | Step::Renew { .. });
+        let is_renewal = input.pki().is_some()
+            && !input.request.force
+            && matches!(self.step, Step::Keep | Step::Renew { .. });
         let is_needed = |problem: &ValueProblem| {
             !is_renewal || Some(&problem.object) == input.component.state_holder()
         };
@@ -393,7 +394,8 @@ fn reduce(input: Input<'_>, diffs: &mut Diffs) {
             || diff
                 .reasons
                 .iter()
-                .any(|reason| matches!(reason, Reason::Ca { .. })) });
+                .any(|reason| matches!(reason, Reason::Ca { .. }))
+    });
     removals::note(input, diffs);
 }
 

@@ -143,8 +143,14 @@ impl Context {
     /// For what takes the processor's time. It doesn't start after the run's end, and a signal is heard before it.
     pub(crate) async fn work<T>(&self, awaited: &str, work: impl Future<Output = T>) -> Result<T> {
         tokio::task::yield_now().await;
-        let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let done = if is_late { None } else { self.within_run(work).await };
+        let is_late = self
+            .deadline
+            .is_some_and(|deadline| Instant::now() >= deadline);
+        let done = if is_late {
+            None
+        } else {
+            self.within_run(work).await
+        };
         done.ok_or_else(|| self.timed_out(awaited))
     }
 

@@ -40,7 +40,13 @@ fn exceeds(total: &Cell<usize>, more: usize, limit: usize) -> bool {
 }
 
 impl Budget {
-    pub(super) fn spend_on_value(&self, entry: &DataEntry, length: usize, object: &Address, at: &At) -> Checked<()> {
+    pub(super) fn spend_on_value(
+        &self,
+        entry: &DataEntry,
+        length: usize,
+        object: &Address,
+        at: &At,
+    ) -> Checked<()> {
         if exceeds(&self.rounds, entry.recipe.rounds(), MAX_ROUNDS) {
             return Err(at.problem("takes the plan's hashes past the limit of 1,024 of the cost 10. Each step of `cost` counts double"));
         }
@@ -61,7 +67,12 @@ impl Budget {
             KeyType::Rsa(bits) => bits as usize + 500,
             _ => 800,
         };
-        let names: usize = leaf.identity.names.iter().map(|name| name.to_string().len()).sum();
+        let names: usize = leaf
+            .identity
+            .names
+            .iter()
+            .map(|name| name.to_string().len())
+            .sum();
         self.store(&leaf.secret, pair + names * 4 / 3, at)
     }
 
@@ -76,7 +87,9 @@ impl Budget {
             return Err(at.problem(format!("takes the plan's certificates and values past the limit of {} MiB in all; split the plan", MAX_STORED_BYTES >> 20)));
         }
         if exceeds(&self.keys, 1, MAX_KEYS) {
-            return Err(at.problem(format!("is past the limit of {MAX_KEYS} certificates and values in a plan")));
+            return Err(at.problem(format!(
+                "is past the limit of {MAX_KEYS} certificates and values in a plan"
+            )));
         }
         Ok(())
     }
@@ -92,10 +105,15 @@ impl Budget {
     pub(super) fn spend_on_document(&self, document: &Value) -> Result<(), String> {
         let (nodes, bytes) = size(document);
         if exceeds(&self.document_nodes, nodes, MAX_DOCUMENT_NODES) {
-            return Err(format!("takes the plan's manifests and values files past the limit of {MAX_DOCUMENT_NODES} nodes in all; split the plan"));
+            return Err(format!(
+                "takes the plan's manifests and values files past the limit of {MAX_DOCUMENT_NODES} nodes in all; split the plan"
+            ));
         }
         if exceeds(&self.document_bytes, bytes, MAX_DOCUMENT_BYTES) {
-            return Err(format!("takes the text of the plan's manifests and values files past the limit of {} MiB in all; split the plan", MAX_DOCUMENT_BYTES >> 20));
+            return Err(format!(
+                "takes the text of the plan's manifests and values files past the limit of {} MiB in all; split the plan",
+                MAX_DOCUMENT_BYTES >> 20
+            ));
         }
         Ok(())
     }
@@ -103,11 +121,15 @@ impl Budget {
 
 /// Its keys, values and list items; and the bytes of its text.
 fn size(value: &Value) -> (usize, usize) {
-    let add = |(nodes, bytes): (usize, usize), more: (usize, usize)| (nodes + more.0, bytes + more.1);
+    let add =
+        |(nodes, bytes): (usize, usize), more: (usize, usize)| (nodes + more.0, bytes + more.1);
     match value {
         Value::String(text) => (1, text.len()),
         Value::Array(items) => items.iter().map(size).fold((1, 0), add),
-        Value::Object(fields) => fields.iter().map(|(key, inner)| add((1, key.len()), size(inner))).fold((1, 0), add),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, inner)| add((1, key.len()), size(inner)))
+            .fold((1, 0), add),
         _ => (1, 0),
     }
 }

@@ -36,7 +36,11 @@ pub(super) fn manifests(
         .flatten()
         .collect();
     for (at, inline) in at.field("objects").each(&entry.objects) {
-        all.extend(at.check(Manifest::within(&scope.budget, inline.0.clone(), &scope.namespace))?);
+        all.extend(at.check(Manifest::within(
+            &scope.budget,
+            inline.0.clone(),
+            &scope.namespace,
+        ))?);
     }
     if all.is_empty() {
         return Err(at.problem(

@@ -65,8 +65,15 @@ pub(super) fn check(
     }
     let entries = connect(in_order(entries)?, place, scope)?;
     // An item has a Secret to itself.
-    let sharing = if place.leaves.is_empty() && place.bundle_key.is_none() { &mut [] } else { all.as_mut_slice() };
-    match sharing.iter_mut().find(|other| other.object == *place.object) {
+    let sharing = if place.leaves.is_empty() && place.bundle_key.is_none() {
+        &mut []
+    } else {
+        all.as_mut_slice()
+    };
+    match sharing
+        .iter_mut()
+        .find(|other| other.object == *place.object)
+    {
         Some(earlier) => earlier.entries.extend(entries),
         None => all.push(DataSpec {
             object: place.object.clone(),
@@ -89,7 +96,8 @@ fn check_one(
         cluster_domain: place.cluster_domain,
         leaf: place.leaves.first(),
         bundle_key: place.bundle_key,
-        is_ssh_identity: place.secret_type == Some("kubernetes.io/ssh-auth") && key == "ssh-privatekey",
+        is_ssh_identity: place.secret_type == Some("kubernetes.io/ssh-auth")
+            && key == "ssh-privatekey",
     };
     let entry = |key: &str, recipe: Recipe| -> Checked<DataEntry> {
         Ok(DataEntry {
@@ -109,7 +117,9 @@ fn check_one(
     };
     let text = match value {
         TextOr::Text(text, location) => {
-            if let Some(name) = mistaken_generator(text).filter(|_| !scope.source.is_quoted(*location)) {
+            if let Some(name) =
+                mistaken_generator(text).filter(|_| !scope.source.is_quoted(*location))
+            {
                 return Err(at.problem(format!("would store the word itself. For a generated value, write `{{{name}: {{}}}}`; for the word, put it in quotes")));
             }
             text
@@ -170,7 +180,9 @@ fn check_one(
 /// The generators that need no field, and so are easily written without their braces.
 fn mistaken_generator(text: &str) -> Option<&'static str> {
     let word = text.trim_end_matches("()");
-    ["random", "uuid", "privateKey"].into_iter().find(|name| name.eq_ignore_ascii_case(word))
+    ["random", "uuid", "privateKey"]
+        .into_iter()
+        .find(|name| name.eq_ignore_ascii_case(word))
 }
 
 /// Adds the fields that stand beside an original's generator.
@@ -287,7 +299,9 @@ fn in_order(entries: Vec<(At, DataEntry)>) -> Checked<Vec<(At, DataEntry)>> {
             )));
         }
         for (_, at, entry) in ready {
-            for key in entry.keys() { unmade.remove(key); }
+            for key in entry.keys() {
+                unmade.remove(key);
+            }
             ordered.push((at, entry));
         }
     }
@@ -324,7 +338,9 @@ fn connect(
             .as_ref()
             .map_or(length, |value| value.expose().len());
         at.check(scope.readable.spend(work))?;
-        scope.budget.spend_on_value(&entry, length, place.object, &at)?;
+        scope
+            .budget
+            .spend_on_value(&entry, length, place.object, &at)?;
         at.check(
             entry
                 .recipe
@@ -347,7 +363,11 @@ fn connect(
             scope.readable.add(
                 place.object,
                 key,
-                Content::Value { length, presence, is_typed },
+                Content::Value {
+                    length,
+                    presence,
+                    is_typed,
+                },
                 place.writer,
             );
         };
@@ -358,6 +378,11 @@ fn connect(
         if let Some(previous) = &entry.previous {
             add(previous, Presence::MayBeAbsent);
         }
+        at.check(
+            scope
+                .readable
+                .note_round(place.object, &entry, place.writer),
+        )?;
         connected.push(entry);
     }
     Ok(connected)

@@ -121,14 +121,21 @@ impl<'de> Deserialize<'de> for Text {
 }
 
 /// A number as people mean it: `016` is sixteen, where YAML 1.1 would read it as octal.
-pub(super) fn decimal<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub(super) fn decimal<'de, D: Deserializer<'de>, T: TryFrom<u64>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     let text = Text::deserialize(deserializer)?;
     let Some(text) = text.get() else {
         return Ok(None);
     };
-    let number = text.parse().ok().or_else(|| serde_saphyr::from_str(text).ok());
+    let number = text
+        .parse()
+        .ok()
+        .or_else(|| serde_saphyr::from_str(text).ok());
     let fitting = number.and_then(|number: u64| T::try_from(number).ok());
-    fitting.map(Some).ok_or_else(|| D::Error::custom("expected a whole number that is neither negative nor huge"))
+    fitting.map(Some).ok_or_else(|| {
+        D::Error::custom("expected a whole number that is neither negative nor huge")
+    })
 }
 
 /// A section that counts as stated even if it is empty, as `uuid:` is.

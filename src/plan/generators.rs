@@ -12,7 +12,8 @@ use crate::clock::MINUTE;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::values::{
-    Bcrypt, COSTS, Claim, Inputs, Jwt, KeyFormat, Kubeconfig, Recipe, Reference, Store, StoreContent, Text,
+    Bcrypt, COSTS, Claim, Inputs, Jwt, KeyFormat, Kubeconfig, Recipe, Reference, Store,
+    StoreContent, Text,
 };
 use crate::x509::{Encoding, KeyType};
 
@@ -115,7 +116,11 @@ pub(super) fn check(entry: &format::Generator, setting: &Setting<'_>, at: &At) -
             "needs text, a `value`, or exactly one of random, uuid, privateKey, once, bcrypt, jwt, keyStore, trustStore and kubeconfig",
         ));
     };
-    at.field(recipe.name()).check(recipe.check_fields(&Inputs::new()).map_err(|error| error.to_string()))?;
+    at.field(recipe.name()).check(
+        recipe
+            .check_fields(&Inputs::new())
+            .map_err(|error| error.to_string()),
+    )?;
     if is_replaceable(entry) && !recipe.is_original() {
         return Err(at.problem(format!(
             "`value`, `generation`, `previous`, `formerly`, `disposable`, `confirmed`, `maxAge` and `login` stand beside random, uuid, privateKey or once; {} follows its inputs",
@@ -154,9 +159,17 @@ fn private_key(stated: &format::PrivateKey, setting: &Setting<'_>, at: &At) -> C
         Some(None) => KeyFormat::OpenSsh,
         _ if kind != KeyType::Ed25519 || !setting.is_ssh_identity => KeyFormat::Pem(usual),
         None => KeyFormat::OpenSsh,
-        Some(Some(_)) => return Err(at.field("encoding").problem("OpenSSH reads an Ed25519 key only in the encoding OpenSSH")),
+        Some(Some(_)) => {
+            return Err(at
+                .field("encoding")
+                .problem("OpenSSH reads an Ed25519 key only in the encoding OpenSSH"));
+        }
     };
-    Ok(Recipe::PrivateKey { kind, format, is_stated: encoding.is_some() || spec.algorithm.is_some() })
+    Ok(Recipe::PrivateKey {
+        kind,
+        format,
+        is_stated: encoding.is_some() || spec.algorithm.is_some(),
+    })
 }
 
 fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
@@ -177,7 +190,11 @@ fn once(stated: &format::Once, setting: &Setting<'_>, at: &At) -> Checked<Recipe
         }
         parts.push((at.check(names::data_key(name))?, check(part, setting, &at)?));
     }
-    Ok(Recipe::Once { text, source: stated.text.0.clone(), parts })
+    Ok(Recipe::Once {
+        text,
+        source: stated.text.0.clone(),
+        parts,
+    })
 }
 
 fn bcrypt(stated: &format::Bcrypt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
@@ -212,12 +229,15 @@ fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> 
     // RFC 7519 section 4.1, which the libraries enforce.
     for (name, claim) in &claims {
         let wanted = match (name.as_str(), claim) {
-            ("exp" | "nbf" | "iat", Claim::Other(Value::Number(_))) | ("iss" | "sub" | "jti", Claim::Text(_)) => continue,
+            ("exp" | "nbf" | "iat", Claim::Other(Value::Number(_)))
+            | ("iss" | "sub" | "jti", Claim::Text(_)) => continue,
             ("exp" | "nbf" | "iat", _) => "a number of seconds since 1970, without quotes",
             ("iss" | "sub" | "jti", _) => "text, in quotes",
             _ => continue,
         };
-        return Err(claims_at.field(name).problem(format!("JWT libraries take only {wanted}")));
+        return Err(claims_at
+            .field(name)
+            .problem(format!("JWT libraries take only {wanted}")));
     }
     let duration: Option<Duration> =
         at.field("duration")
@@ -261,12 +281,22 @@ fn store(
     setting: &Setting<'_>,
     at: &At,
 ) -> Checked<Recipe> {
-    if stated.alias.0.contains(|letter: char| letter.len_utf16() > 1 || letter.is_control()) {
-        return Err(at.field("alias").problem("holds a character that PKCS#12 can't"));
+    if stated
+        .alias
+        .0
+        .contains(|letter: char| letter.len_utf16() > 1 || letter.is_control())
+    {
+        return Err(at
+            .field("alias")
+            .problem("holds a character that PKCS#12 can't"));
     }
     let is_open = matches!(content, StoreContent::Trust { .. }) && stated.password.get().is_none();
     Ok(Recipe::Store(Store {
-        password: if is_open { Text::default() } else { setting.required(&stated.password, &at.field("password"))? },
+        password: if is_open {
+            Text::default()
+        } else {
+            setting.required(&stated.password, &at.field("password"))?
+        },
         alias: stated.alias.get().map(str::to_lowercase),
         content,
     }))

@@ -23,7 +23,10 @@ pub(super) fn trace(mut components: Vec<(&At, &str, &mut PkiSpec)>) -> Checked<(
         let (at, _, spec) = &components[place];
         at.check(check_depth(spec, &line, top))?;
         if !top.authority.external {
-            components[place].2.lineage = Some(Lineage { root: (*root).to_owned(), depth: line.len() - 1 });
+            components[place].2.lineage = Some(Lineage {
+                root: (*root).to_owned(),
+                depth: line.len() - 1,
+            });
         }
     }
     Ok(())
@@ -33,13 +36,24 @@ fn parents(specs: &[&PkiSpec]) -> Vec<Option<Parent>> {
     let mut makers: BTreeMap<(&Address, &String), Parent> = BTreeMap::new();
     for (place, spec) in specs.iter().enumerate() {
         if !spec.authority.external {
-            makers.insert((&spec.authority.secret, &spec.authority.key_key), (place, None));
+            makers.insert(
+                (&spec.authority.secret, &spec.authority.key_key),
+                (place, None),
+            );
         }
         for leaf in spec.leaves.iter().filter(|leaf| leaf.is_ca()) {
-            makers.insert((&leaf.secret, &leaf.key_key), (place, Some(leaf.identity.role)));
+            makers.insert(
+                (&leaf.secret, &leaf.key_key),
+                (place, Some(leaf.identity.role)),
+            );
         }
     }
-    let maker = |spec: &&PkiSpec| makers.get(&(&spec.authority.secret, &spec.authority.key_key)).copied().filter(|_| spec.authority.external);
+    let maker = |spec: &&PkiSpec| {
+        makers
+            .get(&(&spec.authority.secret, &spec.authority.key_key))
+            .copied()
+            .filter(|_| spec.authority.external)
+    };
     specs.iter().map(maker).collect()
 }
 
@@ -52,13 +66,17 @@ fn check_depth(spec: &PkiSpec, line: &[Parent], top: &PkiSpec) -> Result<(), Str
         }
     }
     if limits.len() > MOST_INTERMEDIATES {
-        return Err(format!("stands below more than the limit of {MOST_INTERMEDIATES} intermediates, and clients follow no such chain"));
+        return Err(format!(
+            "stands below more than the limit of {MOST_INTERMEDIATES} intermediates, and clients follow no such chain"
+        ));
     }
     limits.push(top.authority.max_path_len);
     let makes_ca = spec.leaves.iter().any(|leaf| leaf.is_ca());
     for (needed, limit) in (u8::from(makes_ca)..).zip(limits) {
         if let Some(limit) = limit.filter(|limit| *limit < needed) {
-            return Err(format!("a CA above it has the maxPathLen {limit}, and this chain needs {needed}"));
+            return Err(format!(
+                "a CA above it has the maxPathLen {limit}, and this chain needs {needed}"
+            ));
         }
     }
     Ok(())

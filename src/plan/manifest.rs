@@ -34,17 +34,24 @@ impl Manifest {
                 .into_iter()
                 .enumerate()
             {
-                manifests.extend(Self::within(budget, document.0, namespace).map_err(|cause| {
-                    format!("{}, document {}: {cause}", file.display(), index + 1)
-                })?);
+                manifests.extend(
+                    Self::within(budget, document.0, namespace).map_err(|cause| {
+                        format!("{}, document {}: {cause}", file.display(), index + 1)
+                    })?,
+                );
             }
         }
         Ok(manifests)
     }
 
-    pub(super) fn within(budget: &Budget, document: Value, namespace: &str) -> Result<Vec<Self>, String> {
+    pub(super) fn within(
+        budget: &Budget,
+        document: Value,
+        namespace: &str,
+    ) -> Result<Vec<Self>, String> {
         let all = Self::from_document(document, namespace)?;
-        all.iter().try_for_each(|one| budget.spend_on_manifest(&one.body))?;
+        all.iter()
+            .try_for_each(|one| budget.spend_on_manifest(&one.body))?;
         Ok(all)
     }
 

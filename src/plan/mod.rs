@@ -211,11 +211,21 @@ impl Body {
         }
     }
 
-    /// Whether one of its values follows from one of the other's.
-    pub(crate) fn reads_from(&self, other: &Self) -> bool {
-        let theirs: BTreeSet<&Address> = other.data().iter().map(|data| &data.object).collect();
-        let mut inputs = self.data().iter().flat_map(DataSpec::inputs);
-        matches!(other, Self::Secrets(_)) && inputs.any(|input| theirs.contains(&input.object))
+    /// The objects that its values are made from.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Address> {
+        self.data()
+            .iter()
+            .flat_map(DataSpec::inputs)
+            .map(|input| &input.object)
+    }
+
+    /// The objects from which the values of other components may be made.
+    pub(crate) fn outputs(&self) -> impl Iterator<Item = &Address> {
+        let data = self
+            .data()
+            .iter()
+            .filter(|_| matches!(self, Self::Secrets(_)));
+        data.map(|data| &data.object)
     }
 }
 
@@ -345,7 +355,10 @@ impl Draft {
             )?;
         }
         share_restart_rules(&mut components);
-        let issuers = places.iter().zip(&mut components).filter_map(|(at, component)| match &mut component.body {
+        let issuers = places
+            .iter()
+            .zip(&mut components)
+            .filter_map(|(at, component)| match &mut component.body {
                 Body::Pki(pki) => Some((at, component.name.as_str(), &mut **pki)),
                 _ => None,
             });

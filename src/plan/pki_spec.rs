@@ -124,6 +124,7 @@ impl Lifetime {
     pub(crate) fn margin(&self, certificate: &crate::x509::Certificate) -> Duration {
         let actual = certificate.not_after.since(certificate.not_before);
         // The stated duration leaves the backdating out, which matters for lifetimes of minutes.
-        self.renew_before.unwrap_or(self.duration.map_or(actual, |stated| stated.min(actual)) / 3)
+        self.renew_before
+            .unwrap_or(self.duration.map_or(actual, |stated| stated.min(actual)) / 3)
     }
 }

@@ -27,7 +27,11 @@ pub(super) fn check(stated: &format::Random, at: &At) -> Checked<Random> {
             .problem("is for the encodings base64 and base64url"));
     }
     Ok(Random {
-        is_stated: stated.bytes.or(stated.length).is_some() || !stated.require.is_empty() || [&stated.alphabet, &stated.characters, &stated.encoding].iter().any(|field| field.get().is_some()),
+        is_stated: stated.bytes.or(stated.length).is_some()
+            || !stated.require.is_empty()
+            || [&stated.alphabet, &stated.characters, &stated.encoding]
+                .iter()
+                .any(|field| field.get().is_some()),
         source,
         encoding,
         has_padding: stated.padding.unwrap_or(encoding == RandomEncoding::Base64),

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data_spec::{Input, Presence};
+use super::data_spec::{DataEntry, Input, Presence};
 use super::written::{self, WrittenKey};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::prose::suggestion;
-use crate::values::Reference;
+use crate::values::{Recipe, Reference};
 
 /// Bounds the time that filling in all references takes.
 const MAX_WORK_BYTES: usize = 64 << 20;
+const MAX_ROUNDS: usize = 100;
 /// A guess at a value that the plan doesn't make.
 const EXTERNAL_BYTES: usize = 32;
 /// About a certificate or a key.
@@ -26,12 +27,20 @@ pub(super) enum Writer<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Content {
     CaKey,
-    Value { length: usize, presence: Presence, is_typed: bool },
+    Value {
+        length: usize,
+        presence: Presence,
+        is_typed: bool,
+    },
 }
 
 struct Known {
     /// The `pki` component that writes it.
     pki: Option<String>,
+    /// The component that does, of either kind.
+    writer: String,
+    /// How many rounds of writes come before it.
+    round: usize,
     content: Content,
 }
 
@@ -73,7 +82,15 @@ impl Readable {
             Writer::Secrets(_) => None,
         };
         let keys = self.keys.entry(object.clone()).or_default();
-        keys.insert(key.to_owned(), Known { pki, content });
+        keys.insert(
+            key.to_owned(),
+            Known {
+                pki,
+                content,
+                writer: writer.path().to_owned(),
+                round: 0,
+            },
+        );
         let next = self.ranks.len();
         self.ranks
             .entry((writer.path().to_owned(), object.clone()))
@@ -148,7 +165,12 @@ impl Readable {
                 "reads the unknown key `{reference}` (write a plain `$(` as `$$(`); {hint}"
             ));
         };
-        let Content::Value { length, presence, is_typed } = known.content else {
+        let Content::Value {
+            length,
+            presence,
+            is_typed,
+        } = known.content
+        else {
             return Err(format!("reads `{reference}`, and a CA's key can't be read"));
         };
         if let Some(writer) = &known.pki {
@@ -169,10 +191,41 @@ impl Readable {
                 reference,
                 object,
                 presence,
-                is_external: false, is_typed,
+                is_external: false,
+                is_typed,
             },
             length,
         ))
+    }
+
+    /// Each round assesses the whole plan. Only text that reads a key of its own `secrets` component needs none.
+    pub(super) fn note_round(
+        &mut self,
+        object: &Address,
+        entry: &DataEntry,
+        writer: Writer<'_>,
+    ) -> Result<(), String> {
+        let after = |input: &Input| {
+            let known = self.keys.get(&input.object)?.get(&input.reference.key)?;
+            let is_at_once = input.object == *object
+                || writer == Writer::Secrets(&known.writer)
+                    && matches!(entry.recipe, Recipe::Text(_));
+            Some(known.round + usize::from(!is_at_once || entry.recipe.is_original()))
+        };
+        let round = entry.inputs.iter().filter_map(after).max().unwrap_or(0);
+        if round > MAX_ROUNDS {
+            return Err(format!(
+                "ends a chain of references past the limit of {MAX_ROUNDS} links. Text that reads a key of its own `secrets` component doesn't count"
+            ));
+        }
+        if let Some(known) = self
+            .keys
+            .get_mut(object)
+            .and_then(|keys| keys.get_mut(&entry.key))
+        {
+            known.round = round;
+        }
+        Ok(())
     }
 
     pub(super) fn spend(&mut self, work: usize) -> Result<(), String> {
@@ -198,6 +251,7 @@ fn external(reference: &Reference, object: Address) -> Result<Input, String> {
         reference: reference.clone(),
         object,
         presence: Presence::Required,
-        is_external: true, is_typed: true,
+        is_external: true,
+        is_typed: true,
     })
 }

@@ -111,7 +111,9 @@ pub(super) fn check(
 /// Several documents in one file merge in order, as in Helm 4.
 fn values_file(path: &str, scope: &Scope<'_>) -> Result<Vec<Value>, String> {
     let documents: Vec<Untyped> = Source::read(&scope.path(path))?.last_key_wins().all()?;
-    documents.iter().try_for_each(|document| scope.budget.spend_on_document(&document.0))?;
+    documents
+        .iter()
+        .try_for_each(|document| scope.budget.spend_on_document(&document.0))?;
     documents
         .into_iter()
         .map(|document| as_map(document).map_err(|cause| format!("{path}: {cause}")))

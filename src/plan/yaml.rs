@@ -79,7 +79,8 @@ impl Source {
     }
 
     pub(super) fn is_quoted(&self, location: Location) -> bool {
-        self.scalar_at(location).is_none_or(|typed| typed.starts_with(['"', '\'']))
+        self.scalar_at(location)
+            .is_none_or(|typed| typed.starts_with(['"', '\'']))
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<(Vec<T>, Cow<'_, str>), String> {
@@ -272,10 +273,18 @@ fn cause(error: &Error) -> String {
         }
         Error::Budget { breach, .. } => match breach {
             BudgetBreach::Depth { .. } => format!("nested past the limit of {MAX_DEPTH} levels"),
-            BudgetBreach::Documents { .. } => format!("holds more than the limit of {MAX_DOCUMENTS} documents"),
-            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => format!("holds more than the limit of {MAX_NODES} nodes: keys, values and list items, with aliases expanded"),
-            BudgetBreach::ScalarBytes { .. } => format!("its text expands past the limit of {} MiB", (2 * text::MAX_FILE_BYTES) >> 20),
-            _ => "its anchors, aliases or merge keys are past the limit; write some of them out".to_owned(),
+            BudgetBreach::Documents { .. } => {
+                format!("holds more than the limit of {MAX_DOCUMENTS} documents")
+            }
+            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => format!(
+                "holds more than the limit of {MAX_NODES} nodes: keys, values and list items, with aliases expanded"
+            ),
+            BudgetBreach::ScalarBytes { .. } => format!(
+                "its text expands past the limit of {} MiB",
+                (2 * text::MAX_FILE_BYTES) >> 20
+            ),
+            _ => "its anchors, aliases or merge keys are past the limit; write some of them out"
+                .to_owned(),
         },
         Error::InvalidScalar {
             ty: "boolean" | "bool",

@@ -157,7 +157,7 @@ pub(super) async fn tell(
         Ok(other) => return other,
         Err(reply) => Some(reply),
     };
-    world.logins.note_told(&call.place, statement.verb, failure);
+    world.logins.note_told(&call.place, statement, failure);
     Ok(Outcome::Done)
 }
 

@@ -64,7 +64,8 @@ pub(crate) fn ca(order: &CaOrder, key: Option<Arc<Key>>, now: Time) -> Result<Si
     Ok(Signer {
         chain: Chain {
             certificate,
-            issuers: Vec::new(), others: Vec::new(),
+            issuers: Vec::new(),
+            others: Vec::new(),
         },
         key,
     })
@@ -196,6 +197,7 @@ impl ValueOrder {
             before,
             inputs: inputs
                 .filter_map(|input| Some((input.reference.clone(), objects.input(input)?)))
+                .chain(values.ahead.clone())
                 .collect(),
             entries,
         }
@@ -239,6 +241,16 @@ impl ValueOrder {
         }
 
         let mut notes = self.values.notes;
+        for Check {
+            key,
+            recipe,
+            stored,
+            inputs,
+            ..
+        } in verified.iter().map(|made| &made.check)
+        {
+            notes.note_salt(key, recipe, stored.expose(), inputs);
+        }
         if has_changed {
             notes
                 .revisions
@@ -264,6 +276,13 @@ impl ValueOrder {
             inputs.insert(input.reference.clone(), value.cloned().unwrap_or_default());
         }
         let old = self.before.get(&entry.key).map(SecretBytes::expose);
+        let cleared = match (&entry.recipe, old, self.values.notes.salts.get(&entry.key)) {
+            (Recipe::Bcrypt(hash), Some(old), Some(salt)) => {
+                hash.without_former_line(old, salt, &inputs)
+            }
+            _ => None,
+        };
+        let old = cleared.as_deref().or(old);
         let check = Check {
             object: self.object.clone(),
             key: entry.key.clone(),
@@ -274,7 +293,13 @@ impl ValueOrder {
         // One that failed its check would be made again and again.
         let verification = match entry.recipe {
             // Checking a hash takes as long as making it.
-            Recipe::Bcrypt(_) => Verification { check, result: Ok(Standing { agrees: true, ..Standing::default() }) },
+            Recipe::Bcrypt(_) => Verification {
+                check,
+                result: Ok(Standing {
+                    agrees: true,
+                    ..Standing::default()
+                }),
+            },
             _ => verify(check, now),
         };
         if !verification.result.clone()?.agrees {
@@ -316,11 +341,7 @@ fn entries<'a>(
     object: &Address,
     values: &'a NewValues,
 ) -> impl Iterator<Item = &'a DataEntry> + use<'a> {
-    let data = component
-        .spec
-        .data()
-        .iter()
-        .find(|data| data.object == *object);
+    let data = component.data_of(object);
     values
         .keys
         .iter()

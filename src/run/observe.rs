@@ -232,7 +232,13 @@ pub(super) async fn verify(world: &mut World, checks: Vec<Check>, context: &Cont
     let workers = checks
         .into_iter()
         .map(|check| spawn_blocking(move || make::verify(check, now)));
-    for verification in context.work("the stored hashes and stores are not verified yet", join_all(workers)).await? {
+    for verification in context
+        .work(
+            "the stored hashes and stores are not verified yet",
+            join_all(workers),
+        )
+        .await?
+    {
         world.verified.insert(verification.map_err(RunError::from)?);
     }
     Ok(())

@@ -46,6 +46,7 @@ impl<'a> Group<'a> {
         self.look_at_budgets(&mut world, &request, &places).await;
         verify_values(&mut world, &request, &places, self.context()).await?;
 
+        let at_rest = request.at_rest(Time::now());
         let report = |place: usize| {
             if let Some(error) = &world.components[place].failure {
                 return Report {
@@ -53,7 +54,7 @@ impl<'a> Group<'a> {
                     refusal: None,
                 };
             }
-            let status = self.publish(&world, &request, place);
+            let status = self.publish(&world, &at_rest, place);
             Report {
                 status: status.and_then(|(status, unusable)| unusable.map_or(Ok(status), Err)),
                 refusal: status::refusal(&world, &request, place, Time::now())
@@ -164,6 +165,7 @@ impl Executor<'_> {
         let world = stored.as_mut().unwrap_or(&mut self.world);
         verify_values(world, &self.request, &places, self.group.context()).await?;
 
+        let at_rest = self.request.at_rest(Time::now());
         let ending = |place: usize| match outcomes[place].take() {
             None => Ending::NotReached,
             Some(Err(error)) if !is_read[place] => Ending::Failed(error),
@@ -171,7 +173,7 @@ impl Executor<'_> {
             Some(outcome) => ending(
                 &self.group.members[place],
                 outcome,
-                self.group.publish(world, &self.request, place),
+                self.group.publish(world, &at_rest, place),
             ),
         };
         Ok(places.iter().copied().map(ending).collect())
@@ -227,6 +229,6 @@ async fn verify_values(
         if checks.is_empty() {
             return Ok(());
         }
-        observe::verify(world, checks).await?;
+        observe::verify(world, checks, context).await?;
     }
 }

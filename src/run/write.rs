@@ -1,4 +1,4 @@
-//! Sending one batch: its sources are confirmed, one object goes first, and then the others side by side.
+//! Sending one batch: its sources are confirmed, and its objects go wave by wave.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -35,24 +35,20 @@ impl Writer<'_> {
         if !is_dry_run && !observe::are_current(sources, &self.world.objects, self.context).await? {
             return Ok(Outcome::Superseded);
         }
-        let first = batch
-            .first
-            .as_ref()
-            .and_then(|first| batch.diffs.get_key_value(first));
-        if let Some((object, diff)) = first
-            && self.send_one(object, diff).await? == Outcome::Superseded
-        {
-            return Ok(Outcome::Superseded);
+        for wave in batch.waves() {
+            if self.send_side_by_side(wave).await? == Outcome::Superseded {
+                return Ok(Outcome::Superseded);
+            }
         }
+        Ok(Outcome::Done)
+    }
 
-        // Every write that has started is awaited, so that the report misses none.
+    /// Every write that has started is awaited, so that the report misses none.
+    async fn send_side_by_side(&self, wave: Vec<(&Address, &Diff)>) -> Result<Outcome> {
+        let is_dry_run = self.context.options.dry_run;
         let has_failed = Cell::new(false);
-        let rest = batch
-            .diffs
-            .iter()
-            .filter(|(object, _)| batch.first.as_ref() != Some(object));
         let unsent =
-            futures::stream::iter(rest).take_while(|_| std::future::ready(!has_failed.get()));
+            futures::stream::iter(wave).take_while(|_| std::future::ready(!has_failed.get()));
         let sending = unsent.map(async |(object, diff)| {
             let outcome = self.send_one(object, diff).await;
             has_failed.set(has_failed.get() || !matches!(outcome, Ok(Outcome::Done)));
@@ -71,7 +67,12 @@ impl Writer<'_> {
     async fn send_one(&self, object: &Address, diff: &Diff) -> Result<Outcome> {
         let context = self.context;
         let mut edit = if diff.changes_data() {
-            context.work(&format!("the keys and values of {object} are not made yet"), self.complete(object, diff)).await??
+            context
+                .work(
+                    &format!("the keys and values of {object} are not made yet"),
+                    self.complete(object, diff),
+                )
+                .await??
         } else {
             diff.edit.clone()
         };

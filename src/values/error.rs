@@ -28,7 +28,9 @@ pub(crate) enum ValueError {
     Unverifiable,
     #[error("its `password` holds more than printable ASCII, and Java opens no such store")]
     PasswordNotAscii,
-    #[error("its `key` is {0}, which must not pass for an HS256 secret. Name the private key, in PEM or DER; the filter `unbase64` unwraps one")]
+    #[error(
+        "its `key` is {0}, which must not pass for an HS256 secret. Name the private key, in PEM or DER; the filter `unbase64` unwraps one"
+    )]
     NoSigningKey(&'static str),
     #[error("signing failed")]
     NotSigned,

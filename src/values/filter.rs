@@ -183,7 +183,10 @@ impl Filter {
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 fn trimmed(value: &[u8]) -> &[u8] {
-    value.strip_prefix(BYTE_ORDER_MARK).unwrap_or(value).trim_ascii()
+    value
+        .strip_prefix(BYTE_ORDER_MARK)
+        .unwrap_or(value)
+        .trim_ascii()
 }
 
 /// What `echo` or an editor has left around one line of text. Readers differ in whether they drop it.
@@ -200,9 +203,14 @@ pub(crate) fn stray_ending(value: &[u8]) -> Option<&'static str> {
 
 /// With or without padding and line breaks, and in either alphabet.
 pub(super) fn unbase64(text: &[u8]) -> Option<Vec<u8>> {
-    let digits = text.iter().filter(|byte| !byte.is_ascii_whitespace() && **byte != b'=');
+    let digits = text
+        .iter()
+        .filter(|byte| !byte.is_ascii_whitespace() && **byte != b'=');
     let digits = Vec::from_iter(digits.copied());
-    BASE64_STANDARD_NO_PAD.decode(&digits).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(&digits)).ok()
+    BASE64_STANDARD_NO_PAD
+        .decode(&digits)
+        .or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(&digits))
+        .ok()
 }
 
 /// Also escapes what JSON allows and YAML takes for a line break or refuses.

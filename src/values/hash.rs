@@ -13,6 +13,9 @@ use crate::digest::random;
 pub(crate) const COSTS: RangeInclusive<u32> = 4..=16;
 pub(super) const MAX_PASSWORD_BYTES: usize = 72;
 
+/// Past `$2a$10$`.
+const SALT: Range<usize> = 7..15;
+
 #[derive(Clone)]
 pub(crate) struct Bcrypt {
     pub(crate) of: Text,
@@ -68,11 +71,44 @@ impl Bcrypt {
             None => self.password(inputs).map(|_| false)?,
         };
         Ok(Standing {
-            agrees: verifies && self.cost.is_none_or(|cost| hash.and_then(cost_of) == Some(cost)),
+            agrees: verifies
+                && self
+                    .cost
+                    .is_none_or(|cost| hash.and_then(cost_of) == Some(cost)),
             is_from_inputs: verifies || is_file_of_others,
             is_shared: self.user.is_none() && all().count() > 1,
             ..Standing::default()
         })
+    }
+
+    /// The first characters of the salt in this user's line. They are random, and tell nothing of the password.
+    pub(crate) fn salt(&self, stored: &[u8], inputs: &Inputs) -> Option<String> {
+        let start = self.line_start(inputs).ok()??;
+        let hash = lines(stored).find_map(|line| stored[line].strip_prefix(start.as_bytes()))?;
+        Some(String::from_utf8_lossy(hash.get(SALT)?).into_owned())
+    }
+
+    /// The file without the line of this salt, if that is another user's by now.
+    pub(crate) fn without_former_line(
+        &self,
+        stored: &[u8],
+        salt: &str,
+        inputs: &Inputs,
+    ) -> Option<Vec<u8>> {
+        let start = self.line_start(inputs).ok()??;
+        let is_former = |line: &[u8]| {
+            let hash = line.splitn(2, |byte| *byte == b':').last();
+            !line.starts_with(start.as_bytes())
+                && hash.and_then(|hash| hash.get(SALT)) == Some(salt.as_bytes())
+        };
+        let mut all = Vec::from_iter(stored.split_inclusive(|byte| *byte == b'\n'));
+        // A line that someone has copied for another user leaves no telling which is ours.
+        let place = all
+            .iter()
+            .position(|line| is_former(line))
+            .filter(|_| self.salt(stored, inputs).is_none())?;
+        all.remove(place);
+        (!all.iter().any(|line| is_former(line))).then(|| all.concat())
     }
 
     /// None if the file has no other user's line.
@@ -87,7 +123,6 @@ impl Bcrypt {
             .filter(|line| !line.starts_with(start.as_bytes()));
         Some(others.flatten().copied().collect())
     }
-
 
     /// The file's only line, if it has this password: it is ours, from before `user` changed.
     fn line_of_former_user(&self, stored: &[u8], inputs: &Inputs) -> Option<Range<usize>> {
@@ -104,7 +139,10 @@ impl Bcrypt {
     fn is_of_password(&self, hash: &[u8], inputs: &Inputs) -> Result<bool, ValueError> {
         match cost_of(hash) {
             Some(cost) if cost > *COSTS.end() => Err(ValueError::CostTooHigh(cost)),
-            Some(_) => Ok(bcrypt::verify(self.of.fill(inputs)?, &String::from_utf8_lossy(hash)).unwrap_or(false)),
+            Some(_) => Ok(
+                bcrypt::verify(self.of.fill(inputs)?, &String::from_utf8_lossy(hash))
+                    .unwrap_or(false),
+            ),
             None => Ok(false),
         }
     }

@@ -119,10 +119,16 @@ impl Jwt {
             expires_at.is_none_or(|end| end > now + (duration + duration / 100 + HOUR))
         };
         let falls_short = |duration: Duration| {
-            let span = issued_at.zip(expires_at).filter(|_| !stated.contains_key("iat"));
+            let span = issued_at
+                .zip(expires_at)
+                .filter(|_| !stated.contains_key("iat"));
             span.is_some_and(|(start, end)| end.since(start) + duration / 100 < duration)
         };
-        if claims != stated || self.duration.is_some_and(|duration| outlasts(duration) || falls_short(duration)) {
+        if claims != stated
+            || self
+                .duration
+                .is_some_and(|duration| outlasts(duration) || falls_short(duration))
+        {
             return Ok(signed);
         }
         let mut standing = Standing {

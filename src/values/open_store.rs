@@ -22,7 +22,9 @@ pub(super) fn write(store: &KeyStore) -> Vec<u8> {
             }
         })
     });
-    let safes = yasna::construct_der(|writer| writer.write_sequence_of(|safes| typed(safes.next(), DATA, &bags)));
+    let safes = yasna::construct_der(|writer| {
+        writer.write_sequence_of(|safes| typed(safes.next(), DATA, &bags))
+    });
     yasna::construct_der(|writer| {
         writer.write_sequence(|file| {
             file.next().write_u8(3);
@@ -33,17 +35,25 @@ pub(super) fn write(store: &KeyStore) -> Vec<u8> {
 
 /// A store without a MAC opens with any password.
 pub(super) fn has_password(store: &[u8]) -> bool {
-    let fields = yasna::parse_der(store, |reader| reader.collect_sequence_of(|field| field.read_der()));
+    let fields = yasna::parse_der(store, |reader| {
+        reader.collect_sequence_of(|field| field.read_der())
+    });
     fields.map_or(true, |fields| fields.len() > 2)
 }
 
 fn bag(writer: DERWriter<'_>, alias: &str, certificate: &[u8]) {
     writer.write_sequence(|bag| {
         oid(bag.next(), CERTIFICATE_BAG);
-        bag.next().write_tagged(Tag::context(0), |value| typed(value, X509_CERTIFICATE, certificate));
+        bag.next().write_tagged(Tag::context(0), |value| {
+            typed(value, X509_CERTIFICATE, certificate)
+        });
         bag.next().write_set_of(|attributes| {
-            attribute(attributes.next(), FRIENDLY_NAME, |value| value.write_bmp_string(alias));
-            attribute(attributes.next(), TRUSTED_FOR, |value| oid(value, ANY_PURPOSE));
+            attribute(attributes.next(), FRIENDLY_NAME, |value| {
+                value.write_bmp_string(alias)
+            });
+            attribute(attributes.next(), TRUSTED_FOR, |value| {
+                oid(value, ANY_PURPOSE)
+            });
         });
     });
 }
@@ -58,7 +68,9 @@ fn attribute(writer: DERWriter<'_>, name: &[u64], value: impl FnOnce(DERWriter<'
 fn typed(writer: DERWriter<'_>, kind: &[u64], bytes: &[u8]) {
     writer.write_sequence(|fields| {
         oid(fields.next(), kind);
-        fields.next().write_tagged(Tag::context(0), |content| content.write_bytes(bytes));
+        fields
+            .next()
+            .write_tagged(Tag::context(0), |content| content.write_bytes(bytes));
     });
 }
 

@@ -10,7 +10,11 @@ pub(super) const LABEL: &str = "OPENSSH PRIVATE KEY";
 
 /// Whether it is one DER sequence, as long as the shortest key.
 pub(super) fn is_der(bytes: &[u8]) -> bool {
-    bytes.len() >= 44 && yasna::parse_der(bytes, |reader| reader.collect_sequence_of(|member| member.read_der())).is_ok_and(|members| members.len() > 1)
+    bytes.len() >= 44
+        && yasna::parse_der(bytes, |reader| {
+            reader.collect_sequence_of(|member| member.read_der())
+        })
+        .is_ok_and(|members| members.len() > 1)
 }
 
 /// A private key in DER, or in PEM in OpenSSH's format or any other.

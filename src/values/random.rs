@@ -89,9 +89,18 @@ impl Random {
         let sample = String::from_utf8_lossy(&self.encode(vec![0xfb])).into_owned();
         match &self.source {
             RandomSource::Bytes(count) => format!("{count} bytes as {sample}"),
-            RandomSource::Characters { length, alphabet, required, .. } => {
-                let classes = String::from_iter(required.iter().map(|class| (*class as u8).to_string()));
-                format!("{length} of {} with {classes} as {sample}", String::from_iter(alphabet))
+            RandomSource::Characters {
+                length,
+                alphabet,
+                required,
+                ..
+            } => {
+                let classes =
+                    String::from_iter(required.iter().map(|class| (*class as u8).to_string()));
+                format!(
+                    "{length} of {} with {classes} as {sample}",
+                    String::from_iter(alphabet)
+                )
             }
         }
     }
@@ -126,13 +135,22 @@ impl RandomSource {
     fn could_draw(&self, drawn: &[u8]) -> bool {
         match self {
             Self::Bytes(count) => drawn.len() == *count,
-            Self::Characters { length, alphabet, required, .. } => {
+            Self::Characters {
+                length,
+                alphabet,
+                required,
+                ..
+            } => {
                 let text = String::from_utf8_lossy(drawn);
                 // Letters and digits may all be hexadecimal, but never so many.
-                let is_narrower = *length >= 16 && alphabet.len() >= ALNUM.len() && drawn.iter().all(u8::is_ascii_hexdigit);
+                let is_narrower = *length >= 16
+                    && alphabet.len() >= ALNUM.len()
+                    && drawn.iter().all(u8::is_ascii_hexdigit);
                 text.chars().count() == *length
                     && text.chars().all(|letter| alphabet.contains(&letter))
-                    && required.iter().all(|class| text.contains(|letter| class.has(letter)))
+                    && required
+                        .iter()
+                        .all(|class| text.contains(|letter| class.has(letter)))
                     && !is_narrower
             }
         }
@@ -187,7 +205,9 @@ pub(super) fn pick(byte: u8, alphabet: &[char]) -> Option<char> {
 
 pub(super) fn is_uuid(value: &[u8]) -> bool {
     let groups = value.split(|byte| *byte == b'-');
-    groups.map(|group| unhex(group).map(|bytes| bytes.len())).eq([4, 2, 2, 2, 6].map(Some))
+    groups
+        .map(|group| unhex(group).map(|bytes| bytes.len()))
+        .eq([4, 2, 2, 2, 6].map(Some))
 }
 
 /// Version 4 of RFC 9562.

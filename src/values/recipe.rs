@@ -26,15 +26,18 @@ pub(crate) enum Recipe {
     Random(Random),
     Uuid,
     PrivateKey {
- kind: KeyType,
- format: KeyFormat,
- /// Whether the plan says more than `privateKey: {}`.
- is_stated: bool,
-},
+        kind: KeyType,
+        format: KeyFormat,
+        /// Whether the plan says more than `privateKey: {}`.
+        is_stated: bool,
+    },
     /// Its parts read only keys, never each other.
-    Once { text: Text,
-/// The text as the plan has it.
-source: String, parts: Vec<(String, Recipe)>, },
+    Once {
+        text: Text,
+        /// The text as the plan has it.
+        source: String,
+        parts: Vec<(String, Recipe)>,
+    },
     Bcrypt(Bcrypt),
     Jwt(Jwt),
     Store(Store),
@@ -160,7 +163,10 @@ impl Recipe {
         let length = match self {
             Self::Random(random) => random.length(),
             Self::Uuid => 36,
-            Self::PrivateKey { kind: KeyType::Rsa(bits), .. } => *bits as usize * 5 / 6,
+            Self::PrivateKey {
+                kind: KeyType::Rsa(bits),
+                ..
+            } => *bits as usize * 5 / 6,
             Self::PrivateKey { .. } => 500,
             Self::Store(_) | Self::Jwt(_) => read.saturating_add(STORE_BYTES),
             Self::Kubeconfig(_) => read.saturating_add(read / 3 + STORE_BYTES),
@@ -186,7 +192,9 @@ impl Recipe {
     /// Tells what its readers would refuse, from those of its inputs that are known already.
     pub(crate) fn check_fields(&self, known: &Inputs) -> Result<(), ValueError> {
         match self {
-            Self::Store(store) if store.password.is_known_from(known) => store.password(known).map(drop),
+            Self::Store(store) if store.password.is_known_from(known) => {
+                store.password(known).map(drop)
+            }
             Self::Jwt(token) if token.key.is_known_from(known) => token.check_key(known),
             Self::Bcrypt(hash) if hash.of.is_known_from(known) => hash.password(known).map(drop),
             _ => Ok(()),
@@ -196,7 +204,10 @@ impl Recipe {
     /// Whether it builds something from this key with all that stands around its text. A copy builds nothing.
     pub(crate) fn takes_whole(&self, reference: &Reference) -> bool {
         !self.is_copy() && self.texts().iter().any(|text| text.takes_whole(reference))
-            || self.parts().iter().any(|(_, part)| part.takes_whole(reference))
+            || self
+                .parts()
+                .iter()
+                .any(|(_, part)| part.takes_whole(reference))
     }
 
     /// The rounds of bcrypt that making it takes.
@@ -231,8 +242,10 @@ impl Recipe {
             Self::Given => Err(ValueError::Blank { field: "value" }),
             Self::Random(random) => Ok(random.make()),
             Self::Uuid => Ok(random::uuid()),
-            Self::PrivateKey { format, .. } => Ok(format.encode(keys.next().ok_or(x509::Error::NoKey)?.as_ref())?),
-Self::Once { text, parts, .. } => {
+            Self::PrivateKey { format, .. } => {
+                Ok(format.encode(keys.next().ok_or(x509::Error::NoKey)?.as_ref())?)
+            }
+            Self::Once { text, parts, .. } => {
                 let mut with_parts = inputs.clone();
                 for (name, part) in parts {
                     with_parts.insert(

@@ -44,7 +44,9 @@ impl Recipe {
     pub(crate) fn digest(&self) -> String {
         let fields = match self {
             Self::Random(random) => vec![random.describe()],
-            Self::PrivateKey { kind, format, .. } => vec![kind.to_string(), format.name().to_owned()],
+            Self::PrivateKey { kind, format, .. } => {
+                vec![kind.to_string(), format.name().to_owned()]
+            }
             Self::Once { source, parts, .. } => {
                 let parts = parts.iter().map(|(_, part)| part.digest());
                 parts.chain([source.clone()]).collect()
@@ -52,7 +54,7 @@ impl Recipe {
             Self::Bcrypt(hash) => vec![hash.cost().to_string()],
             other => vec![other.name().to_owned()],
         };
-        fingerprint(fields)
+        fingerprint(fields)[..8].to_owned()
     }
 
     /// Whether the plan asks for a certain shape, and not just for any password or key.
@@ -67,13 +69,19 @@ impl Recipe {
     /// In words that show nothing of the value. None for a `once` too, whose text can't be told from its parts.
     pub(crate) fn difference(&self, value: &[u8]) -> Option<String> {
         match self {
-            Self::Random(random) => (!random.could_make(value)).then(|| "its length or its characters are not those of `random`".to_owned()),
+            Self::Random(random) => (!random.could_make(value))
+                .then(|| "its length or its characters are not those of `random`".to_owned()),
             Self::Uuid => (!random::is_uuid(value)).then(|| "it is no UUID".to_owned()),
-            Self::PrivateKey { kind, format, .. } => match (openssh::any_key(value), KeyFormat::of(value)) {
-                (Err(_), _) => Some("it is no private key that keystrap can read".to_owned()),
-                (Ok(key), _) if key.kind != *kind => Some(format!("it is {}, not {kind}", key.kind)),
-                (_, found) => (found != Some(*format)).then(|| format!("it is not encoded as {}", format.name())),
-            },
+            Self::PrivateKey { kind, format, .. } => {
+                match (openssh::any_key(value), KeyFormat::of(value)) {
+                    (Err(_), _) => Some("it is no private key that keystrap can read".to_owned()),
+                    (Ok(key), _) if key.kind != *kind => {
+                        Some(format!("it is {}, not {kind}", key.kind))
+                    }
+                    (_, found) => (found != Some(*format))
+                        .then(|| format!("it is not encoded as {}", format.name())),
+                }
+            }
             _ => None,
         }
     }

@@ -1,6 +1,8 @@
 //! Java's key stores and trust stores, in PKCS#12.
 
-use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain};
+use p12_keystore::{
+    KeyStore, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy, PrivateKey, PrivateKeyChain,
+};
 
 use super::error::ValueError;
 use super::open_store;
@@ -59,7 +61,8 @@ impl Store {
         if self.password.is_empty() {
             return Ok(open_store::write(&store));
         }
-        store.writer(&self.password(inputs)?)
+        store
+            .writer(&self.password(inputs)?)
             .write()
             .map_err(|_| ValueError::NotStored)
     }
@@ -129,7 +132,12 @@ impl Store {
 }
 
 /// Other tools add the root, to the chain or as an entry of its own.
-fn check_key(store: &KeyStore, all: impl Fn() -> Pkcs12Archive, chain: &[u8], key: &[u8]) -> Result<Standing, ValueError> {
+fn check_key(
+    store: &KeyStore,
+    all: impl Fn() -> Pkcs12Archive,
+    chain: &[u8],
+    key: &[u8],
+) -> Result<Standing, ValueError> {
     let chain = Certificate::parse_all(chain)?;
     let wanted = Key::parse(key)?.id();
     let Some((own, entry)) = store.private_key_chain() else {
@@ -142,8 +150,15 @@ fn check_key(store: &KeyStore, all: impl Fn() -> Pkcs12Archive, chain: &[u8], ke
     let has_key = Key::parse(found.as_bytes()).is_ok_and(|key| key.id() == wanted);
     let linked = Vec::from_iter(entry.certs().iter().map(|link| link.as_der()));
     // The library links a chain by its names alone, and knows of only one path.
-    let is_stored = |link: &Certificate| linked.contains(&link.der.as_ref()) || all().certs.iter().any(|bag| bag.cert.as_der() == link.der.as_ref());
-    let has_chain = linked.first().copied() == chain.first().map(|leaf| leaf.der.as_ref()) && chain.iter().all(is_stored);
+    let is_stored = |link: &Certificate| {
+        linked.contains(&link.der.as_ref())
+            || all()
+                .certs
+                .iter()
+                .any(|bag| bag.cert.as_der() == link.der.as_ref())
+    };
+    let has_chain = linked.first().copied() == chain.first().map(|leaf| leaf.der.as_ref())
+        && chain.iter().all(is_stored);
     let is_issuer = |entry: &KeyStoreEntry| {
         certificate(entry).is_some_and(|ca| chain.iter().any(|link| link.is_issued_by(&ca)))
     };

@@ -147,7 +147,7 @@ fn each_key_type_survives_opensshs_format_and_signs_a_token() {
 fn a_new_hash_keeps_other_users_and_refuses_what_bcrypt_would_cut() {
     let hash = Recipe::Bcrypt(Bcrypt {
         of: text("$(a)"),
-        cost: 4,
+        cost: Some(4),
         user: Some(text("app")),
     });
     let make = |password: &[u8]| {

@@ -98,7 +98,8 @@ impl Text {
     }
 
     pub(super) fn is_known_from(&self, inputs: &Inputs) -> bool {
-        self.references().all(|reference| inputs.contains_key(reference))
+        self.references()
+            .all(|reference| inputs.contains_key(reference))
     }
 
     /// About how long it comes out, and how many bytes are handled on the way, if its inputs have these lengths.

@@ -11,7 +11,11 @@ const MOST_STEPS: usize = 256;
 pub(crate) const MOST_INTERMEDIATES: usize = 6;
 
 /// The paths from one of `starts` through `pool`: the sound one that lasts longest, and then one to each other root that is sound.
-pub(crate) fn best_paths(starts: &[&Certificate], pool: &[Certificate], now: Time) -> Vec<Vec<Certificate>> {
+pub(crate) fn best_paths(
+    starts: &[&Certificate],
+    pool: &[Certificate],
+    now: Time,
+) -> Vec<Vec<Certificate>> {
     let mut open: Vec<Vec<Certificate>> = starts
         .iter()
         .rev()
@@ -44,7 +48,9 @@ pub(crate) fn best_paths(starts: &[&Certificate], pool: &[Certificate], now: Tim
     };
     whole.sort_by_cached_key(|path| std::cmp::Reverse(rank(path)));
     let mut tops = std::collections::BTreeSet::new();
-    whole.retain(|path| (tops.is_empty() || rank(path).0) && tops.insert(path[path.len() - 1].raw_issuer.clone()));
+    whole.retain(|path| {
+        (tops.is_empty() || rank(path).0) && tops.insert(path[path.len() - 1].raw_issuer.clone())
+    });
     whole
 }
 

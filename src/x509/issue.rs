@@ -122,7 +122,9 @@ impl Signer<'_> {
     pub(crate) fn check(&self, identity: &Identity, now: Time) -> Result<(), Error> {
         check_chain(self.chain(), identity.role != Role::EndEntity, now)?;
         if self.issuers.len() > MOST_INTERMEDIATES {
-            return Err(Error::Unverifiable(format!("its chain has more than {MOST_INTERMEDIATES} intermediates, and clients follow no such chain")));
+            return Err(Error::Unverifiable(format!(
+                "its chain has more than {MOST_INTERMEDIATES} intermediates, and clients follow no such chain"
+            )));
         }
         for purpose in [Usage::ServerAuth, Usage::ClientAuth] {
             if identity.usages.has(purpose) && !self.chain().all(|link| link.usages.allows(purpose))

@@ -318,3 +318,39 @@ fn adoption_removes_no_key_that_was_never_applied_or_that_another_component_adop
     }
     assert_eq!(agreed_password(&namespace), "sesame");
 }
+
+#[test]
+fn an_object_waits_until_the_version_that_its_crd_has_gained_is_served() {
+    let namespace = with_plan("- {name: b, bundle: {paths: [all.yaml]}}");
+    let version = WIDGETS.lines().last().unwrap();
+    for count in 1..=if testbed::is_full() { 20 } else { 3 } {
+        let further = (2..=count).map(|number| {
+            version
+                .replace("v1", &format!("v{number}"))
+                .replace("storage: true", "storage: false")
+                + "\n"
+        });
+        let widget = format!(
+            "---\n{{apiVersion: $NS.example.com/v{count}, kind: Widget, metadata: {{name: a}}, spec: {count}}}"
+        );
+        namespace.write(
+            "all.yaml",
+            format!("{WIDGETS}{}{widget}", String::from_iter(further))
+                .replace("$NS", &namespace.name),
+        );
+        // As a busy server answers, in the moment after discovery has listed the version.
+        let mut is_first = true;
+        let proxy = testbed::proxy::Proxy::start(&namespace, move |seen| {
+            (seen.is_write()
+                && seen.url.contains("/widgets/a")
+                && !seen.url.contains("dryRun")
+                && std::mem::take(&mut is_first))
+            .then_some(testbed::proxy::Fault::Status(404))
+        });
+        proxy.run(namespace.keystrap("deploy")).exits(0);
+        assert_eq!(
+            namespace.get(&format!("{WIDGET_URL}/a")).unwrap()["spec"],
+            count
+        );
+    }
+}

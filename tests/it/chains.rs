@@ -129,3 +129,92 @@ fn an_own_intermediate_that_has_expired_is_left_by_the_command_that_is_named() {
     follow_advice(&namespace, &namespace.keystrap("deploy").run().exits(3));
     namespace.keystrap("status").ok();
 }
+
+#[test]
+fn a_ca_is_due_by_the_end_of_its_chain() {
+    let namespace = Namespace::create();
+    let root = certify(&namespace, "root", "root", &format!("{IS_CA} -days 10"));
+    certify(&namespace, "middle", "root", &format!("{IS_CA} -days 3000"));
+    store_middle(&namespace, &root);
+    let report = namespace
+        .keystrap("deploy")
+        .ok()
+        .says("only its own issuer or owner can renew it")
+        .json();
+    let rows = &report["components"][0]["certificates"];
+    assert_eq!(rows[0]["state"], "Due");
+    assert!(rows[0]["renewAt"].as_str() < rows[0]["notAfter"].as_str());
+
+    // An adopted leaf ends with its chain too.
+    let adopted = certify(
+        &namespace,
+        "client",
+        "middle",
+        "-days 300 -addext extendedKeyUsage=clientAuth",
+    );
+    namespace.put_secret(
+        "client",
+        &[
+            ("tls.crt", &adopted),
+            ("tls.key", &namespace.read("client.key")),
+        ],
+    );
+    assert_eq!(
+        namespace.keystrap("status").run().json()["components"][0]["certificates"][2]["notAfter"],
+        rows[0]["notAfter"]
+    );
+}
+
+#[test]
+fn a_leaf_of_a_cross_signed_ca_carries_each_path() {
+    let namespace = Namespace::create();
+    let roots = ["one", "two"].map(|name| certify(&namespace, name, name, IS_CA));
+    let copies = ["one", "two"].map(|root| certify(&namespace, "middle", root, IS_CA));
+    namespace.write("middle.crt", copies.concat());
+    store_middle(&namespace, &roots.concat());
+    namespace.keystrap("deploy").ok();
+    assert_eq!(namespace.keystrap("deploy").ok().changes(), NONE);
+    let server = namespace.secret("server");
+    let client = namespace.secret("client");
+    for root in &roots {
+        testbed::tls::handshake(root, pair(&server), "localhost", pair(&client)).unwrap();
+    }
+}
+
+#[test]
+fn a_chain_that_clients_would_not_follow_is_refused_before_any_write() {
+    let nested = |depth: usize, limit: &str| {
+        let component = |place: usize| {
+            let leaf = if place < depth {
+                format!("isCA: true, {limit}")
+            } else {
+                "profile: client, commonName: a".to_owned()
+            };
+            format!(
+                "- {{name: c{place}, pki: {{authority: {{secretName: s{place}, external: {}}}, certificates: [{{secretName: s{}, {leaf}}}]}}}}\n",
+                place > 0,
+                place + 1
+            )
+        };
+        with_plan(&String::from_iter((0..=depth).map(component)))
+    };
+    nested(8, "")
+        .keystrap("deploy")
+        .run()
+        .exits(2)
+        .says("limit of 6 intermediates");
+    nested(2, "maxPathLen: 0")
+        .keystrap("deploy")
+        .run()
+        .exits(2)
+        .says("maxPathLen 0");
+    let namespace = nested(6, "");
+    namespace.keystrap("deploy").ok();
+    verify(
+        &namespace,
+        &namespace.secret("s0")["tls.crt"],
+        &namespace.secret("s7")["tls.crt"],
+        "",
+    )
+    .ok();
+}

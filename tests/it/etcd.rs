@@ -51,7 +51,9 @@ fn auth_that_would_lock_the_plan_out_waits_until_its_user_is_root() {
 fn auth_is_completed_from_wherever_a_run_died() {
     let etcd = without_auth();
     let root = |line: &str| etcd.etcdctl(&etcd.root(), line).ok();
-    root("put before auth");
+    testbed::eventually("etcd serves", || {
+        etcd.etcdctl(&etcd.root(), "put before auth").run().code == 0
+    });
     etcd.keystrap("status")
         .run()
         .exits(1)

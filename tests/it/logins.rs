@@ -524,3 +524,111 @@ fn redis_takes_turns_between_two_passwords_in_its_acl_file() {
     let _server = serve();
     assert!(!accepts(&old) && accepts(&new));
 }
+
+#[test]
+fn what_a_user_does_in_the_middle_of_an_overlap_leaves_no_old_password_unnoticed() {
+    let shop = Shop::start(Engine::Postgres);
+    let namespace = &shop.namespace;
+    let plan = namespace.read("plan.yaml");
+    let without = |fields: &[&str]| {
+        namespace.write(
+            "plan.yaml",
+            fields
+                .iter()
+                .fold(plan.clone(), |plan, field| plan.replace(field, "")),
+        )
+    };
+    let first = shop.published();
+    namespace.keystrap(&format!("{ROTATE} --overlap 1h")).ok();
+    without(&[plan.lines().find(|line| line.contains("login:")).unwrap()]);
+    namespace
+        .keystrap("status")
+        .run()
+        .says("still logs in, and its `login` has left the plan");
+    without(&[]);
+    namespace.delete("secrets/db");
+    namespace.keystrap("deploy").ok().says("PasswordDropped");
+    assert!(!shop.accepts(&first));
+
+    without(&[ALTERNATE, "userKey: user,"]);
+    namespace
+        .keystrap(ROTATE)
+        .run()
+        .exits(1)
+        .says("would go on naming the role");
+    assert!(shop.accepts(&shop.published()));
+
+    // One run ends a replacement and carries out the next, beside one of the admin's own password.
+    without(&[]);
+    namespace.keystrap(&format!("{ROTATE} --overlap 1h")).ok();
+    let second = shop.published();
+    let own = format!(
+        "{{random: {{}}, generation: 1, login: {{postgres: {{host: 127.0.0.1, port: {}}}, user: root, caSecret: server}}}}",
+        shop.database.port
+    );
+    namespace.write(
+        "plan.yaml",
+        plan.replace("generation: 0", "generation: 1")
+            .replace("password: {random: {}}", &format!("password: {own}")),
+    );
+    namespace.keystrap("deploy").ok();
+    assert!(!shop.accepts(&second) && shop.accepts(&shop.published()));
+}
+
+#[test]
+fn after_a_restore_no_client_restarts_onto_a_refused_password() {
+    let shop = Shop::start(Engine::Postgres);
+    let namespace = &shop.namespace;
+    let _node = Node::start(namespace);
+    shop.run_application("shop");
+    namespace.keystrap("deploy").ok();
+    namespace.write(
+        "backup.yaml",
+        namespace.keystrap("backup -o table").ok().stdout,
+    );
+    namespace.keystrap(ROTATE).ok();
+    let revision = || namespace.get("deployments/shop").unwrap()["metadata"]["generation"].take();
+    let before = revision();
+    namespace.kubectl("replace --force -f backup.yaml").ok();
+    namespace
+        .keystrap("deploy")
+        .run()
+        .exits(1)
+        .says("doesn't log in");
+    assert_eq!(revision(), before);
+    namespace.keystrap(ROTATE).ok();
+    assert!(revision() != before && shop.accepts(&shop.published()));
+}
+
+#[test]
+fn a_user_with_several_accounts_has_them_all_changed_or_none() {
+    side_by_side([Engine::Mysql, Engine::Mariadb], |engine| {
+        let shop = Shop::with(engine, "");
+        let namespace = &shop.namespace;
+        let root = &namespace.secret("root")["password"];
+        shop.database
+            .run(
+                "root",
+                root,
+                "CREATE USER app@'10.%' IDENTIFIED BY 'another'; GRANT ALL ON *.* TO app@'%'",
+            )
+            .exits(0);
+        let hash = || {
+            shop.query("SELECT hex(authentication_string) FROM mysql.user WHERE User = 'app' AND Host = '10.%'")
+        };
+        let before = hash();
+        namespace
+            .keystrap(ROTATE)
+            .run()
+            .exits(1)
+            .says("Name an `admin`");
+        edit(
+            namespace,
+            "plan.yaml",
+            "user: app,",
+            "user: app, admin: {user: app, password: $(password)},",
+        );
+        namespace.keystrap("deploy").ok().says("PasswordDropped");
+        assert_ne!(hash(), before);
+    });
+}

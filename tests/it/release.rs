@@ -380,3 +380,70 @@ fn a_password_in_a_repositorys_url_shows_nowhere() {
         assert!(run.code != 0 && !shown.contains("sesame-seed"), "{shown}");
     }
 }
+
+#[test]
+fn an_edit_of_a_local_chart_is_upgraded_to_once_though_its_version_stays() {
+    side_by_side(HELMS, |helm| {
+        let namespace = with_plan("- {name: app, release: {chart: ./app}}");
+        let assert_upgraded_once = || {
+            for changes in [&["upgraded release/app ChartChanged"][..], &[]] {
+                assert_eq!(
+                    with_helm(&namespace, helm, "deploy").ok().changes(),
+                    changes
+                );
+            }
+        };
+        chart(&namespace, "app", "1.0.0", ECHO);
+        namespace.tool(helm, "install app app").ok();
+        assert_eq!(with_helm(&namespace, helm, "deploy").ok().changes(), NONE);
+        edit(
+            &namespace,
+            "app/templates/all.yaml",
+            "data: {",
+            "data: {a: b, ",
+        );
+        assert_upgraded_once();
+        namespace.write("app/values.yaml", "a: 1");
+        assert_upgraded_once();
+        assert_eq!(values(&namespace), json!({"a": 1}));
+        namespace.tool(helm, "rollback app 1").ok();
+        assert_upgraded_once();
+
+        namespace.tool(helm, "package app").ok();
+        namespace.plan("- {name: app, release: {chart: ./app-1.0.0.tgz}}");
+        with_helm(&namespace, helm, "deploy").ok();
+        namespace.write("app/values.yaml", "a: 2");
+        namespace.tool(helm, "package app").ok();
+        assert_upgraded_once();
+    });
+}
+
+#[test]
+fn a_repositorys_login_is_in_no_command_line() {
+    side_by_side(HELMS, |helm| {
+        let namespace = Namespace::create();
+        let repository = Server::files(namespace.path("repository"));
+        let url = format!("http://ann:hunter2@127.0.0.1:{}", repository.port);
+        chart(&namespace, "part", "1.0.0", ECHO);
+        publish(&namespace, "part");
+        let spy = namespace.write(
+            "spy",
+            format!(
+                "#!/bin/sh\necho \"$@\" >>{}\nexec {} \"$@\"\n",
+                namespace.path("lines").display(),
+                testbed::tool_path(helm).display()
+            ),
+        );
+        std::fs::set_permissions(&spy, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        namespace.plan(&format!(
+            "- {{name: app, release: {{chart: part, version: 1.0.0, repo: '{url}'}}}}"
+        ));
+        namespace.keystrap("deploy").env("KEYSTRAP_HELM", &spy).ok();
+        let lines = namespace.read("lines");
+        assert!(
+            lines.contains("pull") && !lines.contains("hunter2"),
+            "{lines}"
+        );
+    });
+}

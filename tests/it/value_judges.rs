@@ -42,7 +42,7 @@ import json, jwt, pathlib
 read = lambda key: pathlib.Path('supabase-jwt', key).read_text()
 for key, asymmetric, role in [('anonKey', 'anonKeyAsymmetric', 'anon'), ('serviceKey', 'serviceRoleKeyAsymmetric', 'service_role')]:
     claims = jwt.decode(read(key), read('secret'), ['HS256'], issuer='supabase')
-    assert claims['role'] == role and claims['exp'] - claims['iat'] == 1825 * 86400
+    assert claims['role'] == role and claims['exp'] - claims['iat'] == 1825 * 86400 + 300
     token = read(asymmetric)
     public = jwt.PyJWKSet.from_json(read('jwtJwks'))[jwt.get_unverified_header(token)['kid']]
     assert jwt.decode(token, public, ['ES256'])['role'] == role

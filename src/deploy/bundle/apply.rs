@@ -209,7 +209,11 @@ async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Targ
             })
         })
         .await?;
-    if let Some(live) = order.live.as_ref().filter(|live| live.is_terminating() || order.terms.replaces) {
+    if let Some(live) = order
+        .live
+        .as_ref()
+        .filter(|live| live.is_terminating() || order.terms.replaces)
+    {
         if order.terms.replaces {
             cluster.delete_exactly(&address, live.uid(), false).await?;
         }
@@ -218,11 +222,15 @@ async fn one(order: &Order, context: &Context) -> Result<Option<(ObjectRef, Targ
     // A CRD stays established while it gains a version, which is served only a moment after discovery lists it.
     let apply = async || {
         let outcome = match &order.live {
-            Some(live) if !live.is_terminating() && !order.terms.replaces => update(order, &address, live.clone(), context).await?,
+            Some(live) if !live.is_terminating() && !order.terms.replaces => {
+                update(order, &address, live.clone(), context).await?
+            }
             _ => cluster.apply(&address, &order.manifest.body).await,
         };
         match outcome {
-            Err(failure) if object.kind.may_be_custom() && failure.is_unserved() => Ok(Attempt::NotYet("the API server does not serve its version".to_owned())),
+            Err(failure) if object.kind.may_be_custom() && failure.is_unserved() => Ok(
+                Attempt::NotYet("the API server does not serve its version".to_owned()),
+            ),
             outcome => Ok(Attempt::Done(outcome?)),
         }
     };
@@ -250,8 +258,8 @@ async fn update(
     mut live: Value,
     context: &Context,
 ) -> Result<Result<Value, Failure>> {
- let cluster = context.cluster()?;
- let mut races = LostRaces::default();
+    let cluster = context.cluster()?;
+    let mut races = LostRaces::default();
     loop {
         let outcome = match fields::before_apply(&order.manifest.body, &live, order.terms.adopts) {
             Some(entries) => apply_owning(&entries, order, address, &live, cluster).await,

@@ -33,7 +33,7 @@ pub(super) fn bundle_id(namespace: &str, plan: &str, component: &str) -> String 
 }
 
 impl PlanClaims {
-    pub(crate) fn of(plan: &Plan, selected: &[String]) -> Self {
+    pub(crate) fn of(plan: &Plan, selected: &BTreeSet<String>) -> Self {
         let mut claims = Self {
             plan: plan.name.clone(),
             bundles: Vec::new(),

@@ -147,9 +147,13 @@ pub(super) fn contents(chart: &ChartRef) -> Result<Option<Contents>> {
         return Ok(None);
     };
     let dependencies = read(path)?.dependencies;
-    let fetched = dependencies.iter().filter(|one| one.repository.as_ref().is_some_and(|url| !url.is_empty()));
+    let fetched = dependencies
+        .iter()
+        .filter(|one| one.repository.as_ref().is_some_and(|url| !url.is_empty()));
     let contents = Contents::read(path, &Vec::from_iter(fetched.map(|one| one.name.as_str())));
-    Ok(Some(contents.map_err(|error| ReleaseError::UnreadableChart(format!("{}: {error}", path.display())))?))
+    Ok(Some(contents.map_err(|error| {
+        ReleaseError::UnreadableChart(format!("{}: {error}", path.display()))
+    })?))
 }
 
 /// None for a reference that ends in a tag or digest.

@@ -26,8 +26,15 @@ impl Contents {
             return Ok(contents);
         }
         contents.add_folder(chart, "", 0)?;
-        let is_fetched = |path: &str| path.ends_with(".tgz") && fetched.iter().any(|name| path.starts_with(&format!("charts/{name}-")));
-        contents.0.retain(|path, _| path != "Chart.lock" && !is_fetched(path));
+        let is_fetched = |path: &str| {
+            path.ends_with(".tgz")
+                && fetched
+                    .iter()
+                    .any(|name| path.starts_with(&format!("charts/{name}-")))
+        };
+        contents
+            .0
+            .retain(|path, _| path != "Chart.lock" && !is_fetched(path));
         Ok(contents)
     }
 
@@ -40,7 +47,8 @@ impl Contents {
                 continue;
             }
             if path.is_file() {
-                self.0.insert(format!("{prefix}{name}"), fingerprint([fs::read(path)?]));
+                self.0
+                    .insert(format!("{prefix}{name}"), fingerprint([fs::read(path)?]));
             } else if path.is_dir() && depth < DEEPEST_FOLDER {
                 self.add_folder(&path, &format!("{prefix}{name}/"), depth + 1)?;
             }
@@ -55,7 +63,10 @@ impl Contents {
             let path = entry.path()?.display().to_string();
             let mut bytes = Vec::new();
             entry.read_to_end(&mut bytes)?;
-            if let Some((_, inner)) = path.split_once('/').filter(|_| entry.header().entry_type().is_file()) {
+            if let Some((_, inner)) = path
+                .split_once('/')
+                .filter(|_| entry.header().entry_type().is_file())
+            {
                 self.0.insert(inner.to_owned(), fingerprint([bytes]));
             }
         }
@@ -68,6 +79,9 @@ impl Contents {
 
     /// Whether it has these templates, as a release record has them.
     pub(super) fn includes(&self, templates: &Self) -> bool {
-        templates.0.iter().all(|(path, digest)| self.0.get(path) == Some(digest))
+        templates
+            .0
+            .iter()
+            .all(|(path, digest)| self.0.get(path) == Some(digest))
     }
 }

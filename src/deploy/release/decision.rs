@@ -110,7 +110,13 @@ pub(super) fn decide(
             {
                 Cause::Owner
             }
-            _ if wanted.contents.as_ref().is_some_and(|contents| !latest.is_of(contents)) => Cause::Edited,
+            _ if wanted
+                .contents
+                .as_ref()
+                .is_some_and(|contents| !latest.is_of(contents)) =>
+            {
+                Cause::Edited
+            }
             _ if force => Cause::Forced,
             _ => return Ok(Decision::UpToDate),
         },
@@ -223,7 +229,10 @@ impl Decision {
             Self::Upgrade(Cause::Values) => {
                 ("ValuesChanged", format!("values changed, at {chart}"))
             }
-            Self::Upgrade(Cause::Edited) => ("ChartChanged", format!("its files have changed, at {chart}")),
+            Self::Upgrade(Cause::Edited) => (
+                "ChartChanged",
+                format!("its files have changed, at {chart}"),
+            ),
             Self::Upgrade(Cause::Owner) => (
                 "OwnerChanged",
                 format!("its objects' owner has changed, at {chart}"),
@@ -276,7 +285,7 @@ mod tests {
             let manifest = String::new();
             let was_leaving = matches!(status, Uninstalling | Uninstalled);
             Ok(Revision {
- templates: Contents::default(),
+                templates: Contents::default(),
                 number: 1,
                 status: *status,
                 chart,
@@ -295,7 +304,7 @@ mod tests {
         decide(
             &spec,
             &Wanted {
- contents: None,
+                contents: None,
                 chart: chart(target),
                 values: spec.values.clone(),
                 owner: None,

@@ -74,7 +74,12 @@ impl<'a> Helm<'a> {
         ]);
         command.arg(flag(
             "labels",
-            Revision::next_labels(history.latest.as_ref(), wanted.owner.is_some(), wanted.contents.as_ref(), after_owed),
+            Revision::next_labels(
+                history.latest.as_ref(),
+                wanted.owner.is_some(),
+                wanted.contents.as_ref(),
+                after_owed,
+            ),
         ));
         if is_atomic {
             command.arg(if is_four {
@@ -125,9 +130,12 @@ impl<'a> Helm<'a> {
             .keep();
         let mut command = helm("pull");
         command
-            .arg(flag("destination", &folder)).args(version.map(|version| flag("version", version)));
+            .arg(flag("destination", &folder))
+            .args(version.map(|version| flag("version", version)));
         match repo {
-            Some(url) => command.args(self.repositories([url]).await?).args(["--", &format!("keystrap-0/{reference}")]),
+            Some(url) => command
+                .args(self.repositories([url]).await?)
+                .args(["--", &format!("keystrap-0/{reference}")]),
             None => command.args(["--", reference]),
         };
         self.run(command, None).await?;
@@ -156,16 +164,23 @@ impl<'a> Helm<'a> {
             Err(error) if error.to_string().contains("no repository definition") => {}
             outcome => return outcome.map(drop),
         }
-        build(&self.repositories(repositories).await?).await.map(drop)
+        build(&self.repositories(repositories).await?)
+            .await
+            .map(drop)
     }
 
     /// The flags for a list of just these repositories. It lies in a private folder, since a URL may hold a login.
     async fn repositories(&self, urls: impl IntoIterator<Item = &str>) -> Result<[OsString; 2]> {
         let list = self.scratch()?.join("repositories.yaml");
-        let entry = |(place, url): (usize, &str)| json!({"name": format!("keystrap-{place}"), "url": url});
+        let entry =
+            |(place, url): (usize, &str)| json!({"name": format!("keystrap-{place}"), "url": url});
         let entries = Vec::from_iter(urls.into_iter().enumerate().map(entry));
-        std::fs::write(&list, json!({"repositories": entries}).to_string()).map_err(HelmError::NoScratch)?;
-        let flags = [flag("repository-config", list), flag("repository-cache", self.scratch()?.join("cache"))];
+        std::fs::write(&list, json!({"repositories": entries}).to_string())
+            .map_err(HelmError::NoScratch)?;
+        let flags = [
+            flag("repository-config", list),
+            flag("repository-cache", self.scratch()?.join("cache")),
+        ];
         let mut command = helm("repo");
         command.arg("update").args(&flags);
         let output = self.run(command, None).await;
@@ -311,7 +326,7 @@ impl<'a> Helm<'a> {
         }
         let folder = tempfile::Builder::new()
             .prefix("keystrap-")
-.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir()
             .map_err(HelmError::NoScratch)?;
         Ok(self.scratch.get_or_init(|| folder).path())

@@ -208,7 +208,15 @@ impl Revision {
                 payload.config
             },
             manifest: payload.manifest,
-            templates: Contents(payload.chart.templates.into_iter().flatten().map(|file| (file.name, fingerprint([file.data.unwrap_or_default().0]))).collect()),
+            templates: Contents(
+                payload
+                    .chart
+                    .templates
+                    .into_iter()
+                    .flatten()
+                    .map(|file| (file.name, fingerprint([file.data.unwrap_or_default().0])))
+                    .collect(),
+            ),
             // The time labels may be those of the revision before.
             since: deleted
                 .or(secret.metadata.creation_timestamp.as_ref().map(Time::from))
@@ -305,7 +313,10 @@ impl Revision {
     /// The labels that Helm is to put on the next revision, which would otherwise inherit this one's.
     pub(super) fn next_labels(
         latest: Option<&Self>,
-        is_owned: bool, contents: Option<&Contents>, after_owed: Option<String>, ) -> String {
+        is_owned: bool,
+        contents: Option<&Contents>,
+        after_owed: Option<String>,
+    ) -> String {
         let number = latest.map_or(1, |latest| latest.number + 1);
         let since = latest
             .filter(|latest| latest.after_owed == after_owed)
@@ -313,8 +324,13 @@ impl Revision {
         let mut labels = format!("{STARTED_REVISION}={number},{OWNED}={is_owned}");
         labels
             .extend(after_owed.map(|label| format!(",{AFTER_OWED}={label},{OWED_SINCE}={since}")));
-        if contents.is_some() || latest.is_some_and(|latest| !label(&latest.secret, CONTENTS).is_empty()) {
-            labels += &format!(",{CONTENTS}={}", contents.map(Contents::digest).unwrap_or_default());
+        if contents.is_some()
+            || latest.is_some_and(|latest| !label(&latest.secret, CONTENTS).is_empty())
+        {
+            labels += &format!(
+                ",{CONTENTS}={}",
+                contents.map(Contents::digest).unwrap_or_default()
+            );
         }
         if latest.is_some_and(|latest| !label(&latest.secret, REMOVING).is_empty()) {
             labels += &format!(",{REMOVING}=");

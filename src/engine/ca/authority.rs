@@ -79,7 +79,9 @@ impl Chain {
 
     /// What a leaf carries after its own certificate.
     pub(crate) fn intermediates(&self) -> impl Iterator<Item = &Certificate> {
-        self.links().chain(&self.others).filter(|link| !link.is_root())
+        self.links()
+            .chain(&self.others)
+            .filter(|link| !link.is_root())
     }
 
     /// Whether a bundle may do without this certificate, since it is a link below the top one.
@@ -206,8 +208,14 @@ impl Authority {
                 .all(|one| whole.contains(one) || self.chain().is_below_top(one))
         };
         // Some readers take only that.
-        let first = |bundle: &[Certificate]| bundle.iter().find(|ca| !self.chain().is_below_top(ca)).cloned();
-        !stored.is_empty() && covers(stored, &self.bundle)
+        let first = |bundle: &[Certificate]| {
+            bundle
+                .iter()
+                .find(|ca| !self.chain().is_below_top(ca))
+                .cloned()
+        };
+        !stored.is_empty()
+            && covers(stored, &self.bundle)
             && covers(&self.bundle, stored)
             && first(stored) == first(&self.bundle)
     }

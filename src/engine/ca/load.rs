@@ -123,8 +123,20 @@ fn best_chain(certificate: &Certificate, bundle: &[Certificate], now: Time) -> C
     let is_copy = |other: &&Certificate| other.key_id == certificate.key_id && other.may_sign();
     let copies: Vec<&Certificate> = bundle.iter().filter(is_copy).collect();
     let paths = best_paths(&copies, bundle, now);
-    let Some(([first, issuers @ ..], others)) = paths.split_first().map(|(best, others)| (best.as_slice(), others)) else {
+    let Some(([first, issuers @ ..], others)) = paths
+        .split_first()
+        .map(|(best, others)| (best.as_slice(), others))
+    else {
         return Chain::within(certificate, &[]);
     };
-    Chain { certificate: first.clone(), issuers: issuers.to_vec(), others: distinct(others.iter().flatten().filter(|link| !paths[0].contains(link))) }
+    Chain {
+        certificate: first.clone(),
+        issuers: issuers.to_vec(),
+        others: distinct(
+            others
+                .iter()
+                .flatten()
+                .filter(|link| !paths[0].contains(link)),
+        ),
+    }
 }

@@ -159,7 +159,10 @@ fn sign(
             LeafKey::New(leaf.key.resolve(stored.key_shape()))
         },
         signer: signer.clone(),
-        stated: stated::fields_of(leaf).into_iter().chain(stored.dropped.get(stated::KEY).cloned()).collect(),
+        stated: stated::fields_of(leaf)
+            .into_iter()
+            .chain(stored.dropped.get(stated::KEY).cloned())
+            .collect(),
     })
 }
 
@@ -170,7 +173,9 @@ fn identity(leaf: &LeafSpec, stored: &StoredLeaf) -> Identity {
         if !stored.dropped.contains(stated::LITERAL_SUBJECT) {
             identity.subject = identity.subject.applied_to(&old.subject, &stored.decided());
         }
-        if let Role::Intermediate { max_path_len } = &mut identity.role && !stored.dropped.contains(stated::PATH_LENGTH) {
+        if let Role::Intermediate { max_path_len } = &mut identity.role
+            && !stored.dropped.contains(stated::PATH_LENGTH)
+        {
             *max_path_len = max_path_len.or(old.path_length());
         }
     }

@@ -138,7 +138,9 @@ impl StoredLeaf {
 
     /// The attributes of its subject that the plan decides, also where it states none.
     pub(super) fn decided(&self) -> Vec<Attribute> {
-        let is_decided = |attribute: &Attribute| Attribute::IDENTIFYING.contains(attribute) || self.dropped.contains(attribute.label());
+        let is_decided = |attribute: &Attribute| {
+            Attribute::IDENTIFYING.contains(attribute) || self.dropped.contains(attribute.label())
+        };
         Attribute::ALL.into_iter().filter(is_decided).collect()
     }
 
@@ -146,9 +148,14 @@ impl StoredLeaf {
     fn leftover(&self, spec: &LeafSpec, ca: &Chain) -> Option<String> {
         let certificate = self.certificate().filter(|_| !self.dropped.is_empty())?;
         let has_dropped = |field: &str| self.dropped.contains(field);
-        let lifetime = Some(DEFAULT_LEAF_LIFETIME).filter(|_| has_dropped(stated::DURATION) && certificate.not_after != ca.end());
-        let whole = [stated::PATH_LENGTH, stated::LITERAL_SUBJECT].into_iter().find(|field| has_dropped(field));
-        spec.identity.subject.difference(&certificate.subject, &self.decided())
+        let lifetime = Some(DEFAULT_LEAF_LIFETIME)
+            .filter(|_| has_dropped(stated::DURATION) && certificate.not_after != ca.end());
+        let whole = [stated::PATH_LENGTH, stated::LITERAL_SUBJECT]
+            .into_iter()
+            .find(|field| has_dropped(field));
+        spec.identity
+            .subject
+            .difference(&certificate.subject, &self.decided())
             .or_else(|| lifetime_difference(certificate, lifetime))
             .or_else(|| Some(format!("{} has left the plan", whole?)))
     }
@@ -178,7 +185,9 @@ impl StoredLeaf {
         if spec.keeps_key() && wanted.0 != kind {
             wanted = (kind, encoding);
         }
-        if let Some(difference) = difference(spec, chain, kind, wanted.0, standard).or_else(|| self.leftover(spec, ca)) {
+        if let Some(difference) =
+            difference(spec, chain, kind, wanted.0, standard).or_else(|| self.leftover(spec, ca))
+        {
             return Some(LeafReason::SpecChanged(difference));
         }
         // Renewing a leaf that already ends with its CA would gain nothing, on every run.
@@ -223,7 +232,9 @@ fn difference(
     if !names.is_empty() {
         return Some(first_few(names));
     }
-    let difference = wanted.subject.difference(&certificate.subject, &Attribute::IDENTIFYING);
+    let difference = wanted
+        .subject
+        .difference(&certificate.subject, &Attribute::IDENTIFYING);
     if let Some(difference) = difference.or_else(|| role_difference(wanted.role, certificate)) {
         return Some(difference);
     }

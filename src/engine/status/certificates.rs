@@ -148,9 +148,14 @@ fn leaf_row(
 ) -> CertificateRow {
     let certificate = stored.certificate();
     // An adopted leaf may outlast a chain that keystrap can't renew.
-    let issuer = authority.filter(|authority| !authority.can_renew() && stored.is_issued_by(authority.certificate()));
+    let issuer = authority
+        .filter(|authority| !authority.can_renew() && stored.is_issued_by(authority.certificate()));
     let row = CertificateRow {
-        not_after: certificate.map(|leaf| issuer.map_or(leaf.not_after, |issuer| issuer.chain().end().min(leaf.not_after))),
+        not_after: certificate.map(|leaf| {
+            issuer.map_or(leaf.not_after, |issuer| {
+                issuer.chain().end().min(leaf.not_after)
+            })
+        }),
         since: history::since(pki.input, &spec.secret, &spec.key_key),
         ..valid_row(
             &spec.name,

@@ -40,15 +40,14 @@ use crate::clock::Time;
 use crate::objects::Address;
 use crate::plan::WrittenKeys;
 
-/// Reports as much as can be seen. The second part says why the CA can't be used as it is.
+/// Reports as much as can be seen, for a request that is at rest. The second part says why the CA can't be used as it is.
 pub(crate) fn of(
     world: &World,
     request: &Request,
     place: usize,
     now: Time,
 ) -> Result<(Status, Option<EngineError>), EngineError> {
-    let request = request.at_rest(now);
-    let input = Input::new(world, &request, place, now)?;
+    let input = Input::new(world, request, place, now)?;
     let found = authority(input);
     let authority = found.as_ref().ok().and_then(Option::as_ref);
     let mut status = match input.pki() {

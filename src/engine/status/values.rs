@@ -1,12 +1,12 @@
 //! The status of each value.
 
-use crate::engine::values::fit;
 use super::history;
 use super::rows::{Finding, ObjectRow, Status, ValueRow};
 use crate::engine::diff::ValueReason;
 use crate::engine::error::EngineError;
 use crate::engine::input::Input;
 use crate::engine::values::assess::ValueState;
+use crate::engine::values::fit;
 use crate::engine::values::writes::assess;
 use crate::objects::readiness::State;
 use crate::plan::{DataEntry, DataSpec, KeyAddress, WrittenKeys};
@@ -67,8 +67,11 @@ pub(super) fn add(input: Input<'_>, status: &mut Status) -> Result<(), EngineErr
             status
                 .warnings
                 .extend(idle_request(input, spec, entry, state));
-            let original = input.original(&KeyAddress::new(&spec.object, &entry.key)).filter(|_| matches!(state, ValueState::Valid(_)));
-            if let Some(difference) = original.and_then(|original| fit::difference(entry, original)) {
+            let original = input
+                .original(&KeyAddress::new(&spec.object, &entry.key))
+                .filter(|_| matches!(state, ValueState::Valid(_)));
+            if let Some(difference) = original.and_then(|original| fit::difference(entry, original))
+            {
                 status.warnings.push(format!(
                     "{} of {} differs from the plan ({difference}), and stays as it is. To replace it, raise its `generation`, or run `keystrap rotate --key {}/{}`",
                     entry.key, spec.object.located(), spec.object.name, entry.key
@@ -176,19 +179,40 @@ fn row(
     }
     let (health, name, message) = match state {
         ValueState::Waiting if is_harmless => (State::Progressing, "Waiting", UNSETTLED.to_owned()),
-        ValueState::Waiting => (State::Unready, "Waiting", "a key that it reads can't be made".to_owned()),
-        ValueState::Pending(awaited) => (State::Progressing, "Pending", format!("it waits for {awaited}")),
-        ValueState::Stuck(problem) | ValueState::Refused(problem) => (State::Failed, problem.name(), format!("it {problem}")),
-        ValueState::Kept { state, health, message } => (*health, *state, message.clone()),
-        ValueState::InDoubt { is_refused: true } => (State::Failed, "LoginRefused", BOTH_REFUSED.to_owned()),
-        ValueState::InDoubt { is_refused: false } => (State::Progressing, "Unproven", IN_DOUBT.to_owned()),
-        _ if replace_at.is_some_and(|due| due <= input.now) && entry.value.is_some() => (State::Ready, "Overdue", OVERDUE.to_owned()),
+        ValueState::Waiting => (
+            State::Unready,
+            "Waiting",
+            "a key that it reads can't be made".to_owned(),
+        ),
+        ValueState::Pending(awaited) => (
+            State::Progressing,
+            "Pending",
+            format!("it waits for {awaited}"),
+        ),
+        ValueState::Stuck(problem) | ValueState::Refused(problem) => {
+            (State::Failed, problem.name(), format!("it {problem}"))
+        }
+        ValueState::Kept {
+            state,
+            health,
+            message,
+        } => (*health, *state, message.clone()),
+        ValueState::InDoubt { is_refused: true } => {
+            (State::Failed, "LoginRefused", BOTH_REFUSED.to_owned())
+        }
+        ValueState::InDoubt { is_refused: false } => {
+            (State::Progressing, "Unproven", IN_DOUBT.to_owned())
+        }
+        _ if replace_at.is_some_and(|due| due <= input.now) && entry.value.is_some() => {
+            (State::Ready, "Overdue", OVERDUE.to_owned())
+        }
         _ => (State::Ready, "Valid", String::new()),
     };
     row(health, name, message)
 }
 
 const UNSETTLED: &str = "a key that it reads is yet to be settled";
-const BOTH_REFUSED: &str = "someone else has changed it, and its server refuses both that value and the one before";
+const BOTH_REFUSED: &str =
+    "someone else has changed it, and its server refuses both that value and the one before";
 const IN_DOUBT: &str = "someone else has changed it, and it is adopted once it logs in";
 const OVERDUE: &str = "it is older than its maxAge, and comes from `value`, so change that";

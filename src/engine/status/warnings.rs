@@ -1,9 +1,8 @@
 //! What a component warns of, and goes on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::engine::removals;
 use crate::clock::{DAY, Time, brief};
 use crate::engine::ca::authority::Authority;
 use crate::engine::component::Spec;
@@ -12,7 +11,9 @@ use crate::engine::keep;
 use crate::engine::leaves::reissue::{lifetime_difference, path_length_difference};
 use crate::engine::orphans;
 use crate::engine::readers::unlisted;
+use crate::engine::removals;
 use crate::engine::request::{Goal, Request};
+use crate::engine::values::copies;
 use crate::engine::world::World;
 use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, KeyAddress, Lifetime, SecretsSpec};
 use crate::prose::first_few;
@@ -93,6 +94,7 @@ pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
         .map(|(object, keys)| orphans::warning(object, keys, input.objects))
         .collect();
     warnings.extend(shared_with_template(input));
+    warnings.extend(undropped(input));
     match (&input.component.spec, input.pki()) {
         (_, Some(pki)) => warnings.extend(of_pki(pki)),
         (Spec::Secrets(secrets), _) => warnings.extend(other_types(input, secrets)),
@@ -111,6 +113,22 @@ pub(super) fn of_plan(input: Input<'_>) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// The passwords whose `login` has left the plan in the middle of a replacement.
+fn undropped(input: Input<'_>) -> BTreeSet<String> {
+    let component = input.component;
+    let entries = input
+        .world
+        .entries_in(component)
+        .chain(input.world.unplanned(component));
+    let open = entries.filter(|(place, original)| {
+        original.outgoing.is_some()
+            && original.moved_to.is_none()
+            && !component.plan.has_login(place)
+            && copies::is_own(input, place, original)
+    });
+    open.map(|(place, _)| format!("the old value of {} of {} still logs in, and its `login` has left the plan. Put that back until the replacement has ended", place.key, place.object.located())).collect()
 }
 
 /// A Secret of Helm's that has keys of which the plan knows nothing, and has just been adopted or mended.
@@ -224,8 +242,14 @@ pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Option<S
         .or_else(|| path_length_difference(certificate, spec.max_path_len))
         .or_else(key_difference)
         .or_else(|| lifetime_difference(certificate, spec.lifetime.duration))?;
-    let way = if spec.external { "only its owner can change that" } else { "that takes effect at the next `keystrap rotate --authority`" };
-    Some(format!("the CA in {secret} differs from the plan ({difference}); {way}"))
+    let way = if spec.external {
+        "only its owner can change that"
+    } else {
+        "that takes effect at the next `keystrap rotate --authority`"
+    };
+    Some(format!(
+        "the CA in {secret} differs from the plan ({difference}); {way}"
+    ))
 }
 
 /// The certificates and tokens that can expire between two runs.

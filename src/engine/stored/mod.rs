@@ -9,4 +9,5 @@ pub(super) mod restarts;
 pub(super) mod slot;
 pub(super) mod state;
 pub(super) mod state_secret;
+pub(super) mod stated;
 pub(super) mod values;

@@ -35,7 +35,7 @@ pub(crate) struct Original {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) generator: Option<String>,
     /// The digest of the generator's fields, as they last were while the value fitted them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "fit", skip_serializing_if = "Option::is_none")]
     pub(crate) fitted: Option<String>,
     /// The generation that has been met.
     pub(crate) generation: u64,

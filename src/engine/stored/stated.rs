@@ -31,7 +31,8 @@ pub(crate) struct Stated {
 impl Stated {
     pub(crate) fn of(record: Option<&Record>) -> Self {
         let text = record.and_then(|record| record.annotation(ANNOTATION));
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn text(&self) -> Option<String> {
@@ -40,20 +41,40 @@ impl Stated {
 
     /// The fields that the leaf was issued with, and that the plan has no more.
     pub(crate) fn dropped(&self, leaf: &LeafSpec) -> BTreeSet<String> {
-        self.leaves.get(&leaf.cert_key).map(|fields| fields - &fields_of(leaf)).unwrap_or_default()
+        self.leaves
+            .get(&leaf.cert_key)
+            .map(|fields| fields - &fields_of(leaf))
+            .unwrap_or_default()
     }
 }
 
 /// The stated fields that a leaf would otherwise inherit from the one before it.
 pub(crate) fn fields_of(leaf: &LeafSpec) -> BTreeSet<String> {
     let subject = &leaf.identity.subject;
-    let attributes = Attribute::ALL.into_iter().filter(|attribute| !Attribute::IDENTIFYING.contains(attribute));
+    let attributes = Attribute::ALL
+        .into_iter()
+        .filter(|attribute| !Attribute::IDENTIFYING.contains(attribute));
     let others = [
         (DURATION, leaf.lifetime.duration.is_some()),
-        (PATH_LENGTH, matches!(leaf.identity.role, Role::Intermediate { max_path_len: Some(_) })),
-        (KEY, leaf.key.algorithm.is_some() || leaf.key.encoding.is_some()),
+        (
+            PATH_LENGTH,
+            matches!(
+                leaf.identity.role,
+                Role::Intermediate {
+                    max_path_len: Some(_)
+                }
+            ),
+        ),
+        (
+            KEY,
+            leaf.key.algorithm.is_some() || leaf.key.encoding.is_some(),
+        ),
         (LITERAL_SUBJECT, subject.is_literal),
     ];
-    let all = attributes.map(|attribute| (attribute.label(), !subject.values(attribute).is_empty())).chain(others);
-    all.filter(|(_, is_stated)| *is_stated).map(|(name, _)| name.to_owned()).collect()
+    let all = attributes
+        .map(|attribute| (attribute.label(), !subject.values(attribute).is_empty()))
+        .chain(others);
+    all.filter(|(_, is_stated)| *is_stated)
+        .map(|(name, _)| name.to_owned())
+        .collect()
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::objects::{Address, Edit};
 use crate::plan::DataEntry;
+use crate::values::{Inputs, Recipe};
 
 pub(crate) const ANNOTATION: &str = "keystrap/values";
 
@@ -33,6 +34,9 @@ pub(crate) struct ValueNotes {
     /// Those of them whose other value is about to be dropped. Writing this stops a run that is about to publish that value.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) dropping: BTreeSet<String>,
+    /// For an htpasswd file: how the salt of keystrap's line starts. By that it is known after its user and its password have both changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) salts: BTreeMap<String, String>,
     /// Random names, drawn anew when a value changes that a pod may have read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) revisions: BTreeMap<Writer, String>,
@@ -68,6 +72,13 @@ impl ValueNotes {
         self.reads.remove(key);
         let met = self.generated.entry(key.to_owned()).or_default();
         *met = generation.max(*met);
+    }
+
+    pub(crate) fn note_salt(&mut self, key: &str, recipe: &Recipe, stored: &[u8], inputs: &Inputs) {
+        if let Recipe::Bcrypt(hash) = recipe {
+            self.salts
+                .extend(hash.salt(stored, inputs).map(|salt| (key.to_owned(), salt)));
+        }
     }
 
     pub(crate) fn note_empty_input(&mut self, key: &str, is_empty: bool) {

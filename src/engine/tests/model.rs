@@ -350,8 +350,12 @@ impl Model {
             cluster,
         );
         for place in places {
-            let Ok((status, None)) = status::of(&run.world, &run.request, place, cluster.now)
-            else {
+            let Ok((status, None)) = status::of(
+                &run.world,
+                &run.request.at_rest(cluster.now),
+                place,
+                cluster.now,
+            ) else {
                 continue;
             };
             let is_pki = cluster.components[place].spec.pki().is_some();

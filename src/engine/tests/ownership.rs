@@ -95,7 +95,13 @@ fn a_key_that_has_left_the_plan_is_named_while_it_is_stored_and_ours() {
         cluster.converge();
         change(&mut cluster);
         let run = cluster.begin(&deploy());
-        let (status, _) = status::of(&run.world, &run.request, 0, cluster.now).unwrap();
+        let (status, _) = status::of(
+            &run.world,
+            &run.request.at_rest(cluster.now),
+            0,
+            cluster.now,
+        )
+        .unwrap();
         assert_eq!(
             status
                 .warnings

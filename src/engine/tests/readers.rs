@@ -22,7 +22,13 @@ fn running(plan: &str) -> Cluster {
 
 fn look(cluster: &Cluster) -> Status {
     let run = cluster.begin(&deploy());
-    let (mut status, _) = status::of(&run.world, &run.request, 0, cluster.now).unwrap();
+    let (mut status, _) = status::of(
+        &run.world,
+        &run.request.at_rest(cluster.now),
+        0,
+        cluster.now,
+    )
+    .unwrap();
     status.judge_readers(true);
     status
 }

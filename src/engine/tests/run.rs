@@ -234,9 +234,7 @@ impl Run {
             CallRequest::Tell(_) if !self.is_current(cluster) => self.observe_again(cluster),
             CallRequest::Tell(statement) => {
                 let failure = cluster.database.carry_out(statement, call.login.dialect);
-                self.world
-                    .logins
-                    .note_told(&call.place, statement.verb, failure);
+                self.world.logins.note_told(&call.place, statement, failure);
             }
         }
     }
@@ -489,12 +487,11 @@ impl Run {
 }
 
 fn order(batch: &Batch) -> impl Iterator<Item = &Address> {
-    batch.first.iter().chain(
-        batch
-            .diffs
-            .keys()
-            .filter(|object| batch.first.as_ref() != Some(object)),
-    )
+    batch
+        .waves()
+        .into_iter()
+        .flatten()
+        .map(|(object, _)| object)
 }
 
 fn new_key((kind, encoding): KeyShape) -> Arc<Key> {

@@ -66,6 +66,8 @@ pub(crate) struct Assessment {
     /// Why the notes change, where no value does.
     pub(crate) reasons: Vec<Reason>,
     pub(in crate::engine) save: Save,
+    /// The values that the write puts there, as far as they are known.
+    pub(super) known: BTreeMap<String, SecretBytes>,
 }
 
 /// Goes through the keys of one object, in order.
@@ -77,8 +79,8 @@ pub(super) struct Assessor<'a> {
     pub(super) notes: ValueNotes,
     /// The keys that this write gives values which aren't known yet.
     changing: BTreeSet<String>,
-    /// The values that it writes, as far as they are known.
-    known: BTreeMap<String, SecretBytes>,
+    /// What it reads of other objects that the same batch writes first.
+    ahead: &'a Inputs,
     /// The keys that wait or are stuck.
     stalled: BTreeSet<String>,
     /// The keys that are pending, with what they wait for.
@@ -110,6 +112,7 @@ impl<'a> Assessor<'a> {
         input: Input<'a>,
         object: &'a Address,
         unsettled: &'a WrittenKeys,
+        ahead: &'a Inputs,
         notes: ValueNotes,
     ) -> Self {
         Self {
@@ -118,7 +121,7 @@ impl<'a> Assessor<'a> {
             unsettled,
             notes: notes.clone(),
             changing: unsettled.get(object).cloned().unwrap_or_default(),
-            known: BTreeMap::new(),
+            ahead,
             stalled: BTreeSet::new(),
             pending: BTreeMap::new(),
             result: Assessment {
@@ -129,6 +132,7 @@ impl<'a> Assessor<'a> {
                 calls: Vec::new(),
                 reasons: Vec::new(),
                 save: Save::of(input),
+                known: BTreeMap::new(),
             },
         }
     }
@@ -153,20 +157,21 @@ impl<'a> Assessor<'a> {
                 role,
                 ..
             } => {
-                self.known.extend(
+                self.result.known.extend(
                     entry
                         .user_key()
                         .cloned()
                         .zip(role.as_deref().map(SecretBytes::from)),
                 );
-                self.known.insert(entry.key.clone(), value.clone());
-                self.known
+                self.result.known.insert(entry.key.clone(), value.clone());
+                self.result
+                    .known
                     .extend(entry.previous.clone().zip(previous.clone()));
             }
             ValueState::Make(_) | ValueState::Generate(_) | ValueState::Due(_) => {
                 match (&entry.recipe, self.inputs_after(entry)) {
                     (Recipe::Text(text), Some(inputs)) if let Ok(value) = text.fill(&inputs) => {
-                        self.known.insert(entry.key.clone(), value.into());
+                        self.result.known.insert(entry.key.clone(), value.into());
                     }
                     _ => self.changing.extend(entry.keys().cloned()),
                 }
@@ -217,11 +222,21 @@ impl<'a> Assessor<'a> {
     /// An input that the value's readers would choke on, or read otherwise than keystrap does.
     pub(super) fn unfit_input(&self, entry: &DataEntry) -> Option<Problem> {
         let mut known = Inputs::new();
-        for input in entry.inputs.iter().filter(|input| !self.is_unsettled(input)) {
-            let Some(value) = self.input_after(input) else { continue };
-            let stray = stray_ending(value.expose()).filter(|_| input.is_typed && entry.recipe.takes_whole(&input.reference));
+        for input in entry
+            .inputs
+            .iter()
+            .filter(|input| !self.is_unsettled(input))
+        {
+            let Some(value) = self.input_after(input) else {
+                continue;
+            };
+            let stray = stray_ending(value.expose())
+                .filter(|_| input.is_typed && entry.recipe.takes_whole(&input.reference));
             if let Some(stray) = stray {
-                return Some(Problem::StrayEnding { input: input.reference.to_string(), stray });
+                return Some(Problem::StrayEnding {
+                    input: input.reference.to_string(),
+                    stray,
+                });
             }
             known.extend((!value.is_blank()).then(|| (input.reference.clone(), value)));
         }
@@ -232,7 +247,8 @@ impl<'a> Assessor<'a> {
         if input.object == *self.object && self.changing.contains(&input.reference.key) {
             return None;
         }
-        self.known(input).or_else(|| self.input.objects.input(input))
+        self.known(input)
+            .or_else(|| self.input.objects.input(input))
     }
 
     /// What it reads once this write is made. None if some of that is yet to be generated.
@@ -250,16 +266,16 @@ impl<'a> Assessor<'a> {
     }
 
     pub(super) fn known(&self, input: &plan::Input) -> Option<SecretBytes> {
-        self.known
-            .get(&input.reference.key)
-            .filter(|_| input.object == *self.object)
-            .cloned()
+        if input.object == *self.object {
+            self.result.known.get(&input.reference.key).cloned()
+        } else {
+            self.ahead.get(&input.reference).cloned()
+        }
     }
 
     pub(super) fn is_rewritten(&self, input: &plan::Input) -> bool {
-        let key = &input.reference.key;
-        input.object == *self.object
-            && (self.changing.contains(key) || self.known.contains_key(key))
+        self.known(input).is_some()
+            || input.object == *self.object && self.changing.contains(&input.reference.key)
     }
 
     pub(super) fn is_unsettled(&self, input: &plan::Input) -> bool {
@@ -270,5 +286,6 @@ impl<'a> Assessor<'a> {
         self.unsettled
             .get(&input.object)
             .is_some_and(|keys| keys.contains(key))
+            && !self.ahead.contains_key(&input.reference)
     }
 }

@@ -28,7 +28,11 @@ pub(super) fn reconcile(
     original.generation = original.generation.max(noted.unwrap_or(0));
     carry_over(input, place, entry, &mut original, save);
     let published = input.objects.value(&place.object, &place.key);
-    let reencoded = original.copy.as_ref().filter(|copy| published != Some(copy)).and_then(|copy| entry.recipe.reencoded(copy.expose()));
+    let reencoded = original
+        .copy
+        .as_ref()
+        .filter(|copy| published != Some(copy))
+        .and_then(|copy| entry.recipe.reencoded(copy.expose()));
     if published.is_some_and(|published| reencoded.as_deref() == Some(published.expose())) {
         original.copy = published.cloned();
     }
@@ -181,20 +185,17 @@ fn noted_generation(input: Input<'_>, place: &KeyAddress) -> Option<u64> {
 }
 
 /// This plan's originals that it no longer has, and of which no run has yet seen where they went.
-pub(super) fn leaving(input: Input<'_>) -> Vec<(KeyAddress, Original)> {
+pub(super) fn leaving(input: Input<'_>) -> &[(KeyAddress, Original)] {
+    input.stored.leaving.get_or_init(|| find_leaving(input))
+}
+
+fn find_leaving(input: Input<'_>) -> Vec<(KeyAddress, Original)> {
     let component = input.component;
     let plan = &component.plan;
-    let mut places: BTreeSet<KeyAddress> = BTreeSet::new();
-    for address in &component.state_secrets {
-        let originals = &input.objects.state_secret(address).originals;
-        let open = originals.iter().filter(|(place, one)| {
-            !one.has_left && one.moved_to.is_none() && !plan.has_original(place)
-        });
-        places.extend(
-            open.filter(|(place, one)| is_own(input, place, one))
-                .map(|(place, _)| place.clone()),
-        );
-    }
+    let open = input.world.unplanned(component).filter(|(place, one)| {
+        !one.has_left && one.moved_to.is_none() && is_own(input, place, one)
+    });
+    let mut places: BTreeSet<KeyAddress> = open.map(|(place, _)| place.clone()).collect();
     for object in component.written.iter().chain(input.stored.orphans.keys()) {
         let noted = input
             .objects
@@ -216,7 +217,7 @@ pub(super) fn leaving(input: Input<'_>) -> Vec<(KeyAddress, Original)> {
 
 /// Notes that they have left, once no new original could be one of them under another name.
 pub(super) fn note_leaving(input: Input<'_>, save: &mut Save) {
-    for (place, original) in leaving(input) {
+    for (place, original) in leaving(input).iter().cloned() {
         let beside = input
             .component
             .plan
@@ -239,17 +240,17 @@ pub(super) fn note_leaving(input: Input<'_>, save: &mut Save) {
 /// otherwise pass for the latest edit if the plan went back to that name.
 pub(super) fn follow_former_names(input: Input<'_>, save: &mut Save) {
     let component = input.component;
-    for address in &component.state_secrets {
-        for (place, stored) in &input.objects.state_secret(address).originals {
-            let is_former = stored.moved_to.is_some() && !component.plan.has_original(place);
-            let mut original = stored.clone();
-            if is_former
-                && component.reads(&place.object)
-                && is_own(input, place, stored)
-                && follow_published(input, place, &mut original)
-            {
-                save.originals.entry(place.clone()).or_insert(original);
-            }
+    for (place, stored) in input
+        .world
+        .unplanned(component)
+        .filter(|(_, stored)| stored.moved_to.is_some())
+    {
+        let mut original = stored.clone();
+        if component.reads(&place.object)
+            && is_own(input, place, stored)
+            && follow_published(input, place, &mut original)
+        {
+            save.originals.entry(place.clone()).or_insert(original);
         }
     }
 }

@@ -30,6 +30,11 @@ pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueSta
             return state;
         }
         assessor.result.notes.note_derived(assessor.object, entry);
+        let inputs = assessor.inputs_after(entry).unwrap_or_default();
+        assessor
+            .result
+            .notes
+            .note_salt(&entry.key, &entry.recipe, stored.expose(), &inputs);
     }
 
     let state = follow_inputs(assessor, entry, raw);

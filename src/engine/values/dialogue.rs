@@ -147,6 +147,19 @@ impl<'a> Dialogue<'a, '_> {
                     "the admin's password reads {reference}, which is a CA's key or lies in a state Secret"
                 ))));
             }
+            let read = KeyAddress::new(secret, &reference.key);
+            let original = self
+                .assessor
+                .input
+                .original(&read)
+                .filter(|_| read != *self.place);
+            if original.is_some_and(|original| original.pending.is_some()) {
+                return Err(kept(
+                    "Replacing",
+                    State::Progressing,
+                    "the admin's password is being replaced first",
+                ));
+            }
             let Some(value) = objects.value(secret, &reference.key) else {
                 let why =
                     format!("the admin's password reads {reference}, which is empty or missing");
@@ -178,7 +191,14 @@ impl<'a> Dialogue<'a, '_> {
             .input
             .original(self.place)
             .is_some_and(|stored| stored.is_aborted);
-        match self.assessor.input.world.logins.told(self.place, verb) {
+        let subject = if verb == Verb::Add { new } else { old };
+        match self
+            .assessor
+            .input
+            .world
+            .logins
+            .told(self.place, verb, subject)
+        {
             None => Err(self.call(CallRequest::Tell(Statement {
                 verb,
                 by,

@@ -9,9 +9,19 @@ use crate::values::Recipe;
 /// Notes that the value fits, or gives the write that makes it. One that never fitted is someone's own, and stays byte for byte.
 pub(super) fn follow(entry: &DataEntry, original: &mut Original) -> Option<ValueState> {
     let digest = Some(entry.recipe.digest());
-    let value = original.copy.as_ref().filter(|_| entry.value.is_none() && original.fitted != digest)?;
-    if original.fitted.is_some() && let Some(encoded) = entry.recipe.reencoded(value.expose()) {
-        return Some(ValueState::Publish { reason: ValueReason::Encoded, value: encoded.into(), previous: None, role: None });
+    let value = original
+        .copy
+        .as_ref()
+        .filter(|_| entry.value.is_none() && original.fitted != digest)?;
+    if original.fitted.is_some()
+        && let Some(encoded) = entry.recipe.reencoded(value.expose())
+    {
+        return Some(ValueState::Publish {
+            reason: ValueReason::Encoded,
+            value: encoded.into(),
+            previous: None,
+            role: None,
+        });
     }
     if !is_edited_once(entry, original) && entry.recipe.difference(value.expose()).is_none() {
         original.fitted = digest;
@@ -31,6 +41,9 @@ pub(in crate::engine) fn difference(entry: &DataEntry, original: &Original) -> O
     if is_edited_once(entry, original) {
         return Some("its text or its parts have changed".to_owned());
     }
-    let value = original.copy.as_ref().filter(|_| original.fitted.is_some() || entry.recipe.states_shape())?;
+    let value = original
+        .copy
+        .as_ref()
+        .filter(|_| original.fitted.is_some() || entry.recipe.states_shape())?;
     entry.recipe.difference(value.expose())
 }

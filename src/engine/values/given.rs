@@ -142,12 +142,10 @@ fn withdrawn(input: Input<'_>) -> Vec<(&KeyAddress, &Original)> {
                 .get(&place.object)
                 .is_some_and(|keys| !keys.contains(&place.key))
     };
-    let entries = component
-        .state_secrets
-        .iter()
-        .flat_map(|secret| &input.objects.state_secret(secret).originals);
-    entries
-        .filter(|(place, original)| is_lone(original) && component.written.contains(&place.object))
+    input
+        .world
+        .entries_in(component)
+        .filter(|(_, original)| is_lone(original))
         .filter(|(place, original)| {
             plan.withdrawn.contains(place)
                 || has_left(place) && copies::is_own(input, place, original)

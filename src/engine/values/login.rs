@@ -261,9 +261,33 @@ impl<'a> Replacement<'a, '_> {
 
     /// Nothing is stored for a replacement that could not be carried out.
     fn start(&mut self, state: ValueState) -> Step<ValueState> {
+        self.refuse_leaving_a_role_behind()?;
         self.dialogue.changer(&self.current)?;
         self.original.is_aborted = false;
         Ok(state)
+    }
+
+    /// A former `userKey` would go on naming the old role beside the new password.
+    fn refuse_leaving_a_role_behind(&self) -> Step<()> {
+        let input = self.input();
+        let object = &self.dialogue.place.object;
+        let role = &self.current.role;
+        let names_role = |key: &&String| {
+            input
+                .objects
+                .value(object, key)
+                .is_some_and(|value| value.expose() == role.as_bytes())
+        };
+        let mut orphans = input.stored.orphans.get(object).into_iter().flatten();
+        match orphans
+            .find(names_role)
+            .filter(|_| pending_role(self.dialogue.login, self.original) != role)
+        {
+            Some(key) => Err(ValueState::Refused(Problem::Server(format!(
+                "its key {key} has left the plan, and would go on naming the role {role}. Put `userKey: {key}` back for this replacement, or delete that key once no client reads it"
+            )))),
+            None => Ok(()),
+        }
     }
 
     /// Gives the pending value's role, once every server lets that in.
@@ -281,8 +305,9 @@ impl<'a> Replacement<'a, '_> {
                 "the new value is being stored",
             ));
         }
-        let is_unknown =
-            input.run.has_generated(place) && input.world.logins.told(place, Verb::Add).is_none();
+        self.refuse_leaving_a_role_behind()?;
+        let is_unknown = input.run.has_generated(place)
+            && input.world.logins.told(place, Verb::Add, &new).is_none();
         // Another run may be dropping the old value just now. Only a statement waits for that under the server's lock.
         let goes_back = self.original.outgoing.is_some();
         if is_unknown || goes_back || self.dialogue.reply(&new)?.is_refusal() {
@@ -379,14 +404,18 @@ impl<'a> Replacement<'a, '_> {
         if let Some(why) = self.wait(holds_both)? {
             return Ok(Some(kept("Replacing", State::Progressing, why)));
         }
-        if self
+        let is_marked = self
             .dialogue
             .assessor
             .notes
             .overlapping
-            .contains(&place.key)
-            && holds_both
-        {
+            .contains(&place.key);
+        // The mark has gone with a Secret that was deleted or renamed.
+        if holds_both && !is_marked && *self.dialogue.reply(outgoing)? == Reply::Accepted {
+            self.mark();
+            return Ok(None);
+        }
+        if holds_both && is_marked {
             let by = self.dialogue.changer(&self.current)?;
             let result = &mut self.dialogue.assessor.result;
             if result.notes.dropping.insert(place.key.clone()) {
@@ -395,8 +424,14 @@ impl<'a> Replacement<'a, '_> {
                     .push(Reason::Overlap(place.key.clone(), OverlapStep::Dropping));
                 return Ok(None);
             }
-            self.dialogue
-                .tell(Verb::Drop, by, &self.current, outgoing)?;
+            let told = self.dialogue.tell(Verb::Drop, by, &self.current, outgoing);
+            // Whoever may not drop it could not add it either.
+            let was_never_added = matches!(told, Err(ValueState::Refused(_)))
+                && self.original.is_aborted
+                && self.dialogue.reply(outgoing)?.is_refusal();
+            if !was_never_added {
+                told?;
+            }
         }
         self.dialogue.expect(outgoing, false, "the old value")?;
         // The mark goes first, so that one without a record always means a loss.

@@ -45,18 +45,16 @@ pub(super) fn evidence(
 
 /// An original of the same generator that is leaving this object, or this key of another.
 fn former_name(input: Input<'_>, place: &KeyAddress, entry: &DataEntry) -> Option<KeyAddress> {
-    let (former, _) = copies::leaving(input)
-        .into_iter()
-        .find(|(former, original)| {
-            let is_same_generator = original
-                .generator
-                .as_deref()
-                .is_none_or(|name| name == entry.recipe.name());
-            let is_same_key =
-                former.key == place.key && former.object.namespace == place.object.namespace;
-            is_same_generator && (former.object == place.object || is_same_key)
-        })?;
-    Some(former)
+    let (former, _) = copies::leaving(input).iter().find(|(former, original)| {
+        let is_same_generator = original
+            .generator
+            .as_deref()
+            .is_none_or(|name| name == entry.recipe.name());
+        let is_same_key =
+            former.key == place.key && former.object.namespace == place.object.namespace;
+        is_same_generator && (former.object == place.object || is_same_key)
+    })?;
+    Some(former.clone())
 }
 
 fn pod_that_has_read<'a>(
@@ -93,6 +91,7 @@ fn pod_that_has_read<'a>(
 
 /// A claim that an earlier install of a consumer has left. Beside a Secret that has outlasted that, the key may just be new, unless its inventory lists it.
 fn older_claim<'a>(input: Input<'a>, place: &KeyAddress) -> Option<&'a Claim> {
+    input.workloads().claims.first()?;
     let has_survivor = input
         .component
         .written

@@ -45,7 +45,7 @@ pub(super) fn assess(assessor: &mut Assessor<'_>, entry: &DataEntry) -> ValueSta
         };
     }
     if is_aborting && entry.value.is_some() {
-        state = ValueState::Refused(Problem::Given);
+        state = ValueState::Refused(Problem::GivenGoesBack);
     } else if is_aborting && !original.is_aborted && original.outgoing.is_none() {
         state = ValueState::Refused(Problem::NoWayBack);
     }

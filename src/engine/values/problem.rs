@@ -41,9 +41,11 @@ pub(crate) enum Problem {
     StoredByServer { server: Address },
     #[error("comes from `value`, so no other is generated. Change that `value`, or empty it first")]
     Given,
+    #[error("comes from `value`, so it goes back when you put the earlier `value` back")]
+    GivenGoesBack,
     #[error("is held: {0}")]
     Server(String),
-    #[error("doesn't log in: {why}. Put the password that the server has into the Secret; or {}run `keystrap rotate --key` on it, which gives the server a new one", if *has_admin { "" } else { "name an `admin` under `login`, and " })]
+    #[error("doesn't log in: {why}. Put the password that the server has into the Secret, and its role under any `userKey`; or {}run `keystrap rotate --key` on it, which gives the server a new one", if *has_admin { "" } else { "name an `admin` under `login`, and " })]
     LoginRefused { why: String, has_admin: bool },
     #[error("keeps its old value on the server, since dropping that would cut off: {0}")]
     WouldCutOff(String),
@@ -89,7 +91,9 @@ pub(crate) enum Problem {
     Lacks(String),
     #[error("is not replaced, since `{component}` could not write what follows from it: {why}")]
     StuckFollower { component: String, why: String },
-    #[error("reads {input}, which {stray}, and its readers would not agree on that. Take it out of the stored value, or write `$({input} | trim)`")]
+    #[error(
+        "reads {input}, which {stray}, and its readers would not agree on that. Take it out of the stored value, or write `$({input} | trim)`"
+    )]
     StrayEnding { input: String, stray: &'static str },
     #[error("can't be made: {0}")]
     Failed(ValueError),
@@ -115,15 +119,20 @@ impl Problem {
         match self {
             Self::Lost | Self::LostUnder(_) | Self::LostBeside(_) | Self::LostBehind(_) => "Lost",
             Self::NotMadeByHook | Self::KeptKeyLost | Self::Renamed(_) => "Lost",
-            Self::StoredByServer { .. } | Self::Given | Self::NoWayBack | Self::ReplacementLost => {
-                "Refused"
-            }
+            Self::StoredByServer { .. }
+            | Self::Given
+            | Self::GivenGoesBack
+            | Self::NoWayBack
+            | Self::ReplacementLost => "Refused",
             Self::Server(_) | Self::WouldCutOff(_) => "Held",
             Self::LoginRefused { .. } => "LoginRefused",
             Self::Foreign | Self::Shared | Self::WasOriginal | Self::HoldsCa => "Foreign",
             Self::OtherIssuer | Self::OtherCas(_) | Self::Occupied => "Foreign",
             Self::LostInput(_) | Self::LacksExternal(_) | Self::Lacks(_) => "Waiting",
-            Self::StrayEnding { .. } | Self::OffLimits(_) | Self::StuckFollower { .. } | Self::Failed(_) => "Failed",
+            Self::StrayEnding { .. }
+            | Self::OffLimits(_)
+            | Self::StuckFollower { .. }
+            | Self::Failed(_) => "Failed",
         }
     }
 

@@ -1,6 +1,6 @@
 //! Adding the values to a component's diffs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::assess::{Assessment, Assessor, ValueState};
 use super::problem::ValueProblem;
@@ -12,7 +12,9 @@ use crate::engine::error::EngineError;
 use crate::engine::input::Input;
 use crate::engine::save::Save;
 use crate::objects::Address;
-use crate::plan::{DataEntry, DataSpec, KeyAddress, WrittenKeys};
+use crate::plan::{self, DataEntry, DataSpec, KeyAddress, WrittenKeys};
+use crate::secret::SecretBytes;
+use crate::values::{Inputs, Recipe};
 
 /// What could not go into the diffs.
 #[derive(Default)]
@@ -37,10 +39,20 @@ pub(crate) fn assess(
     spec: &DataSpec,
     unsettled: &WrittenKeys,
 ) -> Result<Assessment, EngineError> {
+    assess_ahead(input, spec, unsettled, &Inputs::new())
+}
+
+fn assess_ahead(
+    input: Input<'_>,
+    spec: &DataSpec,
+    unsettled: &WrittenKeys,
+    ahead: &Inputs,
+) -> Result<Assessment, EngineError> {
     let mut assessor = Assessor::new(
         input,
         &spec.object,
         unsettled,
+        ahead,
         input.objects.notes(&spec.object)?,
     );
     for entry in &spec.entries {
@@ -64,9 +76,11 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
         save: Save::of(input),
         ..Unwritten::default()
     };
+    let mut upcoming = Upcoming::new();
     for spec in input.component.spec.data() {
         let object = &spec.object;
-        let mut assessment = assess(input, spec, &unsettled)?;
+        let (wave, ahead) = read_ahead(spec, &unsettled, &upcoming).unwrap_or_default();
+        let mut assessment = assess_ahead(input, spec, &unsettled, &ahead)?;
         unwritten.take_from(object, &mut assessment);
         for (entry, state) in spec.entries.iter().zip(&assessment.states) {
             if let ValueState::Stuck(problem) | ValueState::Refused(problem) = state {
@@ -93,8 +107,14 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
 
         let diff = diffs.entry(object.clone()).or_default();
         assessment.notes.store(&mut diff.edit);
+        diff.wave = wave;
         if !assessment.is_held {
-            add_values(input, spec, assessment, diff);
+            let known = std::mem::take(&mut assessment.known)
+                .into_iter()
+                .filter(|_| input.pki().is_none());
+            upcoming
+                .extend(known.map(|(key, value)| (KeyAddress::new(object, &key), (wave, value))));
+            add_values(input, spec, assessment, ahead, diff);
             continue;
         }
         unwritten.held.insert(object.clone(), diff.keys());
@@ -109,6 +129,35 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
     copies::follow_former_names(input, &mut unwritten.save);
     given::forget_withdrawn(input, &mut unwritten.save);
     Ok(unwritten)
+}
+
+/// The values that a batch is known to write, each with its wave.
+type Upcoming = BTreeMap<KeyAddress, (usize, SecretBytes)>;
+
+/// Text needn't wait for another batch, so a chain of Secrets takes one. Gives the object's wave, and what it reads of earlier ones.
+fn read_ahead(
+    spec: &DataSpec,
+    unsettled: &WrittenKeys,
+    upcoming: &Upcoming,
+) -> Option<(usize, Inputs)> {
+    let mut wave = 0;
+    let mut ahead = Inputs::new();
+    for entry in &spec.entries {
+        let is_unsettled = |read: &&plan::Input| {
+            read.object != spec.object
+                && unsettled
+                    .get(&read.object)
+                    .is_some_and(|keys| keys.contains(&read.reference.key))
+        };
+        for read in entry.inputs.iter().filter(is_unsettled) {
+            let (earlier, value) = upcoming
+                .get(&read.place())
+                .filter(|_| matches!(entry.recipe, Recipe::Text(_)))?;
+            wave = wave.max(earlier + 1);
+            ahead.insert(read.reference.clone(), value.clone());
+        }
+    }
+    Some((wave, ahead))
 }
 
 impl Unwritten {
@@ -137,10 +186,17 @@ pub(crate) fn sources(input: Input<'_>, diffs: &Diffs) -> BTreeSet<Address> {
     sources
 }
 
-fn add_values(input: Input<'_>, spec: &DataSpec, assessment: Assessment, diff: &mut Diff) {
+fn add_values(
+    input: Input<'_>,
+    spec: &DataSpec,
+    assessment: Assessment,
+    ahead: Inputs,
+    diff: &mut Diff,
+) {
     let object = &spec.object;
     let mut new = NewValues {
         keys: Vec::new(),
+        ahead,
         notes: assessment.notes,
         writer: input.component.spec.writer(),
         is_refill: !input.objects.exists(object),

@@ -53,7 +53,8 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         }
         if let Some(first) = own.first() {
             let place = Place {
-                formerly: Formerly::Unstated, secret_type: None,
+                formerly: Formerly::Unstated,
+                secret_type: None,
                 object: &first.secret,
                 writer,
                 cluster_domain: &domain,
@@ -77,7 +78,8 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
                 .readable
                 .add(&target.object, key, readable::Content::PEM, writer);
             let place = Place {
-                formerly: Formerly::Unstated, secret_type: None,
+                formerly: Formerly::Unstated,
+                secret_type: None,
                 object: &target.object,
                 writer,
                 cluster_domain: &domain,

@@ -20,6 +20,7 @@ spec:
           command: [etcdctl, snapshot, restore, /snapshots/etcd.db] # etcdutl from etcd 3.6 on
           args:
             - --data-dir=/var/lib/etcd/data
+            - --skip-hash-check=false # true for what rescue.yaml has copied, which has no hash
             - --name=etcd-0
             - --initial-cluster=etcd-0=https://etcd-0.etcd.$(NAMESPACE).svc.cluster.local:2380
             - --initial-advertise-peer-urls=https://etcd-0.etcd.$(NAMESPACE).svc.cluster.local:2380

@@ -1,4 +1,4 @@
-# Saves a snapshot of the release `etcd` of charts/etcd into the claim etcd-snapshots. Any member that runs will do, even without a quorum.
+# Saves a snapshot of the release `etcd` of charts/etcd into the claim etcd-snapshots.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: etcd-snapshots}

@@ -8,26 +8,28 @@ use serde_json::Value;
 use super::data_spec::DataEntry;
 use super::field::{At, Checked};
 use super::pki_spec::LeafSpec;
+use super::readable::PEM_BYTES;
 use crate::objects::{Address, MAX_DATA_BYTES};
 use crate::x509::KeyType;
 
-const MAX_STORED_BYTES: usize = 12 << 20;
-const MAX_KEYS: usize = 20_000;
-const MAX_DOCUMENT_BYTES: usize = 8 << 20;
-const MAX_DOCUMENT_NODES: usize = 200_000;
+/// The Job has 256 MiB. The rest is for the program, and for what it finds in the cluster.
+const MAX_MEMORY: usize = 216 << 20;
+// What a run needs for each thing at its peak, as measured and rounded up.
+const PER_COMPONENT: usize = 18 << 10;
+const PER_SECRET: usize = 19 << 10;
+const PER_KEY: usize = 3 << 10;
+const PER_NODE: usize = 1000;
+const PER_BYTE: usize = 10;
 const MAX_OBJECTS: usize = 5000;
 /// 1,024 hashes of the default cost.
 const MAX_ROUNDS: usize = 1 << 20;
 /// What the state Secret notes of an original.
-const NOTE_BYTES: usize = 200;
+const NOTE_BYTES: usize = 130;
 
 #[derive(Default)]
 pub(super) struct Budget {
-    stored: Cell<usize>,
-    keys: Cell<usize>,
+    memory: Cell<usize>,
     rounds: Cell<usize>,
-    document_bytes: Cell<usize>,
-    document_nodes: Cell<usize>,
     objects: Cell<usize>,
     by_object: RefCell<BTreeMap<Address, usize>>,
     originals_by_namespace: RefCell<BTreeMap<String, usize>>,
@@ -78,18 +80,31 @@ impl Budget {
 
     fn store(&self, object: &Address, length: usize, at: &At) -> Checked<()> {
         let mut all = self.by_object.borrow_mut();
+        let is_new = !all.contains_key(object);
         let total = all.entry(object.clone()).or_default();
         *total = total.saturating_add(length);
         if *total > MAX_DATA_BYTES {
             return Err(at.problem(format!("would take {object} past the limit of 1 MiB")));
         }
-        if exceeds(&self.stored, length, MAX_STORED_BYTES) {
-            return Err(at.problem(format!("takes the plan's certificates and values past the limit of {} MiB in all; split the plan", MAX_STORED_BYTES >> 20)));
-        }
-        if exceeds(&self.keys, 1, MAX_KEYS) {
-            return Err(at.problem(format!(
-                "is past the limit of {MAX_KEYS} certificates and values in a plan"
-            )));
+        at.check(
+            self.spend(
+                PER_KEY + length.saturating_mul(PER_BYTE) + if is_new { PER_SECRET } else { 0 },
+            ),
+        )
+    }
+
+    pub(super) fn spend_on_component(&self, at: &At) -> Checked<()> {
+        at.check(self.spend(PER_COMPONENT))
+    }
+
+    /// A CA, or a bundle in a trust target.
+    pub(super) fn spend_on_ca(&self, object: &Address, at: &At) -> Checked<()> {
+        self.store(object, PEM_BYTES, at)
+    }
+
+    fn spend(&self, bytes: usize) -> Result<(), String> {
+        if exceeds(&self.memory, bytes, MAX_MEMORY) {
+            return Err("takes the plan past the limit of what fits into a Job's memory: about 5,000 Secrets, 20 MiB of values, or 200,000 keys and values in manifests. Split the plan".to_owned());
         }
         Ok(())
     }
@@ -104,18 +119,7 @@ impl Budget {
     /// A manifest, or a release's values.
     pub(super) fn spend_on_document(&self, document: &Value) -> Result<(), String> {
         let (nodes, bytes) = size(document);
-        if exceeds(&self.document_nodes, nodes, MAX_DOCUMENT_NODES) {
-            return Err(format!(
-                "takes the plan's manifests and values files past the limit of {MAX_DOCUMENT_NODES} nodes in all; split the plan"
-            ));
-        }
-        if exceeds(&self.document_bytes, bytes, MAX_DOCUMENT_BYTES) {
-            return Err(format!(
-                "takes the text of the plan's manifests and values files past the limit of {} MiB in all; split the plan",
-                MAX_DOCUMENT_BYTES >> 20
-            ));
-        }
-        Ok(())
+        self.spend(nodes * PER_NODE + bytes * PER_BYTE)
     }
 }
 

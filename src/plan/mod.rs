@@ -338,6 +338,7 @@ impl Draft {
             .filter(|(_, entry)| !entry.is_empty())
         {
             scope.namespace = namespace_of(entry, &at)?;
+            scope.budget.spend_on_component(&at)?;
             let component = component(entry, &at, &mut scope)?;
             if !names.insert(component.name.clone()) {
                 return Err(at

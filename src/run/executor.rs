@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
 use tokio::time::Instant;
 
 use super::error::RunError;
@@ -14,6 +14,7 @@ use super::keys::KeyPool;
 use super::write::Writer;
 use super::{calls, make, observe};
 use crate::clock::Time;
+use crate::cluster::CONCURRENCY;
 use crate::engine::readers::preflight::Demand;
 use crate::engine::{
     self, Action, Batch, CaOrder, Call, CallRequest, EngineError, Outcome, Preflight, Request,
@@ -266,7 +267,11 @@ impl<'a> Executor<'a> {
             let outcome = writer.send(batch, self.sources(batch)).await;
             (outcome, writer.written.take(), writer.verified.take())
         };
-        let sent = join_all(batches.iter().map(send)).await;
+        let sent: Vec<_> = futures::stream::iter(batches)
+            .map(send)
+            .buffered(CONCURRENCY)
+            .collect()
+            .await;
 
         let mut validity = Validity::Current;
         let mut all_written = Vec::new();

@@ -53,7 +53,7 @@ Certificate.isCA | false | true | writes | inherits
 Certificate.maxPathLen | 1 | 2 | writes | writes | {isCA: true}
 Certificate.data | {a: a} | {a: b} | writes | warns
 Certificate.members | {statefulSet: a, replicas: 1} | {statefulSet: b, replicas: 1} | writes | writes
-Certificate.services | [a] | [b] | writes | writes
+Certificate.services | [a] | [b] | writes | writes | {commonName: a}
 Certificate.dnsNames | [a] | [b] | writes | writes
 Certificate.ipAddresses | [127.0.0.1] | [127.0.0.2] | writes | writes
 Certificate.uris | ['a://a'] | ['a://b'] | writes | writes
@@ -91,7 +91,6 @@ Secrets.items | [{secretName: x, data: {a: a}}, {secretName: y, data: {a: a}}] |
 Secrets.clusterDomain | a.example | b.example | writes | writes
 Item.secretName | item | other | refused | refused
 Item.namespace | a | b | writes | writes
-Item.type | example.com/a | example.com/b | warns | inherits
 Item.secretTemplate | {labels: {a: a}} | {labels: {b: a}} | writes | writes
 Item.data | {a: a} | {a: b} | writes | reports
 Item.external | false | true | refused | inherits
@@ -121,7 +120,7 @@ Bcrypt.cost | 4 | 5 | writes | inherits | {of: a}
 Bcrypt.user | a | b | writes | writes | {of: a, cost: 4}
 Jwt.key | a | b | writes | refused
 Jwt.claims | {a: a} | {a: b} | writes | writes | {key: a}
-Jwt.duration | 10d | 20d | writes | inherits | {key: a}";
+Jwt.duration | 10d | 20d | writes | reports | {key: a}";
 
 /// These need a cluster, or store nothing and only steer the run that has them. The other tests use them.
 const ELSEWHERE: &str = "
@@ -133,7 +132,7 @@ Authority: cfssl external overlap ifMissing
 Certificate: cfssl
 Cfssl: csr config profile
 Secrets: consumers deletionPolicy
-Item: formerly
+Item: formerly type
 Generator: keyStore trustStore kubeconfig previous formerly disposable confirmed login
 Login: postgres mysql user caSecret insecure admin alternate userKey overlap
 Database: host port database replicas

@@ -14,7 +14,7 @@ fn items(count: usize, data: impl Fn(usize) -> String) -> String {
     )
 }
 
-/// 15 times 65,536 bytes.
+/// Nearly 1 MiB.
 fn large(_: usize) -> String {
     format!(
         "seed: {{random: {{length: 16384}}}}, text: '{}'",
@@ -54,7 +54,7 @@ fn what_would_not_fit_is_refused_in_plain_words_before_any_write() {
         )
     };
     for (plan, words) in [
-        (items(64, large), "MiB in all"),
+        (items(64, large), "Job's memory"),
         (items(20, |_| "k: {random: {length: 65536}}".to_owned()), "state Secret"),
         (pki("").replace("profile: client,", &format!("profile: client, data: {{{stores}}},")), "secret/client past the limit of 1 MiB"),
         (pki("").replace("profile: client,", "profile: client, privateKey: {size: 4096}, members: {statefulSet: a, replicas: 500, perMember: true},"), "secret/client past the limit of 1 MiB"),
@@ -73,7 +73,7 @@ fn what_would_not_fit_is_refused_in_plain_words_before_any_write() {
         .under(within(192))
         .run()
         .exits(2)
-        .says("nodes in all");
+        .says("Job's memory");
 }
 
 /// A limit on data, which unlike the address space leaves the program's own text out.
@@ -86,11 +86,14 @@ fn within(mebibytes: usize) -> Cmd {
 
 #[test]
 fn the_largest_values_that_pass_fit_the_jobs_memory() {
-    let namespace = with_plan(&items(13, large));
+    let namespace = with_plan(&items(23, large));
     namespace.keystrap("validate").run().exits(2);
-    namespace.plan(&items(12, large));
+    namespace.plan(&items(22, large));
     for line in ["deploy", "deploy", "rotate --key s0/seed --dry-run"] {
-        namespace.keystrap(line).under(within(224)).ok();
+        namespace
+            .keystrap(&format!("{line} --dir out -n a"))
+            .under(within(240))
+            .ok();
     }
 }
 
@@ -109,7 +112,7 @@ fn hashing_gives_way_to_the_time_out_and_what_is_made_stays() {
     namespace
         .keystrap("deploy --timeout 2s")
         .run()
-        .exits(4)
+        .exits(1)
         .says("secret/s1 are not made yet");
     let password = namespace.secret("s0");
     edit(&namespace, "plan.yaml", "cost: 16", "cost: 4");

@@ -582,14 +582,19 @@ fn after_a_restore_no_client_restarts_onto_a_refused_password() {
     let _node = Node::start(namespace);
     shop.run_application("shop");
     namespace.keystrap("deploy").ok();
-    namespace.write(
-        "backup.yaml",
-        namespace.keystrap("backup -o table").ok().stdout,
-    );
+    let backup =
+        ["db", "keystrap.test"].map(|name| namespace.get(&format!("secrets/{name}")).unwrap());
     namespace.keystrap(ROTATE).ok();
     let revision = || namespace.get("deployments/shop").unwrap()["metadata"]["generation"].take();
     let before = revision();
-    namespace.kubectl("replace --force -f backup.yaml").ok();
+    for mut secret in backup {
+        namespace.delete(&format!(
+            "secrets/{}",
+            testbed::text(&secret["metadata"]["name"])
+        ));
+        secret["metadata"]["resourceVersion"].take();
+        namespace.post("secrets", secret);
+    }
     namespace
         .keystrap("deploy")
         .run()
@@ -610,7 +615,7 @@ fn a_user_with_several_accounts_has_them_all_changed_or_none() {
             .run(
                 "root",
                 root,
-                "CREATE USER app@'10.%' IDENTIFIED BY 'another'; GRANT ALL ON *.* TO app@'%'",
+                "GRANT SELECT, CREATE USER ON *.* TO app@'%'; CREATE USER app@'10.%' IDENTIFIED BY 'another'",
             )
             .exits(0);
         let hash = || {

@@ -165,7 +165,7 @@ fn without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
     let namespace = &etcd.namespace;
     ctl(&etcd, "etcd-0", "put kept value").ok();
     let runbook = fs::read_to_string(repo("docs/etcd.md")).unwrap();
-    let follow = |heading: &str| {
+    let follow = |heading: &str, is_rescued: bool| {
         let block = runbook
             .split(heading)
             .nth(1)
@@ -176,6 +176,15 @@ fn without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
             .split("```")
             .next()
             .unwrap();
+        let edited = "sed s/check=false/check=true/ examples/etcd-snapshots/restore.yaml | kubectl apply -f -";
+        let block = if is_rescued {
+            block.replace(
+                "kubectl apply -f examples/etcd-snapshots/restore.yaml",
+                edited,
+            )
+        } else {
+            block.to_owned()
+        };
         namespace
             .admin(Cmd::new("/bin/sh").arg("-ec").arg(block))
             .dir(repo(""))
@@ -193,10 +202,20 @@ fn without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
             assert!(roster(&etcd, pod).is_none());
         }
         if round == 0 {
-            follow("## Save a snapshot");
+            // A survivor that has restarted answers nobody.
+            namespace.delete("pods/etcd-0");
+            await_log(&etcd, "etcd-0", "restarting ", 1);
+            etcd.helm("helm", "upgrade", "--set newCluster=1")
+                .run()
+                .exits(1)
+                .says("still answers");
+            follow("## A lost quorum", false);
         }
-        follow("## Restore a snapshot");
+        follow("## Restore a snapshot", round == 0);
         await_size(&etcd, 3);
+        if round == 0 {
+            follow("## Save a snapshot", false);
+        }
         ctl(&etcd, "etcd-2", "get kept").ok().says("value");
         assert_eq!(etcd.keystrap("deploy").ok().changes(), NONE);
     }

@@ -136,7 +136,7 @@ mod tests {
     authority: {secretName: ca, external: true}
     certificates: [{secretName: leaf, profile: client, commonName: a}]
     trust: [{object: configmap/roots}, {object: validatingwebhookconfiguration/hook}]";
-        PlanClaims::of(&plan(components).unwrap(), &["base".to_owned()])
+        PlanClaims::of(&plan(components).unwrap(), &["base".to_owned()].into())
     }
 
     #[test]

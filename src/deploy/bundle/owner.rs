@@ -107,7 +107,7 @@ mod tests {
             "- {{name: base, bundle: {{adopt: {adopts}, objects: {objects}}}}}\n- {{name: sibling, bundle: {{objects: {objects}}}}}"
         ))
         .unwrap();
-        let claims = Rc::new(PlanClaims::of(&plan, &[]));
+        let claims = Rc::new(PlanClaims::of(&plan, &[].into()));
         let Body::Bundle(spec) = plan.components.remove(0).body else {
             unreachable!()
         };

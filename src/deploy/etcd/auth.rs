@@ -15,6 +15,7 @@ use super::revoke::{self, Grant, ROOT, range_end};
 use super::tls::Credentials;
 use crate::lifecycle::Context;
 use crate::plan::{Access, AuthSpec, EtcdSpec};
+use crate::prose::first_few;
 
 pub(super) enum Setback {
     Final(EtcdError),
@@ -91,12 +92,17 @@ pub(super) async fn converge(
     for (name, roles) in &auth.users {
         session.user(name, roles).await?;
     }
-    // A CronJob may have the older plan.
+    let left = &Grant::all_in(&ledger) - &planned;
     if !context.options.is_renewal {
-        let left = &Grant::all_in(&ledger) - &planned;
         session
             .revoke(left, &mut ledger, &spec.ledger, user)
             .await?;
+    } else if !left.is_empty() {
+        // A CronJob may have the older plan.
+        let what = first_few(left.iter().map(|grant| grant.describe().1).collect());
+        context.warn(format!(
+            "{what}. A CronJob revokes nothing, so run `helm upgrade`"
+        ));
     }
     if enables {
         session
@@ -108,6 +114,8 @@ pub(super) async fn converge(
                 "authentication is off".to_owned(),
             )
             .await?;
+        // It matters most.
+        session.missing.reverse();
     }
     Ok(session.missing)
 }

@@ -20,7 +20,7 @@ pub(super) enum EtcdError {
     )]
     NotResized { size: u32, why: String },
     #[error(
-        "the claims are those of a cluster of {had}, whose size can change only while it runs. Install it with `replicas: {had}` first; or, if its data may go, delete those claims"
+        "the claims are those of a cluster of {had}, whose size can change only while it runs. Install it with `replicas: {had}` first, by `helm upgrade --install`. Or delete the claims that a shrink has left behind, or all of them if its data may go"
     )]
     ResizedWhileStopped { had: u32 },
     #[error(

@@ -260,7 +260,7 @@ impl Launcher {
             .with_extension(format!("removed-{}", Time::now().0));
         fs::rename(&self.data, &aside)?;
         Ok(format!(
-            "the data is that of a removed member, and now lies in {}. Nothing needs it",
+            "the data is that of a removed member, or of an earlier cluster, and now lies in {}",
             aside.display()
         ))
     }

@@ -164,10 +164,7 @@ impl Resize<'_> {
 
     async fn start_over(&self, pods: u32) -> Result<()> {
         if let Attempt::Done(credentials) = Credentials::load(self.spec, self.context).await?
-            && !matches!(
-                self.roster(&credentials).view(0..pods).await,
-                View::Silent(_)
-            )
+            && self.roster(&credentials).is_any_running(pods).await
         {
             return Err(EtcdError::StillAnswers.into());
         }

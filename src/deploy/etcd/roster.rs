@@ -2,13 +2,15 @@
 
 use futures::future::join_all;
 use prost::Message;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::api;
 use super::connection::{CallError, Connection};
 use super::ledger::Ledger;
 use super::membership::{Entry, View};
 use super::survey;
-use super::tls::Credentials;
+use super::tls::{CONNECT_TIMEOUT, Credentials};
 
 const PEER_PORT: u16 = 2380;
 /// It holds the size that the members go by. A ConfigMap would reach a pod that was just removed too late to keep it out.
@@ -77,6 +79,17 @@ impl Roster<'_> {
             },
             Err(_) => View::NoQuorum,
         }
+    }
+
+    /// A member that has restarted without a quorum listens, and never answers.
+    pub(super) async fn is_any_running(&self, pods: u32) -> bool {
+        let listens = async |ordinal: u32| {
+            matches!(
+                timeout(CONNECT_TIMEOUT, TcpStream::connect(self.endpoint(ordinal))).await,
+                Ok(Ok(_))
+            )
+        };
+        join_all((0..pods).map(listens)).await.contains(&true)
     }
 
     async fn ask(&self, ordinal: u32) -> Answer {

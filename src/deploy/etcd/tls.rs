@@ -18,7 +18,7 @@ use crate::objects::Record;
 use crate::plan::EtcdSpec;
 use crate::x509::{Attribute, Certificate, Key};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How the cause starts when no TCP connection came about.
 pub(super) const NO_CONNECTION: &str = "no connection";

@@ -12,7 +12,7 @@ use crate::x509::fixtures::{NOW, key};
 #[test]
 fn a_leaf_is_reissued_only_if_its_spec_differs_in_meaning() {
     let issued = "profile: peer, commonName: x, dnsNames: [a, b], subject: {organizations: [o, p], countries: [DE]}, duration: 30d, privateKey: {size: 384}";
-    let same = "profile: peer, commonName: x, dnsNames: [a, b], subject: {organizations: [o, p]}";
+    let same = "profile: peer, commonName: x, dnsNames: [a, b], subject: {organizations: [o, p], countries: [DE]}, duration: 30d";
     let changed = Some("SpecChanged");
     for (leaf, expected) in [
         (same.to_owned(), None),
@@ -29,7 +29,7 @@ fn a_leaf_is_reissued_only_if_its_spec_differs_in_meaning() {
             None,
         ),
         (
-            format!("{same}, duration: 720h, privateKey: {{algorithm: ECDSA}}"),
+            same.replace("30d", "720h, privateKey: {algorithm: ECDSA}"),
             None,
         ),
         (same.replace("[a, b]", "[a]"), changed),
@@ -37,7 +37,9 @@ fn a_leaf_is_reissued_only_if_its_spec_differs_in_meaning() {
         (same.replace("peer", "server"), changed),
         (same.replace("[o, p]", "[]"), changed),
         (same.replace("commonName: x", "commonName: y"), changed),
-        (format!("{same}, duration: 31d"), changed),
+        (same.replace("30d", "31d"), changed),
+        (same.replace("30d", "''"), changed),
+        (same.replace("[DE]", "[]"), changed),
         (format!("{same}, privateKey: {{size: 256}}"), changed),
         (format!("{same}, privateKey: {{encoding: PKCS1}}"), changed),
     ] {
@@ -117,7 +119,7 @@ fn a_run_leaves_nothing_for_the_next_whatever_the_lifetimes() {
 #[test]
 fn an_intermediate_is_reissued_for_another_path_length() {
     for (stated, expected) in [
-        ("", None),
+        ("", Some("SpecChanged")),
         (", maxPathLen: 1", None),
         (", maxPathLen: 0", Some("SpecChanged")),
     ] {

@@ -109,9 +109,16 @@ pub(crate) fn add(input: Input<'_>, diffs: &mut Diffs) -> Result<Unwritten, Engi
         assessment.notes.store(&mut diff.edit);
         diff.wave = wave;
         if !assessment.is_held {
+            // What is made from an empty placeholder must be noted as such before anything reads it.
+            let may_be_read = input.pki().is_none()
+                && !spec
+                    .entries
+                    .iter()
+                    .any(|entry| entry.recipe.is_placeholder())
+                && !spec.inputs().any(|read| input.objects.is_empty_input(read));
             let known = std::mem::take(&mut assessment.known)
                 .into_iter()
-                .filter(|_| input.pki().is_none());
+                .filter(|_| may_be_read);
             upcoming
                 .extend(known.map(|(key, value)| (KeyAddress::new(object, &key), (wave, value))));
             add_values(input, spec, assessment, ahead, diff);

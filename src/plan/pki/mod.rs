@@ -29,6 +29,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
         .claims
         .authority(&authority, &bundle, &at.field("authority"))?;
 
+    scope.budget.spend_on_ca(&authority.secret, at)?;
     let writer = Writer::Pki(at.path());
     scope
         .readable
@@ -73,6 +74,7 @@ pub(super) fn check(pki: &format::Pki, at: &At, scope: &mut Scope<'_>) -> Checke
     for (at, entry) in at.field("trust").each(&pki.trust) {
         let target = check_trust(entry, &at, scope)?;
         scope.claims.all(&[target.written()], &bundle, &at)?;
+        scope.budget.spend_on_ca(&target.object, &at)?;
         if let Some(key) = &target.key {
             scope
                 .readable

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use crate::clock::{DAY, Time};
 use crate::database;
 use crate::objects::kind::KindRef;
 use crate::objects::{ObjectRef, names};
 use crate::plan::values::Override;
 use crate::plan::yaml::Source;
-use crate::plan::{self, Dialect, Draft, Protocol, Version, duration, manifest, text};
+use crate::plan::{self, Dialect, Draft, Protocol, Schedule, Version, duration, manifest, text};
 use crate::pods::probe::preamble;
-use crate::values::{Reference, Text};
+use crate::values::{Bcrypt, Jwt, Recipe, Reference, Text};
 use crate::x509::{self, AltName, Certificate, Encoding, Key};
 
 /// Gives the input to each parser. Tells how many accepted it.
@@ -19,6 +20,8 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         Certificate::from_der(input.to_vec()).is_ok_and(|one| one.is_issued_by(&one)),
         Key::parse(input).is_ok_and(|key| key.encoded(Encoding::Pkcs1).is_ok()),
         fills("$(a | ssh)", input) | fills("$(a | jwk)", input),
+        fills("$(a | signer)", input) | fills("$(a | trim | unbase64 | first 1 | unhex)", input),
+        is_checked_as_value(input),
         preamble::against(Protocol::Postgres, input).is_ok(),
         preamble::against(Protocol::Mysql, input).is_ok(),
         preamble::against(Protocol::Nats, input).is_ok(),
@@ -48,6 +51,7 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         text.contains("$(") && fills(&text, input),
         x509::parse_subject(&text).is_ok(),
         duration::parse(&text).is_ok(),
+        Schedule::parse(&text).is_ok_and(|schedule| schedule.can_pause_for(DAY)),
         Version::parse(&text).is_ok_and(|version| version.may_satisfy(&text)),
         Override::parse(&text, "")
             .is_ok_and(|entry| entry.apply(&mut serde_json::json!({})).is_ok()),
@@ -61,6 +65,27 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
         .chain(texts)
         .filter(|accepted| *accepted)
         .count()
+}
+
+/// Takes the input for a stored token, its key, and an htpasswd file.
+fn is_checked_as_value(input: &[u8]) -> bool {
+    let inputs = [(Reference::own("a"), input.into())].into();
+    let token = Recipe::Jwt(Jwt {
+        key: Text::of_key("a"),
+        claims: [].into(),
+        duration: Some(DAY),
+    });
+    let file = Bcrypt {
+        of: Text::of_key("a"),
+        cost: None,
+        user: Text::parse("user", &[], None).ok(),
+    };
+    token
+        .check(input, &inputs, Time(0))
+        .is_ok_and(|standing| standing.agrees)
+        | file
+            .without_former_line(input, "abcdefgh", &inputs)
+            .is_some()
 }
 
 fn fills(text: &str, value: &[u8]) -> bool {

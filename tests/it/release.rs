@@ -399,8 +399,8 @@ fn an_edit_of_a_local_chart_is_upgraded_to_once_though_its_version_stays() {
         edit(
             &namespace,
             "app/templates/all.yaml",
-            "data: {",
-            "data: {a: b, ",
+            "data: {json",
+            "data: {a: b, json",
         );
         assert_upgraded_once();
         namespace.write("app/values.yaml", "a: 1");

@@ -11,7 +11,7 @@ mod rotation;
 mod values;
 
 fn main() {
-    let parts: [(&str, fn()); 13] = [
+    let parts: [(&str, fn()); 14] = [
         ("issue", issuing::main_job),
         ("scale", issuing::at_scale),
         ("values", values::gitlab),
@@ -21,6 +21,7 @@ fn main() {
         ("breakdown", issuing::breakdown),
         ("network", network::round_trips),
         ("growth", growth::tenfold),
+        ("largest", growth::largest),
         ("crowd", crowd::beside_many_pods),
         ("rotation", rotation::beside_replace_and_restart),
         ("reload", consumers::reload),

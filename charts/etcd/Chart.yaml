@@ -1,6 +1,6 @@
 apiVersion: v2
 name: etcd
-description: A three-member etcd with mutual TLS and authentication, whose certificates keystrap issues and rotates
+description: etcd with mutual TLS and authentication, whose certificates keystrap issues and rotates
 type: application
 version: 0.1.0
 appVersion: v3.5.33

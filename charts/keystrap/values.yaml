@@ -73,7 +73,7 @@ serviceAccount:
   annotations: {}
 
 rbac:
-  # The rules for pki, rollout, etcd and migration components are derived from the plan.
+  # The rules for pki, secrets, rollout, etcd and migration components are derived from the plan.
   create: true
   # For bundles, releases and a migration's `apply`. `keystrap rbac` prints what they need.
   extraRules: []

@@ -98,7 +98,7 @@ pub(super) async fn execute(
             _ = interrupt.recv() => {}
         }
     }
-    Ok(Product::Report(report, outcome.err()))
+    Ok(Product::Report(Box::new(report), outcome.err()))
 }
 
 pub(super) fn validate(shared: &Shared, draft: &Draft) -> Result<Product> {
@@ -118,12 +118,12 @@ pub(super) fn validate(shared: &Shared, draft: &Draft) -> Result<Product> {
             })
             .collect();
         return Ok(Product::Report(
-            Report {
+            Box::new(Report {
                 name,
                 healthy: true,
                 components,
                 ..Report::default()
-            },
+            }),
             None,
         ));
     }

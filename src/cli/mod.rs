@@ -171,10 +171,10 @@ async fn on_plans(cli: &mut Cli) -> Result<Product> {
         match cli.shared.output {
             Output::Table => Product::Text(String::new()),
             _ => Product::Report(
-                Report {
+                Box::new(Report {
                     healthy: true,
                     ..Report::default()
-                },
+                }),
                 None,
             ),
         }

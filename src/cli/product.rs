@@ -6,7 +6,7 @@ use crate::lifecycle::Report;
 pub(super) enum Product {
     Text(String),
     /// With the error, if the run failed.
-    Report(Report, Option<Error>),
+    Report(Box<Report>, Option<Error>),
 }
 
 impl Product {

@@ -41,7 +41,7 @@ pub(crate) enum NewLeaf {
         name: String,
         cert_key: String,
         key_key: String,
-        identity: Identity,
+        identity: Box<Identity>,
         lifetime: Duration,
         key: LeafKey,
         signer: Signer,

@@ -145,10 +145,7 @@ const KAMAJI_ROLE: &str = "
 fn start_in_kamaji_layout(etcd: &Etcd) {
     let rendered = etcd
         .namespace
-        .tool(
-            "helm",
-            "template etcd --no-hooks --set keystrap.renewal.enabled=false",
-        )
+        .tool("helm", "template etcd --no-hooks --set keystrap.plan=null")
         .arg(repo("charts/etcd"))
         .ok()
         .stdout;

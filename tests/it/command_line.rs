@@ -125,10 +125,13 @@ fn health_comes_as_a_table_as_metrics_and_as_a_termination_message() {
         .collect();
     assert_eq!(
         (rows.len(), rows[0].as_str()),
-        (6, "COMPONENT WHAT STATE EXPIRES IN RENEWS IN"),
+        (10, "COMPONENT WHAT STATE AGE EXPIRES IN RENEWS IN"),
         "{table}"
     );
-    assert!(rows[2].starts_with("certs server Valid 36"), "{table}");
+    assert!(
+        rows[2].starts_with("certs server Valid ") && rows[2].ends_with(" 364d 243d"),
+        "{table}"
+    );
 
     let metrics = namespace
         .keystrap("status -o prometheus")
@@ -212,7 +215,7 @@ fn input_past_a_limit_is_refused_within_64_mib() {
         (values(&format!("{{k: &a0 x{bomb}}}")), "limit"),
         (
             values(&format!("{{k: [{}]}}", "1,".repeat(1_000_000))),
-            "at most 150000 nodes",
+            "limit of 150000 nodes",
         ),
         (
             leaves(&(0..6).map(members).collect::<String>()),

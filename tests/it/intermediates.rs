@@ -58,8 +58,8 @@ fn openssl_verifies_the_chain_and_enforces_its_path_length() {
     namespace
         .keystrap("deploy")
         .run()
-        .exits(1)
-        .says("path length 0");
+        .exits(2)
+        .says("a CA above it has the maxPathLen 0, and this chain needs 1");
     edit(&namespace, "plan.yaml", "maxPathLen: 0", "maxPathLen: 1");
     namespace.keystrap("deploy").ok();
 

@@ -164,7 +164,7 @@ fn the_charts_cron_job_feeds_the_rules_that_the_chart_renders() {
         .line("check rules")
         .arg(namespace.write("rules.json", rules.to_string()))
         .ok()
-        .says("8 rules found");
+        .says("10 rules found");
     let instance = format!("instance=\"{}.test\"", namespace.name);
     for rule in items(&rules["groups"])
         .iter()

@@ -151,7 +151,7 @@ fn sign(
         name,
         cert_key: leaf.cert_key.clone(),
         key_key: leaf.key_key.clone(),
-        identity: identity(leaf, stored),
+        identity: Box::new(identity(leaf, stored)),
         lifetime: leaf.lifetime.duration.unwrap_or(DEFAULT_LEAF_LIFETIME),
         key: if keeps_key {
             LeafKey::Kept

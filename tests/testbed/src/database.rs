@@ -46,6 +46,7 @@ impl Database {
             database.start();
             database.run("root", root, &format!("CREATE ROLE app LOGIN PASSWORD '{app}'; GRANT CREATE ON SCHEMA public TO app")).exits(0);
         } else {
+            let app = app.replace('\\', "\\\\");
             let own_rights = if engine == Engine::Mysql {
                 "GRANT APPLICATION_PASSWORD_ADMIN ON *.* TO app@'%';"
             } else {
@@ -54,7 +55,7 @@ impl Database {
             namespace.write(
                 "init.sql",
                 format!(
-                    "SET sql_mode = 'NO_BACKSLASH_ESCAPES';\nCREATE USER root@'%' IDENTIFIED BY '{root}';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\nDROP USER root@localhost;\n\
+                    "CREATE USER root@'%' IDENTIFIED BY '{root}';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\nDROP USER root@localhost;\n\
                      CREATE DATABASE shop;\nCREATE USER app@'%' IDENTIFIED BY '{app}';\nGRANT ALL ON shop.* TO app@'%';\n{own_rights}\n"
                 ),
             );
@@ -115,7 +116,7 @@ impl Database {
         let command = match self.engine {
             Engine::Postgres => self.program(
                 "postgres",
-                &format!("-D {data} -F -h 127.0.0.1 -p {port} -c unix_socket_directories= -c log_statement=all -c ssl=on -c ssl_cert_file={folder}/server/tls.crt -c ssl_key_file={folder}/server/tls.key"),
+                &format!("-D {data} -F -h 127.0.0.1 -p {port} -c unix_socket_directories= -c dynamic_shared_memory_type=mmap -c log_statement=all -c ssl=on -c ssl_cert_file={folder}/server/tls.crt -c ssl_key_file={folder}/server/tls.key"),
             ),
             Engine::Mysql => self.program("mysqld", &format!("{common} --mysqlx=0 --innodb-redo-log-capacity=8M")),
             Engine::Mariadb => self.program("mariadbd", &format!("{common} --basedir={} --innodb-log-file-size=4M --innodb-use-native-aio=0", base_folder())),

@@ -16,6 +16,11 @@ type Secrets = BTreeMap<String, Secret>;
 
 const ROTATE: &str = "rotate --authority --only root";
 
+/// In `switch`, that release left the old root first in the follower's bundle.
+fn first_changes(stage: &str) -> Vec<&'static str> {
+    Vec::from_iter((stage == "switch").then_some("updated secret/inner BundleChanged"))
+}
+
 /// A stage, with its workloads running again.
 struct Restored {
     node: Node,
@@ -185,6 +190,7 @@ fn a_held_rotation_goes_on_to_the_same_ca() {
         |(stage, new_key, count)| {
             let restored = Restored::start(stage);
             let account = restored.account();
+            assert_eq!(account.keystrap("deploy").ok().changes(), first_changes(stage));
             let held = rotation(&restored.assert_settled(&account));
             assert_eq!(held["phase"], stage);
             assert_eq!(held["held"], true);
@@ -289,8 +295,13 @@ fn a_folder_opens_at_rest_and_in_each_phase() {
                 .arg(&folder);
             command.stdin(released::family_plan()).ok()
         };
-        assert_eq!(run("deploy").says("spare-leaf").changes(), NONE);
+        assert_eq!(run("deploy").says("spare-leaf").changes(), first_changes(stage));
         let mut migrated = secrets_in(&folder);
+        if stage == "switch" {
+            let bundle = migrated.get_mut("inner").unwrap().get_mut("ca.crt").unwrap();
+            let (new, old) = bundle.split_at(bundle.rfind("-----BEGIN").unwrap());
+            *bundle = format!("{old}{new}");
+        }
         let state = migrated.remove("keystrap.released").unwrap();
         assert!(
             migrated == secrets_in(&kept)

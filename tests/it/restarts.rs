@@ -128,14 +128,14 @@ fn pods_that_outlive_their_workload_still_owe_their_restart() {
 #[test]
 fn a_consumer_that_is_absent_or_new_holds_a_rotation_until_it_has_the_bundle() {
     let (namespace, node) = running("");
+    namespace.apply(&workload("StatefulSet", "late", "client", ""));
+    namespace.keystrap("wait sts/late").ok();
     namespace.plan(&pki("consumers: [{object: sts/absent}]"));
     namespace
         .keystrap("rotate --authority")
         .ok()
         .says("stays in its trust phase");
 
-    namespace.apply(&workload("StatefulSet", "late", "client", ""));
-    namespace.keystrap("wait sts/late").ok();
     namespace.plan(&pki("consumers: [{object: sts/late}]"));
     let changes = namespace
         .keystrap("rotate --authority --until trust")

@@ -46,7 +46,7 @@ pub(crate) fn parse_with_all(input: &[u8]) -> usize {
                 .all(|one| manifest::Manifest::from_document(one, "ns").is_ok())
         }),
         source()
-            .one::<manifest::Untyped>()
+            .one::<plan::untyped::Untyped>()
             .is_ok_and(|file| plan::is_cfssl_file(&file.0)),
         text.contains("$(") && fills(&text, input),
         x509::parse_subject(&text).is_ok(),

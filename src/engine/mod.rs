@@ -6,6 +6,7 @@
 mod action;
 mod assess;
 mod ca;
+mod ca_keys;
 mod calls;
 mod command;
 mod component;

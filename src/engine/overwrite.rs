@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::ca::authority::Authority;
+use super::ca_keys::{has_private_key, is_ca_key};
 use super::diff::Diffs;
 use super::input::{Input, PkiInput};
 use super::leaves::reissue::StoredLeaf;
-use super::objects::Objects;
-use super::stored::state_secret::INDEX;
 use super::values::given;
 use super::values::problem::{Problem, ValueProblem};
 use crate::objects::Address;
 use crate::plan::{Content, KeyAddress, LeafSpec, WrittenKey, WrittenKeys};
 use crate::secret::SecretBytes;
-use crate::x509::{Certificate, Key, Usage};
+use crate::x509::Certificate;
 
 /// Charts fill these with a word or two, since a Secret of the type `kubernetes.io/tls` must have them.
 const USUAL_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
@@ -213,38 +212,4 @@ fn placeholder(key: &str, bytes: &SecretBytes) -> Result<Overwrite, Problem> {
         return Ok(Overwrite::Empty);
     }
     Err(Problem::Occupied)
-}
-
-fn has_private_key(bytes: &SecretBytes) -> bool {
-    bytes
-        .expose()
-        .windows(11)
-        .any(|words| words == b"PRIVATE KEY")
-}
-
-/// Whether the key is that of a CA whose certificate lies beside it.
-fn is_ca_key(objects: &Objects, object: &Address, key: &str) -> bool {
-    let (Some(record), Some(bytes)) = (
-        objects.record(object),
-        objects
-            .value(object, key)
-            .filter(|bytes| has_private_key(bytes)),
-    ) else {
-        return false;
-    };
-    let certificates = record
-        .data
-        .values()
-        .flat_map(|text| Certificate::parse_all(text.expose()).unwrap_or_default());
-    // A leaf of version 1 has no extension to say that it is none.
-    let cas: Vec<Certificate> = certificates
-        .filter(|one| one.may_sign() && (one.is_root() || one.usages.has(Usage::CertSign)))
-        .collect();
-    !cas.is_empty()
-        && Key::parse(bytes.expose()).is_ok_and(|key| cas.iter().any(|ca| ca.key_id == key.id()))
-}
-
-/// Whether no value may be made from this key, which the plan doesn't make: it is a CA's, or lies in a state Secret.
-pub(super) fn is_off_limits(objects: &Objects, object: &Address, key: &str) -> bool {
-    objects.value(object, INDEX).is_some() || is_ca_key(objects, object, key)
 }

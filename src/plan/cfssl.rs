@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::field::{At, Checked, Problem};
-use super::manifest::Untyped;
 use super::scope::Scope;
+use super::untyped::Untyped;
 use super::yaml::Source;
 use super::{duration, format};
 use crate::clock::HOUR;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::field::{Given, List, Text, TextOr, decimal};
-use super::manifest::{Untyped, UntypedObject};
+use super::untyped::{Untyped, UntypedObject};
 
 pub(super) type Texts = Option<BTreeMap<String, Text>>;
 

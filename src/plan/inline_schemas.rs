@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::field::{Given, List, MAX_LIST_ITEMS, Text, TextOr};
-use super::manifest::{Untyped, UntypedObject};
+use super::untyped::{Untyped, UntypedObject};
 
 macro_rules! inline_schema {
         (impl$(<$item:ident>)? for $type:ty, |$generator:pat_param| $schema:tt) => {

@@ -35,6 +35,7 @@ mod secret_fields;
 mod secrets;
 mod secrets_spec;
 pub(crate) mod text;
+pub(crate) mod untyped;
 pub(crate) mod values;
 mod version;
 mod written;

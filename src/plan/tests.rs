@@ -320,7 +320,7 @@ fn each_limit_is_named_when_it_is_passed() {
 
 #[test]
 fn values_read_as_in_helm_and_manifests_keep_their_text() {
-    let values: manifest::Untyped =
+    let values: untyped::Untyped =
         Source::new("v", "on: yes\n12: 0755\na: 1\na: 1.10\nb: ~\nc: 1:30\n")
             .last_key_wins()
             .one()

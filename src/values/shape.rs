@@ -1,43 +1,10 @@
 //! Whether a stored original is one that its generator could have made.
 
+use super::key_format::KeyFormat;
 use super::openssh;
 use super::random;
 use super::recipe::Recipe;
 use crate::digest::fingerprint;
-use crate::x509::{Encoding, Error, Key};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum KeyFormat {
-    Pem(Encoding),
-    OpenSsh,
-}
-
-impl KeyFormat {
-    fn of(text: &[u8]) -> Option<Self> {
-        let blocks = pem::parse_many(text).ok()?;
-        blocks.iter().find_map(|block| match block.tag() {
-            "PRIVATE KEY" => Some(Self::Pem(Encoding::Pkcs8)),
-            "RSA PRIVATE KEY" | "EC PRIVATE KEY" => Some(Self::Pem(Encoding::Pkcs1)),
-            openssh::LABEL => Some(Self::OpenSsh),
-            _ => None,
-        })
-    }
-
-    pub(super) fn encode(self, key: &Key) -> Result<Vec<u8>, Error> {
-        match self {
-            Self::Pem(encoding) => key.encoded(encoding),
-            Self::OpenSsh => openssh::private_pem(key),
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Pem(Encoding::Pkcs8) => "PKCS8",
-            Self::Pem(Encoding::Pkcs1) => "PKCS1",
-            Self::OpenSsh => "OpenSSH",
-        }
-    }
-}
 
 impl Recipe {
     /// Changes with each field of an original's generator. It is stored, so it must stay as it is from release to release.

@@ -190,7 +190,10 @@ fn a_held_rotation_goes_on_to_the_same_ca() {
         |(stage, new_key, count)| {
             let restored = Restored::start(stage);
             let account = restored.account();
-            assert_eq!(account.keystrap("deploy").ok().changes(), first_changes(stage));
+            assert_eq!(
+                account.keystrap("deploy").ok().changes(),
+                first_changes(stage)
+            );
             let held = rotation(&restored.assert_settled(&account));
             assert_eq!(held["phase"], stage);
             assert_eq!(held["held"], true);
@@ -295,10 +298,17 @@ fn a_folder_opens_at_rest_and_in_each_phase() {
                 .arg(&folder);
             command.stdin(released::family_plan()).ok()
         };
-        assert_eq!(run("deploy").says("spare-leaf").changes(), first_changes(stage));
+        assert_eq!(
+            run("deploy").says("spare-leaf").changes(),
+            first_changes(stage)
+        );
         let mut migrated = secrets_in(&folder);
         if stage == "switch" {
-            let bundle = migrated.get_mut("inner").unwrap().get_mut("ca.crt").unwrap();
+            let bundle = migrated
+                .get_mut("inner")
+                .unwrap()
+                .get_mut("ca.crt")
+                .unwrap();
             let (new, old) = bundle.split_at(bundle.rfind("-----BEGIN").unwrap());
             *bundle = format!("{old}{new}");
         }

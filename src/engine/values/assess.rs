@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::problem::Problem;
 use super::verified::Check;
+use crate::engine::ca_keys;
 use crate::engine::calls::Call;
 use crate::engine::diff::{Reason, ValueReason};
 use crate::engine::input::Input;
-use crate::engine::overwrite;
 use crate::engine::save::Save;
 use crate::engine::stored::values::ValueNotes;
 use crate::objects::Address;
@@ -191,7 +191,7 @@ impl<'a> Assessor<'a> {
         }
         let mut external = entry.inputs.iter().filter(|input| input.is_external);
         if let Some(input) = external
-            .find(|input| overwrite::is_off_limits(objects, &input.object, &input.reference.key))
+            .find(|input| ca_keys::is_off_limits(objects, &input.object, &input.reference.key))
         {
             return Some(ValueState::Stuck(Problem::OffLimits(
                 input.reference.to_string(),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::engine::ca_keys;
 use crate::engine::input::Input;
-use crate::engine::overwrite;
 use crate::engine::save::Save;
 use crate::engine::stored::state_secret::{self, Original};
 use crate::plan::{DataEntry, KeyAddress};
@@ -148,7 +148,7 @@ fn latest(
         original = recorded(input, &next).unwrap_or_default();
         place = next;
     }
-    if overwrite::is_off_limits(input.objects, &place.object, &place.key) {
+    if ca_keys::is_off_limits(input.objects, &place.object, &place.key) {
         return None;
     }
     follow_published(input, &place, &mut original);

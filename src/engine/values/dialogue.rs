@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::assess::{Assessor, ValueState};
 use super::problem::Problem;
+use crate::engine::ca_keys;
 use crate::engine::calls::{Account, Answer, Call, CallRequest, Reply, Statement, Verb};
-use crate::engine::overwrite;
 use crate::objects::readiness::State;
 use crate::plan::{Admin, Endpoint, KeyAddress, LoginSpec};
 use crate::values::Inputs;
@@ -142,7 +142,7 @@ impl<'a> Dialogue<'a, '_> {
         let objects = self.assessor.input.objects;
         let mut inputs = Inputs::new();
         for (reference, secret) in &admin.reads {
-            if overwrite::is_off_limits(objects, secret, &reference.key) {
+            if ca_keys::is_off_limits(objects, secret, &reference.key) {
                 return Err(ValueState::Refused(Problem::Server(format!(
                     "the admin's password reads {reference}, which is a CA's key or lies in a state Secret"
                 ))));

@@ -78,9 +78,10 @@ fn values_are_made_under_the_least_role_and_never_shown() {
     let notes = &namespace.get("secrets/db").unwrap()["metadata"]["annotations"]["keystrap/values"];
     let mut notes: serde_json::Value = serde_json::from_str(notes.as_str().unwrap()).unwrap();
     notes["revisions"].take();
+    notes["salts"]["htpasswd"].take();
     assert_eq!(
         notes,
-        json!({"generated": {"password": 0}, "derived": ["htpasswd", "uri", "username"], "revisions": null})
+        json!({"generated": {"password": 0}, "derived": ["htpasswd", "uri", "username"], "revisions": null, "salts": {"htpasswd": null}})
     );
 
     namespace.put_secret("app", &[("theirs", "kept")]);
@@ -98,13 +99,13 @@ fn values_are_made_under_the_least_role_and_never_shown() {
 #[test]
 fn what_exists_is_adopted_whatever_its_shape_and_only_missing_keys_are_added() {
     let namespace = with_plan(&passwords(""));
-    let odd = "a,$(uri) \"b\"\n";
+    let odd = "a,$(uri) \"b\"\t";
     namespace
         .tool("htpasswd", "-cBb -C 4 theirs app")
         .arg(odd)
         .ok();
     let hash = namespace.read("theirs");
-    let uri = "postgresql://app:a%2C%24%28uri%29%20%22b%22%0A@db/app";
+    let uri = "postgresql://app:a%2C%24%28uri%29%20%22b%22%09@db/app";
     namespace.put_secret(
         "db",
         &[

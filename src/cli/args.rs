@@ -8,12 +8,13 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::member::Member;
 use super::{certgen, init};
-use crate::cluster::Access;
+use crate::cluster::{Access, Cluster};
 use crate::deploy::release::owner;
 use crate::engine::{HelmRelease, Phase};
 use crate::objects::names;
 use crate::objects::readiness::WantedCondition;
 use crate::plan::{Hook, duration};
+use crate::store::Store;
 
 /// Makes and rotates certificates, passwords and keys in Kubernetes Secrets, deploys, waits for rollouts and reports health.
 #[derive(Parser)]
@@ -194,6 +195,16 @@ fn helm_release(text: &str) -> Result<HelmRelease, String> {
 }
 
 impl Shared {
+    /// With the namespace of the pod or of the kubeconfig's context.
+    pub(super) fn store(&self) -> crate::error::Result<(Store, Option<String>)> {
+        if let Some(folder) = &self.dir {
+            return Ok((Store::Folder(folder.clone()), None));
+        }
+        let config = self.access().config()?;
+        let ambient = config.default_namespace.clone();
+        Ok((Store::Cluster(Cluster::new(config)?), Some(ambient)))
+    }
+
     pub(super) fn access(&self) -> Access {
         let stated = |value: &Option<String>| value.clone().filter(|text| !text.is_empty());
         Access {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::args::{Output, Shared};
 use super::assemble;
-use crate::cluster::{CONCURRENCY, Cluster};
+use crate::cluster::CONCURRENCY;
 use crate::error::{Cause, Class, Result};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, Record, TLS_TYPE};
@@ -50,14 +50,7 @@ pub(super) async fn print(shared: &Shared, draft: &Draft) -> Result<String> {
         return Err(BackupError::Partial.into());
     }
 
-    let (store, ambient) = match &shared.dir {
-        Some(folder) => (Store::Folder(folder.clone()), None),
-        None => {
-            let config = shared.access().config()?;
-            let ambient = config.default_namespace.clone();
-            (Store::Cluster(Cluster::new(config)?), Some(ambient))
-        }
-    };
+    let (store, ambient) = shared.store()?;
     let namespace = assemble::namespace(shared, Some(draft), ambient.as_deref());
     let plan = draft.resolve(&namespace)?;
     let (here, elsewhere): (Vec<Address>, Vec<Address>) = plan

@@ -5,12 +5,10 @@ use serde_json::{Map, Value, json};
 
 use super::args::Shared;
 use super::assemble;
-use crate::cluster::Cluster;
 use crate::error::{Cause, Class, Result};
 use crate::objects::Record;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, ObjectRef};
-use crate::store::Store;
 use crate::x509::{AltName, Attribute, Certificate, Key, Usage, Usages};
 
 const HEADER: &str = "# List the workloads that read these Secrets under `consumers`, and any webhook under `trust`.\n";
@@ -53,14 +51,7 @@ struct Plan {
 }
 
 pub(super) async fn plan(names: &[String], shared: &Shared) -> Result<String> {
-    let (store, ambient) = match &shared.dir {
-        Some(folder) => (Store::Folder(folder.clone()), None),
-        None => {
-            let config = shared.access().config()?;
-            let ambient = config.default_namespace.clone();
-            (Store::Cluster(Cluster::new(config)?), Some(ambient))
-        }
-    };
+    let (store, ambient) = shared.store()?;
     let namespace = assemble::namespace(shared, None, ambient.as_deref());
     let mut files: Vec<File> = Vec::new();
     for name in names {

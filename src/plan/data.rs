@@ -14,8 +14,7 @@ use super::scope::Scope;
 use super::{duration, format, login};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
-use crate::secret::SecretBytes;
-use crate::values::{Recipe, Reference};
+use crate::values::{Recipe, Reference, given_value};
 
 /// Their names must fit into an annotation.
 const MAX_KEYS: usize = 500;
@@ -92,6 +91,7 @@ fn check_one(
     scope: &mut Scope<'_>,
 ) -> Checked<Vec<DataEntry>> {
     let setting = Setting {
+        source: scope.source,
         object: place.object,
         cluster_domain: place.cluster_domain,
         leaf: place.leaves.first(),
@@ -158,6 +158,7 @@ fn check_one(
                         },
                         generator,
                         place,
+                        setting.is_ssh_identity,
                         at,
                     )?
                 } else if plain.recipe.has_room_for_others() {
@@ -190,6 +191,7 @@ fn original(
     entry: DataEntry,
     generator: &format::Generator,
     place: &Place<'_>,
+    is_ssh_identity: bool,
     at: &At,
 ) -> Checked<DataEntry> {
     let formerly = at
@@ -247,10 +249,14 @@ fn original(
         .value
         .0
         .as_ref()
-        .map(|text| SecretBytes::from(text.0.as_str()));
+        .filter(|text| !text.0.trim_ascii().is_empty());
+    let value = value.map(|text| given_value(&text.0, &entry.recipe, is_ssh_identity));
+    let value = at
+        .field("value")
+        .check(value.transpose().map_err(|error| error.to_string()))?;
     Ok(DataEntry {
         max_age,
-        value: value.filter(|value| !value.is_blank()),
+        value,
         generation,
         previous: at
             .field("previous")
@@ -348,6 +354,14 @@ fn connect(
                 .map_err(|error| error.to_string()),
         )?;
 
+        let given = scope.readable.given_to(&entry);
+        at.check(
+            entry
+                .recipe
+                .check_fields(&given)
+                .map_err(|error| error.to_string()),
+        )?;
+
         let presence = match &entry.recipe {
             _ if entry.is_withdrawn() => Presence::MayBeAbsent,
             recipe if recipe.is_placeholder() => Presence::Placeholder,
@@ -383,6 +397,7 @@ fn connect(
                 .readable
                 .note_round(place.object, &entry, place.writer),
         )?;
+        scope.readable.note_value(place.object, &entry);
         connected.push(entry);
     }
     Ok(connected)

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::field::{Given, List, Text, TextOr, decimal};
+use super::jwt_claims::Claims;
 use super::untyped::{Untyped, UntypedObject};
 
 pub(super) type Texts = Option<BTreeMap<String, Text>>;
@@ -221,7 +222,7 @@ sections! {
     struct Jwt needs ["key"] {
         /// Text signs with HS256, and a private key by its type.
         key: Text,
-        claims: Untyped,
+        claims: Claims,
         /// Sets `exp`, and the token is renewed when a third is left. Default: it never expires.
         duration: Text,
     }

@@ -1,19 +1,16 @@
 //! Checking a generator in a `data` map.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
-
-use serde_json::Value;
 
 use super::field::{self, At, Checked};
 use super::pki_spec::LeafSpec;
+use super::yaml::Source;
 use super::{duration, format, random, secret_fields};
 use crate::clock::MINUTE;
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::values::{
-    Bcrypt, COSTS, Claim, Inputs, Jwt, KeyFormat, Kubeconfig, Recipe, Reference, Store,
-    StoreContent, Text,
+    Bcrypt, COSTS, Inputs, Jwt, KeyFormat, Kubeconfig, Recipe, Reference, Store, StoreContent, Text,
 };
 use crate::x509::{Encoding, KeyType};
 
@@ -22,6 +19,7 @@ const MAX_PARTS: usize = 100;
 /// What a generator stands beside.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
+    pub(super) source: &'a Source,
     pub(super) object: &'a Address,
     pub(super) cluster_domain: &'a str,
     pub(super) leaf: Option<&'a LeafSpec>,
@@ -220,25 +218,11 @@ fn bcrypt(stated: &format::Bcrypt, setting: &Setting<'_>, at: &At) -> Checked<Re
 }
 
 fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> {
-    let claims_at = at.field("claims");
-    let claims = match claim(&stated.claims.0, setting, &claims_at)? {
-        Claim::Map(claims) => claims,
-        Claim::Other(Value::Null) => BTreeMap::new(),
-        _ => return Err(claims_at.problem("must be a map, as in {role: anon}")),
-    };
-    // RFC 7519 section 4.1, which the libraries enforce.
-    for (name, claim) in &claims {
-        let wanted = match (name.as_str(), claim) {
-            ("exp" | "nbf" | "iat", Claim::Other(Value::Number(_)))
-            | ("iss" | "sub" | "jti", Claim::Text(_)) => continue,
-            ("exp" | "nbf" | "iat", _) => "a number of seconds since 1970, without quotes",
-            ("iss" | "sub" | "jti", _) => "text, in quotes",
-            _ => continue,
-        };
-        return Err(claims_at
-            .field(name)
-            .problem(format!("JWT libraries take only {wanted}")));
-    }
+    let claims = stated.claims.check(
+        setting.source,
+        &|text| setting.parse(text),
+        &at.field("claims"),
+    )?;
     let duration: Option<Duration> =
         at.field("duration")
             .optional(&stated.duration, |text| match duration::parse(text)? {
@@ -253,26 +237,6 @@ fn jwt(stated: &format::Jwt, setting: &Setting<'_>, at: &At) -> Checked<Recipe> 
         claims,
         duration,
     }))
-}
-
-fn claim(stated: &Value, setting: &Setting<'_>, at: &At) -> Checked<Claim> {
-    Ok(match stated {
-        Value::String(text) => Claim::Text(at.check(setting.parse(text))?),
-        Value::Array(items) => Claim::List(
-            items
-                .iter()
-                .map(|item| claim(item, setting, at))
-                .collect::<Checked<_>>()?,
-        ),
-        Value::Object(fields) => {
-            let mut claims = BTreeMap::new();
-            for (name, value) in fields {
-                claims.insert(name.clone(), claim(value, setting, &at.field(name))?);
-            }
-            Claim::Map(claims)
-        }
-        other => Claim::Other(other.clone()),
-    })
 }
 
 fn store(

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::field::{Given, List, MAX_LIST_ITEMS, Text, TextOr};
+use super::jwt_claims::Claims;
 use super::untyped::{Untyped, UntypedObject};
 
 macro_rules! inline_schema {
@@ -26,6 +27,7 @@ macro_rules! inline_schema {
     }
 
 inline_schema!(impl for Text, |_| {"type": ["string", "number", "boolean", "null"]});
+inline_schema!(impl for Claims, |_| {"type": ["object", "null"]});
 inline_schema!(impl for Untyped, |_| {"type": ["object", "array", "null"]});
 inline_schema!(impl<T> for Given<T>, |generator| {"anyOf": [generator.subschema_for::<T>(), {"type": "null"}]});
 inline_schema!(impl<T> for TextOr<T>, |generator| {"anyOf": [generator.subschema_for::<Text>(), generator.subschema_for::<T>()]});

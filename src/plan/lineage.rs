@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::field::{At, Checked};
-use super::pki_spec::{Lineage, PkiSpec};
+use super::pki_spec::{LeafSpec, Lineage, PkiSpec};
 use crate::objects::Address;
-use crate::x509::{MOST_INTERMEDIATES, Role};
+use crate::x509::{MOST_INTERMEDIATES, Role, Usage};
 
-/// The component that makes a CA, and its role there: None for that component's authority.
-type Parent = (usize, Option<Role>);
+/// The component that makes a CA, and its place among the leaves there: None for that component's authority.
+type Parent = (usize, Option<usize>);
 
 /// Takes each component with its place in the file and its name.
 pub(super) fn trace(mut components: Vec<(&At, &str, &mut PkiSpec)>) -> Checked<()> {
@@ -21,7 +21,10 @@ pub(super) fn trace(mut components: Vec<(&At, &str, &mut PkiSpec)>) -> Checked<(
             continue;
         };
         let (at, _, spec) = &components[place];
-        at.check(check_depth(spec, &line, top))?;
+        let intermediate = |(maker, leaf): &Parent| Some(&components[*maker].2.leaves[(*leaf)?]);
+        let above = Vec::from_iter(line.iter().filter_map(intermediate));
+        at.check(check_depth(spec, &above, top))?;
+        at.check(check_usages(spec, &above))?;
         if !top.authority.external {
             components[place].2.lineage = Some(Lineage {
                 root: (*root).to_owned(),
@@ -41,11 +44,13 @@ fn parents(specs: &[&PkiSpec]) -> Vec<Option<Parent>> {
                 (place, None),
             );
         }
-        for leaf in spec.leaves.iter().filter(|leaf| leaf.is_ca()) {
-            makers.insert(
-                (&leaf.secret, &leaf.key_key),
-                (place, Some(leaf.identity.role)),
-            );
+        for (index, leaf) in spec
+            .leaves
+            .iter()
+            .enumerate()
+            .filter(|(_, leaf)| leaf.is_ca())
+        {
+            makers.insert((&leaf.secret, &leaf.key_key), (place, Some(index)));
         }
     }
     let maker = |spec: &&PkiSpec| {
@@ -57,12 +62,29 @@ fn parents(specs: &[&PkiSpec]) -> Vec<Option<Parent>> {
     specs.iter().map(maker).collect()
 }
 
-/// `line` goes upwards from the component's authority.
-fn check_depth(spec: &PkiSpec, line: &[Parent], top: &PkiSpec) -> Result<(), String> {
+fn check_usages(spec: &PkiSpec, above: &[&LeafSpec]) -> Result<(), String> {
+    for purpose in [Usage::ServerAuth, Usage::ClientAuth] {
+        let leaf = spec
+            .leaves
+            .iter()
+            .find(|leaf| leaf.identity.usages.has(purpose));
+        let ca = above.iter().find(|ca| !ca.identity.usages.allows(purpose));
+        if let Some((leaf, ca)) = leaf.zip(ca) {
+            return Err(format!(
+                "the `usages` of the intermediate {} rule out those of {}",
+                ca.name, leaf.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// `above` goes upwards from the component's authority.
+fn check_depth(spec: &PkiSpec, above: &[&LeafSpec], top: &PkiSpec) -> Result<(), String> {
     let mut limits: Vec<Option<u8>> = Vec::new();
-    for (_, role) in line {
-        if let Some(Role::Intermediate { max_path_len }) = role {
-            limits.push(*max_path_len);
+    for ca in above {
+        if let Role::Intermediate { max_path_len } = ca.identity.role {
+            limits.push(max_path_len);
         }
     }
     if limits.len() > MOST_INTERMEDIATES {

@@ -18,6 +18,7 @@ mod generators;
 mod hooks;
 #[cfg(test)]
 mod inline_schemas;
+mod jwt_claims;
 mod lineage;
 mod login;
 mod login_spec;

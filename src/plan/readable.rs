@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data_spec::{DataEntry, Input, Presence};
+use super::data_spec::{DataEntry, Input, KeyAddress, Presence};
 use super::written::{self, WrittenKey};
 use crate::objects::kind::SECRET;
 use crate::objects::{Address, names};
 use crate::prose::suggestion;
-use crate::values::{Recipe, Reference};
+use crate::secret::SecretBytes;
+use crate::values::{Inputs, Recipe, Reference};
 
 /// Bounds the time that filling in all references takes.
 const MAX_WORK_BYTES: usize = 64 << 20;
@@ -51,6 +52,8 @@ pub(super) struct Readable {
     ranks: BTreeMap<(String, Address), usize>,
     /// The items that are `external`.
     pub(super) external: BTreeSet<Address>,
+    /// Each `value`.
+    given: BTreeMap<KeyAddress, SecretBytes>,
     work: usize,
 }
 
@@ -226,6 +229,24 @@ impl Readable {
             known.round = round;
         }
         Ok(())
+    }
+
+    pub(super) fn note_value(&mut self, object: &Address, entry: &DataEntry) {
+        if let Some(value) = &entry.value {
+            self.given
+                .insert(KeyAddress::new(object, &entry.key), value.clone());
+        }
+    }
+
+    /// Those of its inputs that the plan itself gives.
+    pub(super) fn given_to(&self, entry: &DataEntry) -> Inputs {
+        let value = |input: &Input| {
+            Some((
+                input.reference.clone(),
+                self.given.get(&input.place())?.clone(),
+            ))
+        };
+        entry.inputs.iter().filter_map(value).collect()
     }
 
     pub(super) fn spend(&mut self, work: usize) -> Result<(), String> {

@@ -5,6 +5,10 @@ use crate::x509;
 /// No variant carries a value, or a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum ValueError {
+    #[error("holds no private key in PEM. Helm reads a file with `--set-file`")]
+    NoGivenKey,
+    #[error("OpenSSH reads an Ed25519 key only in the encoding OpenSSH, as ssh-keygen writes it")]
+    NotForOpenSsh,
     #[error("it would be larger than the limit of 1 MiB")]
     TooLarge,
     #[error("the filter `{filter}` needs {needs}")]

@@ -180,7 +180,7 @@ impl Filter {
     }
 }
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 fn trimmed(value: &[u8]) -> &[u8] {
     value

@@ -5,14 +5,17 @@ use std::ops::{Range, RangeInclusive};
 use bcrypt::{HashParts, Version};
 
 use super::error::ValueError;
+use super::filter::BYTE_ORDER_MARK;
 use super::standing::Standing;
 use super::text::{Inputs, Text};
 use crate::digest::random;
 
 /// Every run verifies each hash, and the highest takes seconds.
 pub(crate) const COSTS: RangeInclusive<u32> = 4..=16;
+pub(super) const DEFAULT_COST: u32 = 10;
 pub(super) const MAX_PASSWORD_BYTES: usize = 72;
 
+const HASH_BYTES: usize = 60;
 /// Past `$2a$10$`.
 const SALT: Range<usize> = 7..15;
 
@@ -26,7 +29,7 @@ pub(crate) struct Bcrypt {
 
 impl Bcrypt {
     pub(crate) fn cost(&self) -> u32 {
-        self.cost.unwrap_or(10)
+        self.cost.unwrap_or(DEFAULT_COST)
     }
 
     /// Other users' lines in what is `stored` stay, byte for byte.
@@ -42,21 +45,22 @@ impl Bcrypt {
         let Some(start) = self.line_start(inputs)? else {
             return Ok(hash.into());
         };
-        let stored = stored.unwrap_or_default();
+        let stored = &self.mended(stored.unwrap_or_default(), inputs)[..];
         let line = format!("{start}{hash}").into_bytes();
         let own = lines(stored).find(|line| stored[line.clone()].starts_with(start.as_bytes()));
         Ok(
             match own.or_else(|| self.line_of_former_user(stored, inputs)) {
                 Some(own) => [&stored[..own.start], &line, &stored[own.end..]].concat(),
                 None if stored.trim_ascii().is_empty() => line,
-                None if stored.ends_with(b"\n") => [stored, &line].concat(),
+                None if stored.ends_with(b"\n") => [stored, &line, b"\n"].concat(),
                 None => [stored, b"\n", &line].concat(),
             },
         )
     }
 
     pub(super) fn check(&self, stored: &[u8], inputs: &Inputs) -> Result<Standing, ValueError> {
-        let all = || lines(stored).map(|line| &stored[line]);
+        let mended = self.mended(stored, inputs);
+        let all = || lines(&mended).map(|line| &mended[line]);
         // A file of other users only gains a line.
         let is_file_of_others = self.line_start(inputs)?.is_some_and(|start| {
             all().all(|line| {
@@ -72,6 +76,7 @@ impl Bcrypt {
         };
         Ok(Standing {
             agrees: verifies
+                && mended == stored
                 && self
                     .cost
                     .is_none_or(|cost| hash.and_then(cost_of) == Some(cost)),
@@ -113,6 +118,7 @@ impl Bcrypt {
 
     /// None if the file has no other user's line.
     pub(super) fn other_lines(&self, stored: &[u8], inputs: &Inputs) -> Option<Vec<u8>> {
+        let stored = &self.mended(stored, inputs)[..];
         let start = self
             .line_start(inputs)
             .ok()
@@ -122,6 +128,31 @@ impl Bcrypt {
             .split_inclusive(|byte| *byte == b'\n')
             .filter(|line| !line.starts_with(start.as_bytes()));
         Some(others.flatten().copied().collect())
+    }
+
+    /// With this user's line set apart from a byte-order mark, and from a line that `htpasswd` has glued to a last one without a newline.
+    fn mended(&self, stored: &[u8], inputs: &Inputs) -> Vec<u8> {
+        let Ok(Some(start)) = self.line_start(inputs) else {
+            return stored.to_vec();
+        };
+        let start = start.as_bytes();
+        let unmarked = stored
+            .strip_prefix(BYTE_ORDER_MARK)
+            .filter(|rest| rest.starts_with(start));
+        let mut file = unmarked.unwrap_or(stored).to_vec();
+        let seam = lines(&file).find_map(|line| {
+            let (hash, rest) = file[line.clone()]
+                .strip_prefix(start)?
+                .split_at_checked(HASH_BYTES)?;
+            // A colon straight after the hash starts a comment.
+            let is_glued =
+                cost_of(hash).is_some() && !rest.starts_with(b":") && rest.contains(&b':');
+            is_glued.then_some(line.end - rest.len())
+        });
+        if let Some(seam) = seam {
+            file.insert(seam, b'\n');
+        }
+        file
     }
 
     /// The file's only line, if it has this password: it is ours, from before `user` changed.

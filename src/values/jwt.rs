@@ -176,6 +176,8 @@ fn is_pem_or_der(key: &[u8]) -> bool {
 fn disguised_key(key: &[u8]) -> Option<&'static str> {
     if unbase64(key).is_some_and(|inner| is_pem_or_der(&inner)) {
         Some("a key or certificate in base64")
+    } else if key.windows(10).any(|word| word == b"B\0E\0G\0I\0N\0") {
+        Some("a key or certificate in UTF-16")
     } else if key.windows(5).any(|word| word == b"\"kty\"") {
         Some("a JSON Web Key")
     } else if key.starts_with(b"ssh-") && key.contains(&b' ') || key.starts_with(b"ecdsa-sha2-") {

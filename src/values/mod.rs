@@ -2,6 +2,7 @@
 
 mod error;
 mod filter;
+mod given;
 mod hash;
 mod jwk;
 mod jwt;
@@ -18,6 +19,7 @@ mod text;
 
 pub(crate) use error::ValueError;
 pub(crate) use filter::stray_ending;
+pub(crate) use given::given_value;
 pub(crate) use hash::{Bcrypt, COSTS};
 pub(crate) use jwt::{Claim, Jwt};
 pub(crate) use key_format::KeyFormat;

@@ -1,5 +1,8 @@
-//! Whether a stored original is one that its generator could have made.
+//! Whether a stored value is one that its generator could have made.
 
+use std::collections::BTreeSet;
+
+use super::hash::DEFAULT_COST;
 use super::key_format::KeyFormat;
 use super::openssh;
 use super::random;
@@ -22,6 +25,24 @@ impl Recipe {
             other => vec![other.name().to_owned()],
         };
         fingerprint(fields)[..8].to_owned()
+    }
+
+    /// The fields that it states unlike their defaults, and that `check` compares only while they are stated.
+    pub(crate) fn stated_fields(&self) -> BTreeSet<String> {
+        let fields = match self {
+            Self::Bcrypt(hash) => vec![("cost", hash.cost() != DEFAULT_COST)],
+            Self::Store(store) => vec![("alias", store.alias() != store.default_alias())],
+            Self::Jwt(token) => vec![
+                ("iat", token.claims.contains_key("iat")),
+                (
+                    "exp",
+                    token.claims.contains_key("exp") || token.duration.is_some(),
+                ),
+            ],
+            _ => Vec::new(),
+        };
+        let stated = fields.into_iter().filter(|(_, is_stated)| *is_stated);
+        stated.map(|(name, _)| name.to_owned()).collect()
     }
 
     /// Whether the plan asks for a certain shape, and not just for any password or key.

@@ -33,6 +33,17 @@ impl Store {
         }
     }
 
+    pub(super) fn default_alias(&self) -> &'static str {
+        match self.content {
+            StoreContent::Key { .. } => "tls",
+            StoreContent::Trust { .. } => "ca",
+        }
+    }
+
+    pub(super) fn alias(&self) -> &str {
+        self.alias.as_deref().unwrap_or(self.default_alias())
+    }
+
     pub(super) fn make(&self, inputs: &Inputs) -> Result<Vec<u8>, ValueError> {
         let mut store = KeyStore::new();
         match &self.content {
@@ -41,13 +52,10 @@ impl Store {
                 let private =
                     PrivateKey::from_der(&key.pkcs8_der()?).map_err(|_| ValueError::NotStored)?;
                 let entry = PrivateKeyChain::new(key.id(), private, certificates(chain, inputs)?);
-                store.add_entry(
-                    self.alias.as_deref().unwrap_or("tls"),
-                    KeyStoreEntry::PrivateKeyChain(entry),
-                );
+                store.add_entry(self.alias(), KeyStoreEntry::PrivateKeyChain(entry));
             }
             StoreContent::Trust { bundle } => {
-                let first = self.alias.as_deref().unwrap_or("ca");
+                let first = self.alias();
                 for (number, ca) in (1..).zip(certificates(bundle, inputs)?) {
                     let alias = if number == 1 {
                         first.to_owned()
@@ -111,7 +119,7 @@ impl Store {
                 .rsplit_once('-')
                 .filter(|(_, number)| number.parse::<u32>().is_ok())
                 .map(|(stem, _)| stem);
-            [Some(alias), stem].contains(&Some(self.alias.as_deref().unwrap_or("ca")))
+            [Some(alias), stem].contains(&Some(self.alias()))
         };
         let found: Vec<Option<Certificate>> = store
             .entries()

@@ -46,6 +46,7 @@ Certificate.namespace | a | b | writes | writes
 Certificate.keys | {cert: a, key: b} | {cert: c, key: d} | writes | writes
 Certificate.profile | server | client | writes | refused
 Certificate.usages | [server auth] | [client auth] | writes | refused | {profile: ''}
+Certificate.usages | [server auth] | [client auth] | writes | writes | {profile: '', isCA: true}
 Certificate.commonName | a | b | writes | writes
 Certificate.subject | {countries: [DE]} | {countries: [FR]} | writes | writes
 Certificate.literalSubject | 'CN=a,OU=a' | CN=b | writes | writes
@@ -60,6 +61,7 @@ Certificate.uris | ['a://a'] | ['a://b'] | writes | writes
 Certificate.emailAddresses | [a@example.org] | [b@example.org] | writes | writes
 Certificate.privateKey | {size: 384} | {algorithm: Ed25519} | writes | warns
 Certificate.duration | 90d | 100d | writes | writes
+Certificate.duration | 5000d | 90d | writes | writes
 Certificate.renewBefore | 9d | 10d | reports | reports
 Certificate.secretTemplate | {labels: {a: a}} | {labels: {b: a}} | writes | writes
 Keys.cert | a | b | writes | writes
@@ -85,7 +87,7 @@ Trust.namespace | a | b | writes | writes
 Trust.key | a | b | writes | writes
 Trust.data | {a: a} | {a: b} | writes | warns
 Store.password | changeit | another | writes | writes
-Store.alias | a | b | writes | inherits
+Store.alias | a | b | writes | writes
 Kubeconfig.server | 'https://a' | 'https://b' | writes | refused
 Secrets.items | [{secretName: x, data: {a: a}}, {secretName: y, data: {a: a}}] | [{secretName: x, data: {a: a}}] | warns | reports
 Secrets.clusterDomain | a.example | b.example | writes | writes
@@ -116,11 +118,12 @@ PrivateKey.encoding | PKCS1 | OpenSSH | writes | writes
 Once.text | a | b | warns | refused
 Once.parts | {a: {random: {}}} | {a: {uuid: {}}} | warns | refused | {text: $(a)}
 Bcrypt.of | a | b | writes | refused | {cost: 4}
-Bcrypt.cost | 4 | 5 | writes | inherits | {of: a}
+Bcrypt.cost | 4 | 5 | writes | writes | {of: a}
 Bcrypt.user | a | b | writes | writes | {of: a, cost: 4}
 Jwt.key | a | b | writes | refused
 Jwt.claims | {a: a} | {a: b} | writes | writes | {key: a}
-Jwt.duration | 10d | 20d | writes | reports | {key: a}";
+Jwt.claims | {iat: 1} | {iat: 2} | writes | writes | {key: a}
+Jwt.duration | 10d | 20d | writes | writes | {key: a}";
 
 /// These need a cluster, or store nothing and only steer the run that has them. The other tests use them.
 const ELSEWHERE: &str = "

@@ -117,6 +117,24 @@ fn what_a_reader_would_refuse_or_a_user_cannot_have_meant_is_exit_2() {
             "printable ASCII",
         ),
         (leaf("s: {trustStore: {alias: 🔑}}"), "PKCS#12 can't"),
+        (
+            item("t: {jwt: {key: k, claims: {country: NO}}}"),
+            "as false",
+        ),
+        (item("t: {jwt: {key: k, claims: {ids: [0123]}}}"), "as 83"),
+        (
+            item("t: {jwt: {key: k, claims: {app: {version: 1.10}}}}"),
+            "as 1.1.",
+        ),
+        (item(r#"t: {jwt: {key: "-\0B\0E\0G\0I\0N\0"}}"#), "UTF-16"),
+        (
+            item("k: {privateKey: {}, value: /home/me/key}"),
+            "--set-file",
+        ),
+        (
+            item("p: {value: pässword}") + &leaf("s: {keyStore: {password: $(s/p)}}"),
+            "printable ASCII",
+        ),
         (leaf("s: {keyStore: {}}"), "password: is required"),
         (
             ssh("algorithm: Ed25519, encoding: PKCS8"),
@@ -278,4 +296,70 @@ fn a_line_of_ours_goes_when_its_user_and_its_password_both_change() {
         Vec::from_iter(file.lines().filter_map(|line| line.split(':').next())),
         ["other", "second"]
     );
+}
+
+#[test]
+fn the_names_of_claims_stay_text() {
+    let namespace = deployed(&item(
+        "t: {jwt: {key: k, claims: {n: 1, y: [true, 'NO', 1.5, ~], iat: 1}}}",
+    ));
+    namespace
+        .tool("python3.13", "-c")
+        .arg("import jwt, sys; print(jwt.decode(sys.stdin.read(), 'k', ['HS256']))")
+        .stdin(namespace.secret("s")["t"].as_str())
+        .ok()
+        .says("'n': 1")
+        .says("'y': [True, 'NO', 1.5, None]");
+}
+
+#[test]
+fn openssh_loads_a_given_key_however_it_was_saved() {
+    let namespace = Namespace::create();
+    namespace
+        .tool("ssh-keygen", "-q -t ed25519 -f id -N")
+        .arg("")
+        .ok();
+    let key = namespace.read("id");
+    let deploy = |text: &str| {
+        let data = format!(
+            "id: {{privateKey: {{encoding: OpenSSH}}, value: {}}}",
+            serde_json::json!(text)
+        );
+        namespace.plan(&item(&data).replace('\u{feff}', "\\uFEFF"));
+        namespace.keystrap("deploy").run()
+    };
+    for saved in [
+        key.trim().to_owned(),
+        key.replace('\n', "\r\n"),
+        format!("\u{feff}{key}"),
+    ] {
+        deploy(&saved).exits(0);
+        assert!(namespace.secret("s")["id"] == key);
+    }
+    deploy(&key.replace('\n', " ")).exits(2);
+    deploy(&openssl(&namespace, "genpkey -algorithm ed25519"))
+        .exits(2)
+        .says("encoding OpenSSH");
+    assert!(namespace.secret("s")["id"] == key);
+}
+
+#[test]
+fn a_user_whom_htpasswd_has_glued_to_the_last_line_is_set_apart() {
+    let namespace = deployed(&item("file: {bcrypt: {of: one, user: app, cost: 4}}"));
+    namespace.write("file", &namespace.secret("s")["file"]);
+    namespace.tool("htpasswd", "-bB -C 4 file bob two").ok();
+    for mark in ["", "\u{feff}"] {
+        namespace.put_secret(
+            "s",
+            &[("file", &format!("{mark}{}", namespace.read("file")))],
+        );
+        namespace.keystrap("deploy").ok();
+        namespace.mount("s");
+        for login in ["app one", "bob two"] {
+            namespace
+                .tool("htpasswd", &format!("-vb s/file {login}"))
+                .ok();
+        }
+        assert_eq!(namespace.read("s/file").lines().count(), 2);
+    }
 }

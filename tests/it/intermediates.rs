@@ -70,6 +70,15 @@ fn openssl_verifies_the_chain_and_enforces_its_path_length() {
 }
 
 #[test]
+fn usages_of_an_intermediate_that_rule_out_its_leaves_are_refused_before_any_write() {
+    with_plan(&under_a_root("", "usages: [client auth]"))
+        .keystrap("validate")
+        .run()
+        .exits(2)
+        .says("rule out those of server");
+}
+
+#[test]
 fn a_root_and_the_components_under_it_rotate_as_one() {
     let on_the_root =
         under_a_root("", "").replace("secretName: ca, external", "secretName: root, external");

@@ -145,14 +145,19 @@ impl StoredLeaf {
     }
 
     /// What it still has of a field that has left the plan.
-    fn leftover(&self, spec: &LeafSpec, ca: &Chain) -> Option<String> {
+    fn leftover(&self, spec: &LeafSpec, standard: &Standard<'_>) -> Option<String> {
         let certificate = self.certificate().filter(|_| !self.dropped.is_empty())?;
         let has_dropped = |field: &str| self.dropped.contains(field);
-        let lifetime = Some(DEFAULT_LEAF_LIFETIME)
-            .filter(|_| has_dropped(stated::DURATION) && certificate.not_after != ca.end());
-        let whole = [stated::PATH_LENGTH, stated::LITERAL_SUBJECT]
-            .into_iter()
-            .find(|field| has_dropped(field));
+        let lifetime = Some(DEFAULT_LEAF_LIFETIME).filter(|lifetime| {
+            has_dropped(stated::DURATION) && !was_cut_short(certificate, *lifetime, standard)
+        });
+        let whole = [
+            stated::PATH_LENGTH,
+            stated::CA_USAGES,
+            stated::LITERAL_SUBJECT,
+        ]
+        .into_iter()
+        .find(|field| has_dropped(field));
         spec.identity
             .subject
             .difference(&certificate.subject, &self.decided())
@@ -185,8 +190,8 @@ impl StoredLeaf {
         if spec.keeps_key() && wanted.0 != kind {
             wanted = (kind, encoding);
         }
-        if let Some(difference) =
-            difference(spec, chain, kind, wanted.0, standard).or_else(|| self.leftover(spec, ca))
+        if let Some(difference) = difference(spec, chain, kind, wanted.0, standard)
+            .or_else(|| self.leftover(spec, standard))
         {
             return Some(LeafReason::SpecChanged(difference));
         }
@@ -260,17 +265,17 @@ fn difference(
     {
         return Some("a CA in its chain has expired".to_owned());
     }
+    let lifetime = spec
+        .lifetime
+        .duration
+        .filter(|stated| !was_cut_short(certificate, *stated, standard));
+    lifetime_difference(certificate, lifetime)
+}
+
+fn was_cut_short(certificate: &Certificate, lifetime: Duration, standard: &Standard<'_>) -> bool {
     let ends_with_a_ca = certificate.not_after == standard.ca.end()
         || standard.earlier_ends.contains(&certificate.not_after);
-    let was_cut_short = |stated: &Duration| {
-        ends_with_a_ca && certificate.not_after.since(certificate.not_before) < *stated + BACKDATE
-    };
-    lifetime_difference(
-        certificate,
-        spec.lifetime
-            .duration
-            .filter(|stated| !was_cut_short(stated)),
-    )
+    ends_with_a_ca && certificate.not_after.since(certificate.not_before) < lifetime + BACKDATE
 }
 
 fn role_difference(wanted: Role, certificate: &Certificate) -> Option<String> {

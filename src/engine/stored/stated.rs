@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::objects::Record;
 use crate::plan::LeafSpec;
-use crate::x509::{Attribute, Role};
+use crate::x509::{Attribute, Role, Usage};
 
 pub(crate) const ANNOTATION: &str = "keystrap/stated";
 pub(crate) const DURATION: &str = "duration";
 pub(crate) const PATH_LENGTH: &str = "maxPathLen";
+pub(crate) const CA_USAGES: &str = "usages";
 pub(crate) const KEY: &str = "privateKey";
 pub(crate) const LITERAL_SUBJECT: &str = "literalSubject";
 
@@ -68,6 +69,10 @@ pub(crate) fn fields_of(leaf: &LeafSpec) -> BTreeSet<String> {
         (
             KEY,
             leaf.key.algorithm.is_some() || leaf.key.encoding.is_some(),
+        ),
+        (
+            CA_USAGES,
+            leaf.is_ca() && !leaf.identity.usages.allows(Usage::Any),
         ),
         (LITERAL_SUBJECT, subject.is_literal),
     ];

@@ -22,6 +22,9 @@ pub(crate) struct ValueNotes {
     /// The keys of other Secrets, as `[NAMESPACE/]SECRET/KEY`, that each derived key was made from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reads: BTreeMap<String, BTreeSet<String>>,
+    /// The optional fields that each derived key was made with, so that it is made anew when one leaves the plan.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) stated: BTreeMap<String, BTreeSet<String>>,
     /// The derived keys that were made while a placeholder was empty, and so hold nothing of it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) made_from_nothing: BTreeSet<String>,
@@ -58,6 +61,10 @@ impl ValueNotes {
     pub(crate) fn note_derived(&mut self, object: &Address, entry: &DataEntry) {
         self.forget(&entry.key);
         self.derived.insert(entry.key.clone());
+        let fields = entry.recipe.stated_fields();
+        if !fields.is_empty() {
+            self.stated.insert(entry.key.clone(), fields);
+        }
         for input in entry.inputs.iter().filter(|input| input.object != *object) {
             let name = input.reference.to_string();
             self.reads
@@ -67,9 +74,15 @@ impl ValueNotes {
         }
     }
 
+    pub(crate) fn has_dropped_field(&self, entry: &DataEntry) -> bool {
+        let fields = self.stated.get(&entry.key);
+        fields.is_some_and(|fields| !fields.is_subset(&entry.recipe.stated_fields()))
+    }
+
     pub(crate) fn note_original(&mut self, key: &str, generation: u64) {
         self.derived.remove(key);
         self.reads.remove(key);
+        self.stated.remove(key);
         let met = self.generated.entry(key.to_owned()).or_default();
         *met = generation.max(*met);
     }
@@ -94,6 +107,7 @@ impl ValueNotes {
         self.replacing.remove(key);
         self.overlapping.remove(key);
         self.dropping.remove(key);
+        self.stated.remove(key);
         self.reads.remove(key);
         self.generated.remove(key);
         self.derived.remove(key);

@@ -88,6 +88,9 @@ fn follow_inputs(
     let started_at = assessor.input.run.started_at;
     match check(assessor, entry, raw, inputs) {
         Err(error) if !is_requested => ValueState::Stuck(Problem::Failed(error)),
+        Ok(_) if !is_requested && assessor.notes.has_dropped_field(entry) => {
+            ValueState::Make(ValueReason::InputChanged)
+        }
         Ok(standing)
             if standing.agrees && standing.renew_at.is_some_and(|due| due <= started_at) =>
         {

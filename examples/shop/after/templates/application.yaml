@@ -15,6 +15,7 @@ spec:
         - name: shop
           image: {{ .Values.image }}
           command: [sh, -c, "while sleep 0.5; do psql -Atc \"SELECT 'logged in'\"; done"]
+          readinessProbe: {exec: {command: [psql, -c, SELECT]}, periodSeconds: 1}
           env:
             {{- include "shop.env" . | nindent 12 }}
             - {name: SMTP_PASSWORD, valueFrom: {secretKeyRef: {name: {{ include "shop.secretName" . }}, key: smtp, optional: true}}}

@@ -188,7 +188,8 @@ impl Context {
         }
     }
 
-    /// The same, for a caller to whom the end of the wait is no error. The last look is at `limit`.
+    /// The same, for a caller to whom the end of the wait is no error.
+    /// The last look starts once `limit` has passed, so that it can see that the time is up.
     pub(crate) async fn poll_until<T>(
         &self,
         limit: Instant,
@@ -198,8 +199,9 @@ impl Context {
         let started = Instant::now();
         let mut pause = SHORTEST_PAUSE;
         loop {
+            let is_last = Instant::now() >= limit;
             match look().await? {
-                Attempt::NotYet(why) if Instant::now() < limit => {
+                Attempt::NotYet(why) if !is_last => {
                     tracing::info!(progress = subject, "{subject}: {why}")
                 }
                 outcome => {
@@ -298,5 +300,25 @@ impl Context {
             report: Rc::default(),
             ..self.clone()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_look_that_runs_past_the_limit_is_not_the_last() {
+        let context = Context::new(Store::Folder("unused".into()), Rc::default(), None);
+        let limit = Instant::now() + Duration::from_millis(50);
+        let look = async || {
+            if Instant::now() >= limit {
+                return Ok(Attempt::Done(()));
+            }
+            tokio::time::sleep_until(limit).await;
+            Ok(Attempt::NotYet("slow".to_owned()))
+        };
+        let outcome = context.poll_until(limit, "test", look).await;
+        assert!(matches!(outcome, Ok(Attempt::Done(()))));
     }
 }

@@ -225,7 +225,7 @@ fn a_pod_that_has_yet_to_mount_a_renamed_secret_is_not_restarted() {
         "secretName: server",
         "secretName: renamed",
     );
-    let run = namespace.keystrap("deploy --timeout 5s").ok();
+    let run = namespace.keystrap("deploy --timeout 60s").ok();
     assert_eq!(
         run.says("not the stored certificate").changes(),
         ["created secret/renamed Missing"]

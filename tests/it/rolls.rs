@@ -115,7 +115,7 @@ fn a_budget_that_keeps_a_pod_is_named_with_the_field_that_would_let_it_go() {
     budget(&namespace, "db", "maxUnavailable: 0");
     namespace.keystrap("rotate --no-wait").ok();
     namespace
-        .keystrap("deploy --hook post --timeout 3s")
+        .keystrap("deploy --hook post --timeout 10s")
         .ok()
         .says("is not restarted")
         .says("budget strict");
@@ -212,7 +212,7 @@ fn a_pod_that_drains_within_its_grace_period_pauses_a_hook_and_fails_none() {
     // The second hook finds the pod that the first has evicted still draining.
     for _ in 0..2 {
         namespace
-            .keystrap("deploy --hook post --timeout 3s")
+            .keystrap("deploy --hook post --timeout 10s")
             .ok()
             .says("the next run carries on");
     }

@@ -13,11 +13,8 @@ pub(crate) fn given_value(
     is_ssh_identity: bool,
 ) -> Result<SecretBytes, ValueError> {
     let bare = text.trim_start_matches('\u{feff}').trim();
-    // OpenSSH reads its own format only with plain line ends, the last one included.
     if bare.starts_with(&format!("-----BEGIN {}", openssh::LABEL)) {
-        let lines = String::from_iter(bare.lines().flat_map(|line| [line.trim(), "\n"]));
-        openssh::public_line(lines.as_bytes())?;
-        return Ok(lines.as_str().into());
+        return Ok(openssh::rewrapped(bare)?.as_str().into());
     }
     let format = match beside {
         Recipe::PrivateKey { format, .. } => Some(*format),

@@ -45,6 +45,17 @@ pub(super) fn private_pem(key: &Key) -> Result<Vec<u8>, Error> {
     Ok(text.as_bytes().to_vec())
 }
 
+/// The text's blocks in lines as ssh-keygen writes them. OpenSSH reads its own format only with
+/// plain line ends, the last one included.
+pub(super) fn rewrapped(text: &str) -> Result<String, Error> {
+    public_line(text.as_bytes())?;
+    let blocks = pem::parse_many(text).map_err(|_| Error::UnsupportedKey)?;
+    let lines = pem::EncodeConfig::new()
+        .set_line_ending(pem::LineEnding::LF)
+        .set_line_wrap(70);
+    Ok(pem::encode_many_config(&blocks, lines))
+}
+
 /// The text's key in OpenSSH's format, if it has one. `ssh-key`'s own PEM reader would refuse
 /// another line length, and other blocks beside the key.
 fn read(text: &[u8]) -> Result<Option<PrivateKey>, Error> {

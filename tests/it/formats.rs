@@ -332,11 +332,12 @@ fn openssh_loads_a_given_key_however_it_was_saved() {
         key.trim().to_owned(),
         key.replace('\n', "\r\n"),
         format!("\u{feff}{key}"),
+        key.replace('\n', " "),
     ] {
         deploy(&saved).exits(0);
         assert!(namespace.secret("s")["id"] == key);
     }
-    deploy(&key.replace('\n', " ")).exits(2);
+    deploy(&key[..200]).exits(2);
     deploy(&openssl(&namespace, "genpkey -algorithm ed25519"))
         .exits(2)
         .says("encoding OpenSSH");

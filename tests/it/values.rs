@@ -81,7 +81,7 @@ fn values_are_made_under_the_least_role_and_never_shown() {
     notes["salts"]["htpasswd"].take();
     assert_eq!(
         notes,
-        json!({"generated": {"password": 0}, "derived": ["htpasswd", "uri", "username"], "revisions": null, "salts": {"htpasswd": null}})
+        json!({"generated": {"password": 0}, "derived": ["htpasswd", "uri", "username"], "revisions": null, "salts": {"htpasswd": null}, "stated": {"htpasswd": ["cost"]}})
     );
 
     namespace.put_secret("app", &[("theirs", "kept")]);

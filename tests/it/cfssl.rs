@@ -166,7 +166,7 @@ fn start_in_kamaji_layout(etcd: &Etcd) {
 }
 
 #[test]
-fn kamajis_secrets_are_adopted_and_then_rotated_under_load() {
+fn slow_kamajis_secrets_are_adopted_and_then_rotated_under_load() {
     let mut etcd = Etcd::prepare();
     etcd.client_secrets = ["root-client-certs", "etcd-certs"];
     let namespace = &etcd.namespace;

@@ -7,7 +7,7 @@ use testbed::{Cmd, documents, keystrap, repo, tool};
 use crate::fixtures::*;
 
 #[test]
-fn every_starter_plan_is_valid_and_issues() {
+fn slow_every_starter_plan_is_valid_and_issues() {
     for name in [
         "etcd",
         "kamaji",

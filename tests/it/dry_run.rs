@@ -35,7 +35,7 @@ pub(crate) fn foretold(namespace: &Namespace, line: &str) -> Vec<String> {
 }
 
 #[test]
-fn through_the_life_of_a_plan() {
+fn slow_through_the_life_of_a_plan() {
     let namespace = with_plan(&pki(
         "deletionPolicy: Delete\n    trust: [{object: cm/roots}]\n    consumers: [{object: sts/db}, {object: deploy/web}]",
     ));

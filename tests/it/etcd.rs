@@ -48,7 +48,7 @@ fn auth_that_would_lock_the_plan_out_waits_until_its_user_is_root() {
 }
 
 #[test]
-fn auth_is_completed_from_wherever_a_run_died() {
+fn slow_auth_is_completed_from_wherever_a_run_died() {
     let etcd = without_auth();
     let root = |line: &str| etcd.etcdctl(&etcd.root(), line).ok();
     testbed::eventually("etcd serves", || {

@@ -9,11 +9,10 @@ use testbed::{Cmd, Namespace, Output, Secret, eventually, repo, tls, tool};
 pub(crate) const NONE: [&str; 0] = [];
 pub(crate) const HELMS: [&str; 2] = ["helm3", "helm"];
 
-/// Both in a full run. Otherwise one, which differs from test to test.
-pub(crate) fn some_helms() -> Vec<&'static str> {
-    let mut helms = HELMS;
-    helms.rotate_left(std::thread::current().name().map_or(0, str::len) % 2);
-    testbed::sample(helms, 1)
+/// All in a full run. Otherwise one, which differs from test to test.
+pub(crate) fn some_of<T, const N: usize>(mut cases: [T; N]) -> Vec<T> {
+    cases.rotate_left(std::thread::current().name().map_or(0, str::len) % N);
+    testbed::sample(cases, 1)
 }
 
 /// The CA `ca` with the leaves `server` and `client`. `more` holds further fields of the component.

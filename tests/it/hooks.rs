@@ -76,11 +76,11 @@ fn installs_upgrades_and_reinstalls(helm: &str) {
 
 #[test]
 fn the_etcd_chart_lives_its_life() {
-    side_by_side(some_helms(), installs_upgrades_and_reinstalls);
+    side_by_side(some_of(HELMS), installs_upgrades_and_reinstalls);
 }
 
 #[test]
-fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
+fn slow_a_raised_generation_rotates_the_ca_inside_an_upgrade() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     let old = etcd.root();
@@ -95,8 +95,8 @@ fn a_raised_generation_rotates_the_ca_inside_an_upgrade() {
 }
 
 #[test]
-fn a_hook_that_cannot_succeed_says_why_and_does_not_block_the_next_try() {
-    side_by_side(some_helms(), |helm| {
+fn slow_a_hook_that_cannot_succeed_says_why_and_does_not_block_the_next_try() {
+    side_by_side(some_of(HELMS), |helm| {
         let etcd = Etcd::prepare();
         let install = |flags: &str| {
             etcd.namespace

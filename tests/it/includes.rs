@@ -32,7 +32,7 @@ fn fresh_chart(namespace: &Namespace, helm: &str, dependency: &str) {
 
 #[test]
 fn a_chart_installs_with_the_packaged_chart_from_a_repository() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         publish(&namespace, repo("charts/keystrap").to_str().unwrap());
@@ -53,8 +53,8 @@ fn a_chart_installs_with_the_packaged_chart_from_a_repository() {
 }
 
 #[test]
-fn a_chart_fresh_from_helm_create_gets_its_certificate_under_every_name() {
-    side_by_side(some_helms(), |helm| {
+fn slow_a_chart_fresh_from_helm_create_gets_its_certificate_under_every_name() {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         fresh_chart(&namespace, helm, "");
@@ -98,7 +98,7 @@ fn by_release(namespace: &Namespace, line: &str) -> testbed::Cmd {
 
 #[test]
 fn the_include_works_under_an_alias_and_in_a_nested_dependency() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         fresh_chart(&namespace, helm, "alias: certs");
@@ -154,7 +154,7 @@ fn a_stored_plan_brings_its_files_and_its_namespace() {
 
 #[test]
 fn a_plan_that_does_not_fit_fails_the_install_and_helm_says_why() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         let objects = workload("Deployment", "shop-web", "server", "")
@@ -242,8 +242,8 @@ fn more_replicas_than_members_and_short_lifetimes_are_noticed() {
 }
 
 #[test]
-fn a_rollback_restores_the_certificates_of_the_restored_plan() {
-    side_by_side(some_helms(), |helm| {
+fn slow_a_rollback_restores_the_certificates_of_the_restored_plan() {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let node = Node::start(&namespace);
         let plan = pki("consumers: [{object: sts/db}]").replace("localhost", "{{ .Values.host }}");
@@ -266,7 +266,7 @@ fn a_rollback_restores_the_certificates_of_the_restored_plan() {
 
 #[test]
 fn rendered_output_applies_again_and_again_and_cleans_nothing_up() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         let plan = pki("deletionPolicy: Delete").replace("localhost", "{{ .Values.host }}");

@@ -118,7 +118,7 @@ fn a_root_and_the_components_under_it_rotate_as_one() {
 }
 
 #[test]
-fn real_servers_under_an_intermediate_lose_no_handshake_while_the_root_rotates() {
+fn slow_real_servers_under_an_intermediate_lose_no_handshake_while_the_root_rotates() {
     side_by_side(testbed::sample([Kind::Nginx, Kind::Nats], 1), |kind| {
         let name = kind.name();
         let root = format!(

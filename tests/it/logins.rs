@@ -138,7 +138,7 @@ fn await_logins(node: &Node) {
 
 #[test]
 fn three_replacements_and_an_abort_fail_no_login_and_show_no_password() {
-    side_by_side(ENGINES, |engine| {
+    side_by_side(some_of(ENGINES), |engine| {
         let mut shop = Shop::start(engine);
         let node = Node::start(&shop.namespace);
         shop.run_application("shop");
@@ -218,8 +218,8 @@ fn three_replacements_and_an_abort_fail_no_login_and_show_no_password() {
 }
 
 #[test]
-fn a_user_changes_its_own_password_and_with_one_role_the_gap_is_told() {
-    side_by_side([Engine::Postgres, Engine::Mysql], |engine| {
+fn slow_a_user_changes_its_own_password_and_with_one_role_the_gap_is_told() {
+    side_by_side(some_of([Engine::Postgres, Engine::Mysql]), |engine| {
         let shop = Shop::with(engine, "");
         let node = Node::start(&shop.namespace);
         shop.run_application("shop");
@@ -252,8 +252,8 @@ fn a_user_changes_its_own_password_and_with_one_role_the_gap_is_told() {
 }
 
 #[test]
-fn a_kill_or_an_outage_at_any_request_or_message_and_a_second_run_end_with_one_new_password() {
-    side_by_side(ENGINES, |engine| {
+fn slow_a_kill_or_an_outage_at_any_request_or_message_and_a_second_run_end_with_one_new_password() {
+    side_by_side(some_of(ENGINES), |engine| {
         let shop = Shop::start(engine);
         let namespace = &shop.namespace;
         let wire = Tripwire::start(([127, 0, 0, 1], shop.database.port).into());
@@ -317,7 +317,7 @@ fn a_kill_or_an_outage_at_any_request_or_message_and_a_second_run_end_with_one_n
 
 #[test]
 fn what_keeps_a_login_from_working_is_named_and_nothing_changes() {
-    side_by_side(ENGINES, |engine| {
+    side_by_side(some_of(ENGINES), |engine| {
         let mut shop = Shop::start(engine);
         shop.namespace.keystrap("deploy").ok();
         let plan = shop.namespace.read("plan.yaml");
@@ -607,7 +607,7 @@ fn after_a_restore_no_client_restarts_onto_a_refused_password() {
 
 #[test]
 fn a_user_with_several_accounts_has_them_all_changed_or_none() {
-    side_by_side([Engine::Mysql, Engine::Mariadb], |engine| {
+    side_by_side(some_of([Engine::Mysql, Engine::Mariadb]), |engine| {
         let shop = Shop::with(engine, "");
         let namespace = &shop.namespace;
         let root = &namespace.secret("root")["password"];

@@ -865,8 +865,8 @@ fn a_bundle_spares_a_namespace_that_it_may_not_look_into() {
 }
 
 #[test]
-fn a_first_install_of_two_charts_is_not_refused_by_helm_or_by_kubectl() {
-    side_by_side(["helm", "kubectl"], |installer| {
+fn slow_a_first_install_of_two_charts_is_not_refused_by_helm_or_by_kubectl() {
+    side_by_side(some_of(["helm", "kubectl"]), |installer| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         let plan = password("", "", "consumers: [{object: sts/db}]");

@@ -91,8 +91,8 @@ fn leader(etcd: &Etcd) -> &'static str {
 }
 
 #[test]
-fn it_grows_and_shrinks_by_replicas_and_back_by_a_rollback() {
-    for helm in some_helms() {
+fn slow_it_grows_and_shrinks_by_replicas_and_back_by_a_rollback() {
+    for helm in some_of(HELMS) {
         let etcd = Etcd::prepare();
         etcd.helm(helm, "install", "--set replicas=1").ok();
         let id = await_size(&etcd, 1);
@@ -122,7 +122,7 @@ fn it_grows_and_shrinks_by_replicas_and_back_by_a_rollback() {
 }
 
 #[test]
-fn a_lost_volume_is_mended_with_no_command_also_in_each_phase_of_a_rotation() {
+fn slow_a_lost_volume_is_mended_with_no_command_also_in_each_phase_of_a_rotation() {
     let etcd = Etcd::install("");
     let id = await_size(&etcd, 3);
     let writer = etcd.writer();
@@ -160,7 +160,7 @@ fn a_lost_volume_is_mended_with_no_command_also_in_each_phase_of_a_rotation() {
 }
 
 #[test]
-fn without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
+fn slow_without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
     let etcd = Etcd::install("");
     let namespace = &etcd.namespace;
     ctl(&etcd, "etcd-0", "put kept value").ok();
@@ -231,7 +231,7 @@ fn without_a_quorum_no_cluster_starts_and_the_runbook_brings_the_data_back() {
 }
 
 #[test]
-fn what_could_cost_the_quorum_is_refused_before_helm_applies_it() {
+fn slow_what_could_cost_the_quorum_is_refused_before_helm_applies_it() {
     let etcd = Etcd::install("");
     let namespace = &etcd.namespace;
     let id = await_size(&etcd, 3);
@@ -277,7 +277,7 @@ fn what_could_cost_the_quorum_is_refused_before_helm_applies_it() {
 }
 
 #[test]
-fn a_shrink_or_a_join_that_is_killed_anywhere_ends_right() {
+fn slow_a_shrink_or_a_join_that_is_killed_anywhere_ends_right() {
     let etcd = Etcd::install("--set replicas=2");
     let id = await_size(&etcd, 2);
     ctl(&etcd, "etcd-0", "put kept value").ok();
@@ -386,7 +386,7 @@ fn what_leaves_the_values_is_revoked_and_what_others_have_made_stays() {
 }
 
 #[test]
-fn a_release_of_the_last_released_chart_upgrades_with_no_failed_write() {
+fn slow_a_release_of_the_last_released_chart_upgrades_with_no_failed_write() {
     let etcd = Etcd::prepare();
     etcd.namespace
         .tool("helm", "install etcd --wait")

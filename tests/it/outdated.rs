@@ -72,8 +72,8 @@ fn a_daemon_sets_outdated_pod_is_replaced() {
 }
 
 #[test]
-fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
-    side_by_side(some_helms(), |helm| {
+fn slow_with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
+    side_by_side(some_of(HELMS), |helm| {
         let etcd = Etcd::prepare();
         etcd.helm(helm, "install", "").ok();
         etcd.node.set("etcd-0", |slot| slot.is_down = true);
@@ -112,8 +112,8 @@ fn with_a_member_down_an_upgrade_stops_no_other_and_finishes_once_it_is_back() {
 }
 
 #[test]
-fn a_release_of_the_first_etcd_chart_upgrades_with_no_failed_write() {
-    side_by_side(some_helms(), |helm| {
+fn slow_a_release_of_the_first_etcd_chart_upgrades_with_no_failed_write() {
+    side_by_side(some_of(HELMS), |helm| {
         let flags = if helm == "helm3" {
             "--reuse-values"
         } else {

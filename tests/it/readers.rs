@@ -172,7 +172,7 @@ fn stale(output: &Output) -> Vec<String> {
 }
 
 #[test]
-fn a_rotation_holds_for_four_kinds_of_unlisted_reader_and_ends_once_they_are_seen_to() {
+fn slow_a_rotation_holds_for_four_kinds_of_unlisted_reader_and_ends_once_they_are_seen_to() {
     let shop = Shop::start();
     let Shop { home, far, nodes } = &shop;
     let account = home.least_account("job", "");
@@ -226,7 +226,7 @@ fn a_rotation_holds_for_four_kinds_of_unlisted_reader_and_ends_once_they_are_see
 }
 
 #[test]
-fn with_one_selector_a_rotation_ends_with_no_help() {
+fn slow_with_one_selector_a_rotation_ends_with_no_help() {
     let shop = Shop::start();
     shop.plan("{selector: part-of=shop}");
     let account = shop.home.least_account("job", "");
@@ -418,7 +418,7 @@ fn any_kind_that_owns_pods_is_named_and_restarted() {
 }
 
 #[test]
-fn a_kube_apiserver_on_the_etcd_chart_keeps_its_watch_whole_through_a_ca_rotation() {
+fn slow_a_kube_apiserver_on_the_etcd_chart_keeps_its_watch_whole_through_a_ca_rotation() {
     let etcd = Etcd::prepare();
     let namespace = &etcd.namespace;
     namespace.write("values.yaml", "{authority: {overlap: 0s}, clients: [{name: api, roles: [root], consumers: [{object: deployment/api}]}], keystrap: {hooks: {post: {enabled: false}}}}");

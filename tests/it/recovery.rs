@@ -35,7 +35,7 @@ fn expire(etcd: &Etcd, secrets: &[&str]) {
 }
 
 #[test]
-fn a_cluster_that_is_down_with_expired_leaves_or_an_expired_ca_comes_back() {
+fn slow_a_cluster_that_is_down_with_expired_leaves_or_an_expired_ca_comes_back() {
     let etcd = with_data();
     expire(&etcd, &LEAVES);
     etcd.keystrap("deploy").ok();
@@ -50,7 +50,7 @@ fn a_cluster_that_is_down_with_expired_leaves_or_an_expired_ca_comes_back() {
 }
 
 #[test]
-fn force_replaces_a_leaked_ca_and_one_that_is_lost_with_all_its_secrets() {
+fn slow_force_replaces_a_leaked_ca_and_one_that_is_lost_with_all_its_secrets() {
     let etcd = with_data();
     let account = etcd.namespace.least_account("recovery", "--with rotate");
     let mut leaked = etcd.root();
@@ -79,7 +79,7 @@ fn force_replaces_a_leaked_ca_and_one_that_is_lost_with_all_its_secrets() {
 }
 
 #[test]
-fn a_lost_leaf_or_ca_key_costs_no_write() {
+fn slow_a_lost_leaf_or_ca_key_costs_no_write() {
     let etcd = with_data();
     let writer = etcd.writer();
     etcd.namespace.delete("secrets/etcd-peer");

@@ -9,7 +9,7 @@ use crate::fixtures::*;
 
 #[test]
 fn a_chart_comes_from_a_private_registry_in_the_very_build_that_is_named() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let port = free_port();
         for name in ["ca.crt", "api.crt", "api.key"] {

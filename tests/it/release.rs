@@ -27,7 +27,7 @@ pub(crate) fn publish(namespace: &Namespace, name: &str) {
 
 #[test]
 fn each_decision_is_made_and_told() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let deploy = |version: &str, fields: &str| {
             chart(&namespace, "app", version, ECHO);
@@ -122,7 +122,7 @@ fn overrides_agree_with_set_string() {
         ("--o", "a=b"),
         ("p", r"x,y\{z}"),
     ];
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         chart(&namespace, "app", "1.0.0", ECHO);
         namespace.write(
@@ -161,7 +161,7 @@ fn overrides_agree_with_set_string() {
 
 #[test]
 fn values_merge_in_order_and_show_nowhere() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         define_widgets(&namespace);
         namespace.apply("{apiVersion: $NS.example.com/v1, kind: Widget, metadata: {name: a}, spec: {m: {b: object, c: object, d: object}}}");
@@ -210,7 +210,7 @@ fn values_merge_in_order_and_show_nowhere() {
 
 #[test]
 fn deleting_the_owner_collects_what_it_may_own() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let others = "---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}
@@ -263,7 +263,7 @@ fn deleting_the_owner_collects_what_it_may_own() {
 
 #[test]
 fn atomic_undoes_a_failed_upgrade() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         chart(
             &namespace,
@@ -292,7 +292,7 @@ fn atomic_undoes_a_failed_upgrade() {
 
 #[test]
 fn dependencies_are_built_unless_skipped() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         chart(&namespace, "part", "1.2.0", &config_map("part", ""));
         publish(&namespace, "part");
@@ -383,7 +383,7 @@ fn a_password_in_a_repositorys_url_shows_nowhere() {
 
 #[test]
 fn an_edit_of_a_local_chart_is_upgraded_to_once_though_its_version_stays() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = with_plan("- {name: app, release: {chart: ./app}}");
         let assert_upgraded_once = || {
             for changes in [&["upgraded release/app ChartChanged"][..], &[]] {
@@ -420,7 +420,7 @@ fn an_edit_of_a_local_chart_is_upgraded_to_once_though_its_version_stays() {
 
 #[test]
 fn a_repositorys_login_is_in_no_command_line() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let repository = Server::files(namespace.path("repository"));
         let url = format!("http://ann:hunter2@127.0.0.1:{}", repository.port);

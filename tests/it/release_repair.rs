@@ -39,7 +39,7 @@ fn kill_in_hook(namespace: &Namespace, command: Cmd) {
 
 #[test]
 fn a_release_that_was_ever_good_is_recovered_in_place() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         for (install, operation, stuck) in [
             (
                 "",
@@ -88,7 +88,7 @@ fn a_release_that_was_ever_good_is_recovered_in_place() {
 
 #[test]
 fn a_first_install_that_died_or_failed_is_installed_afresh() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         for (dies, purges) in [(true, false), (false, false), (true, true)] {
             let namespace = prepared(&format!("purgeFailedInstall: {purges}"));
             let install = namespace.tool(helm, "install app app --set hang=post-install");
@@ -130,7 +130,7 @@ fn a_first_install_that_died_or_failed_is_installed_afresh() {
 
 #[test]
 fn someone_elses_operation_gets_time_to_settle() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = prepared("values: {a: 1}");
         edit(&namespace, "plan.yaml", "pendingTimeout: 0s,", "");
         with_helm(&namespace, helm, "deploy").ok();
@@ -154,7 +154,7 @@ fn someone_elses_operation_gets_time_to_settle() {
 
 #[test]
 fn our_own_dead_operation_is_repaired_without_waiting_for_pending_timeout() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = prepared("values: {hang: post-install}");
         edit(&namespace, "plan.yaml", "pendingTimeout: 0s,", "");
         kill_in_hook(&namespace, with_helm(&namespace, helm, "deploy"));

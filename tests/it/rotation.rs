@@ -64,7 +64,7 @@ fn leaves_the_cas_certificate_and_the_ca_change_with_no_failed_write() {
 }
 
 #[test]
-fn no_write_fails_without_a_readiness_probe() {
+fn slow_no_write_fails_without_a_readiness_probe() {
     renews_and_rotates("--set readinessProbe=null");
 }
 
@@ -88,7 +88,7 @@ fn kill_after_each_write(etcd: &Etcd, first: &str) -> usize {
 }
 
 #[test]
-fn a_ca_rotation_survives_a_kill_after_each_write() {
+fn slow_a_ca_rotation_survives_a_kill_after_each_write() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     let old = etcd.root();
@@ -102,7 +102,7 @@ fn a_ca_rotation_survives_a_kill_after_each_write() {
 }
 
 #[test]
-fn a_renewal_survives_a_kill_after_each_write() {
+fn slow_a_renewal_survives_a_kill_after_each_write() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     kill_after_each_write(&etcd, "rotate");
@@ -119,7 +119,7 @@ fn a_renewal_survives_a_kill_after_each_write() {
 }
 
 #[test]
-fn two_rotations_at_once_are_one() {
+fn slow_two_rotations_at_once_are_one() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     let runs = [0; 2].map(|_| etcd.keystrap("rotate --authority").spawn());
@@ -136,7 +136,7 @@ fn two_rotations_at_once_are_one() {
 }
 
 #[test]
-fn the_old_ca_stays_until_a_late_volume_has_refreshed() {
+fn slow_the_old_ca_stays_until_a_late_volume_has_refreshed() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     etcd.node.set("etcd-1", |slot| slot.is_late = true);
@@ -159,7 +159,7 @@ fn the_old_ca_stays_until_a_late_volume_has_refreshed() {
 }
 
 #[test]
-fn a_member_that_fails_the_proof_stops_the_rotation_by_name() {
+fn slow_a_member_that_fails_the_proof_stops_the_rotation_by_name() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     let leaf = etcd.root()["tls.crt"].clone();
@@ -178,7 +178,7 @@ fn a_member_that_fails_the_proof_stops_the_rotation_by_name() {
 }
 
 #[test]
-fn a_member_that_crashes_in_any_phase_rejoins() {
+fn slow_a_member_that_crashes_in_any_phase_rejoins() {
     let etcd = Etcd::install("");
     let writer = etcd.writer();
     let mut rotation = etcd.keystrap("rotate --authority").spawn();
@@ -195,7 +195,7 @@ fn a_member_that_crashes_in_any_phase_rejoins() {
 }
 
 #[test]
-fn nothing_is_evicted_past_a_sick_member_or_a_budget() {
+fn slow_nothing_is_evicted_past_a_sick_member_or_a_budget() {
     let etcd = Etcd::install("--set readinessProbe=null");
     let writer = etcd.writer();
     etcd.node.set("etcd-1", |slot| slot.is_down = true);

@@ -77,7 +77,7 @@ fn nats_reloads_through_it_all_with_no_restart() {
 }
 
 #[test]
-fn redis_lists_no_cas_and_is_never_called_proven() {
+fn slow_redis_lists_no_cas_and_is_never_called_proven() {
     assert_eq!(rotates_and_aborts(Kind::Redis, "Restarted"), 20);
 }
 

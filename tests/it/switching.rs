@@ -88,7 +88,7 @@ impl Shop {
 
 #[test]
 fn the_worked_chart_keeps_its_logins_through_the_walk_of_the_manual() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let shop = Shop::start(helm);
         let namespace = &shop.namespace;
         shop.helm("install shop before --wait --set smtp.password=first-mail")
@@ -192,7 +192,7 @@ fn review_of_a_pod(namespace: &Namespace) -> String {
 
 #[test]
 fn a_fail_closed_webhook_on_pods_is_installed_and_called() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let shop = Shop::start(helm);
         let hook = Webhook::start();
         let flags = format!(
@@ -252,7 +252,7 @@ fn run_cron_job(namespace: &Namespace) -> Value {
 
 #[test]
 fn a_template_that_still_renders_the_secret_loses_nothing_and_is_named() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let (_node, namespace, password) = old_release(helm);
         let rest =
             "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\ndata: {smtp: bWFpbA==}\n";
@@ -279,7 +279,7 @@ fn a_template_that_still_renders_the_secret_loses_nothing_and_is_named() {
 
 #[test]
 fn after_a_switch_without_hooks_the_cronjob_makes_no_new_password() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let (_node, namespace, _) = old_release(helm);
         chart_on_keystrap(&namespace, &including(WHOLE));
         namespace.tool(helm, "upgrade app app --no-hooks").ok();
@@ -289,8 +289,8 @@ fn after_a_switch_without_hooks_the_cronjob_makes_no_new_password() {
 }
 
 #[test]
-fn a_failed_switch_is_undone_by_helm_4_and_in_two_steps_by_helm_3() {
-    side_by_side(HELMS, |helm| {
+fn slow_a_failed_switch_is_undone_by_helm_4_and_in_two_steps_by_helm_3() {
+    side_by_side(some_of(HELMS), |helm| {
         let (_node, namespace, password) = old_release(helm);
         let web = workload("Deployment", "web", "db", "");
         let image = || {
@@ -324,7 +324,7 @@ fn a_failed_switch_is_undone_by_helm_4_and_in_two_steps_by_helm_3() {
 
 #[test]
 fn a_template_takes_back_a_secret_that_keystrap_has_made() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         chart_on_keystrap(&namespace, &including(&pki("")));
@@ -344,7 +344,7 @@ fn a_template_takes_back_a_secret_that_keystrap_has_made() {
 
 #[test]
 fn a_rollback_past_the_switch_leaves_a_webhook_that_verifies() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let hook = Webhook::start();
         let _node = Node::start(&namespace);
@@ -378,7 +378,7 @@ fn a_rollback_past_the_switch_leaves_a_webhook_that_verifies() {
 
 #[test]
 fn a_deployer_with_the_edit_role_uses_an_account_that_an_administrator_has_made() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         chart_on_keystrap(&namespace, &including(WHOLE));

@@ -139,19 +139,21 @@ fn moves_over(origin: Origin, helm: &str) {
 
 #[test]
 fn from_gen_ca_with_a_stored_key() {
-    side_by_side(some_helms(), |helm| moves_over(Origin::GenCaWithKey, helm));
+    side_by_side(some_of(HELMS), |helm| {
+        moves_over(Origin::GenCaWithKey, helm)
+    });
 }
 
 #[test]
 fn from_gen_ca_without_a_stored_key() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         moves_over(Origin::GenCaWithoutKey, helm)
     });
 }
 
 #[test]
 fn from_a_cfssl_job() {
-    side_by_side(some_helms(), |helm| moves_over(Origin::CfsslJob, helm));
+    side_by_side(some_of(HELMS), |helm| moves_over(Origin::CfsslJob, helm));
 }
 
 /// Its leaf must change, so the whole switch happens inside the upgrade.
@@ -211,7 +213,7 @@ fn upgrade_under_calls(
 
 #[test]
 fn a_webhook_from_certgen() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let hook = Webhook::start();
         let node = Node::start(&namespace);
@@ -241,7 +243,7 @@ fn a_webhook_from_certgen() {
 
 #[test]
 fn a_webhook_whose_template_rendered_the_only_copy_of_its_ca() {
-    side_by_side(some_helms(), |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let hook = Webhook::start();
         let node = Node::start(&namespace);

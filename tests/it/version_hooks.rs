@@ -46,7 +46,7 @@ fn published() -> (Namespace, Server) {
 
 #[test]
 fn an_upgrade_that_helm_cannot_make_succeeds_by_way_of_the_hooks_version() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let (namespace, repository) = published();
         let deploy = |version: &str, hooks: &str| {
             namespace.plan(&format!("- {{name: app, release: {{chart: app, repo: 'http://127.0.0.1:{}', version: '{version}', hooks: [{hooks}]}}}}", repository.port));
@@ -90,7 +90,7 @@ fn an_upgrade_that_helm_cannot_make_succeeds_by_way_of_the_hooks_version() {
 
 #[test]
 fn an_after_that_did_not_complete_is_completed_once() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let (namespace, _repository) = published();
         namespace
             .tool(helm, "install app repository/app-0.11.0.tgz")
@@ -141,7 +141,7 @@ fn an_after_that_did_not_complete_is_completed_once() {
 
 #[test]
 fn plain_helm_succeeds_with_a_migration_hook() {
-    side_by_side(HELMS, |helm| {
+    side_by_side(some_of(HELMS), |helm| {
         let namespace = Namespace::create();
         let _node = Node::start(&namespace);
         let after =

@@ -35,12 +35,12 @@ impl ControlPlane {
         let token = format!("{:x}", fastrand::u128(..));
         write_credentials(folder.path(), &token);
         let [store, peer] = [0; 2].map(|_| format!("http://127.0.0.1:{}", free_port()));
-        let etcd = tool("etcd").dir(&folder).line(&format!(
+        let etcd = component("etcd").dir(&folder).line(&format!(
             "--data-dir etcd --listen-client-urls {store} --advertise-client-urls {store}
              --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
         ));
         // Service addresses lie in the loopback range too, so no call of a webhook can leave this machine.
-        let api_server = tool("kube-apiserver").dir(&folder).line(&format!(
+        let api_server = component("kube-apiserver").dir(&folder).line(&format!(
             "--etcd-servers {store} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
              --endpoint-reconciler-type none --service-cluster-ip-range 127.96.0.0/16 --authorization-mode RBAC
              --tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens.csv --client-ca-file ca.crt
@@ -67,7 +67,7 @@ impl ControlPlane {
         .unwrap();
         plane.start_api_server();
         // No kubelet reports here, so nodes must not be given up on; and Endpoints can't hold loopback addresses.
-        let controllers = tool("kube-controller-manager").dir(&plane.folder).line(
+        let controllers = component("kube-controller-manager").dir(&plane.folder).line(
             "--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 500 --kube-api-burst 1000
              --service-account-private-key-file accounts.key --root-ca-file ca.crt --controllers=*,-nodelifecycle,-endpoint,-endpointslice",
         );
@@ -127,6 +127,11 @@ impl ControlPlane {
         })
         .to_string()
     }
+}
+
+/// It spends memory to spare the few cores its garbage collection.
+fn component(name: &str) -> Cmd {
+    tool(name).env("GOGC", "400")
 }
 
 fn write_credentials(folder: &Path, token: &str) {

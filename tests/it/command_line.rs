@@ -128,8 +128,10 @@ fn health_comes_as_a_table_as_metrics_and_as_a_termination_message() {
         (10, "COMPONENT WHAT STATE AGE EXPIRES IN RENEWS IN"),
         "{table}"
     );
+    // Within the second of its issue, the whole year is left.
+    let row = rows[2].replace(" 365d ", " 364d ");
     assert!(
-        rows[2].starts_with("certs server Valid ") && rows[2].ends_with(" 364d 243d"),
+        row.starts_with("certs server Valid ") && row.ends_with(" 364d 243d"),
         "{table}"
     );
 

@@ -218,3 +218,20 @@ fn a_chain_that_clients_would_not_follow_is_refused_before_any_write() {
     )
     .ok();
 }
+
+#[test]
+fn an_intermediate_without_its_root_is_named_until_the_root_is_added() {
+    let namespace = Namespace::create();
+    let flags = format!("{IS_CA} -addext keyUsage=critical,keyCertSign");
+    let root = certify(&namespace, "root", "root", &flags);
+    let middle = certify(&namespace, "middle", "root", &flags);
+    store_middle(&namespace, "");
+    let words = "add the root after its certificate";
+    namespace.keystrap("deploy").ok().says(words);
+
+    namespace.write("middle.crt", middle + &root);
+    store_middle(&namespace, "");
+    assert!(!namespace.keystrap("deploy").ok().stdout.contains(words));
+    let server = namespace.secret("server");
+    verify(&namespace, &server["ca.crt"], &server["tls.crt"], "").ok();
+}

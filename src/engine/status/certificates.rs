@@ -65,9 +65,8 @@ pub(super) fn status(pki: PkiInput<'_>, authority: Option<&Authority>, is_usable
             .rotation
             .as_ref()
             .map(|rotation| rotation_row(pki, rotation)),
-        warnings: Vec::from_iter(
-            authority.and_then(|authority| warnings::of_authority(pki, authority)),
-        ),
+        warnings: authority
+            .map_or_else(Vec::new, |authority| warnings::of_authority(pki, authority)),
         certificates,
         objects,
         ..Status::default()

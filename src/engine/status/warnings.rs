@@ -18,7 +18,7 @@ use crate::engine::world::World;
 use crate::plan::{DEFAULT_CA_LIFETIME, DEFAULT_LEAF_LIFETIME, KeyAddress, Lifetime, SecretsSpec};
 use crate::prose::first_few;
 use crate::values::Recipe;
-use crate::x509::{Attribute, Subject};
+use crate::x509::{Attribute, Certificate, Subject};
 
 /// For the start of a `deploy` or `rotate`.
 pub(crate) fn of_request(world: &World, request: &Request, place: usize, now: Time) -> Vec<String> {
@@ -211,7 +211,18 @@ fn other_types(input: Input<'_>, secrets: &SecretsSpec) -> Vec<String> {
     warnings
 }
 
-pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Option<String> {
+pub(super) fn of_authority(pki: PkiInput<'_>, authority: &Authority) -> Vec<String> {
+    let all = [of_signer(pki, authority), without_root(pki, authority)];
+    all.into_iter().flatten().collect()
+}
+
+/// It is no error, since trusting one intermediate alone is a choice that Go and Java allow.
+fn without_root(pki: PkiInput<'_>, authority: &Authority) -> Option<String> {
+    let has_root = authority.bundle.iter().any(Certificate::is_root);
+    (!has_root).then(|| format!("the CA in {} is an intermediate, and its root isn't stored with it. OpenSSL by default refuses its leaves, so add the root after its certificate", pki.spec.authority.secret.located()))
+}
+
+fn of_signer(pki: PkiInput<'_>, authority: &Authority) -> Option<String> {
     let spec = &pki.spec.authority;
     let secret = spec.secret.located();
     let certificate = authority.certificate();

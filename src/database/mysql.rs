@@ -18,6 +18,8 @@ use crate::plan::Endpoint;
 const LONGEST_PACKET: u32 = 1 << 20;
 const UTF8MB4: u8 = 45;
 const MOST_ROWS: usize = 1000;
+/// In a greeting, counted from the end of the server's version.
+const NONCE_LENGTH_AT: usize = 20;
 
 /// The first byte of a packet.
 const OK: u8 = 0x00;
@@ -96,10 +98,7 @@ impl Connection {
         };
         connection.codec.max_allowed_packet = LONGEST_PACKET as usize;
         let first = connection.receive().await?;
-        let greeting: HandshakePacket<'_> = parse(&first)
-            .ok()
-            .filter(|_| first.first() == Some(&PROTOCOL_VERSION))
-            .ok_or_else(|| unusable(OTHER_PROTOCOL))?;
+        let greeting = parse_greeting(&first)?;
         connection.is_mariadb = greeting.server_version_str().contains("MariaDB");
         let mut flags = CapabilityFlags::CLIENT_LONG_PASSWORD
             | CapabilityFlags::CLIENT_PROTOCOL_41
@@ -268,6 +267,16 @@ impl Connection {
     }
 }
 
+fn parse_greeting(packet: &[u8]) -> Result<HandshakePacket<'_>, Reply> {
+    // The library takes the nonce's length for a signed byte, and overflows on a large one.
+    let after_version = packet.splitn(2, |byte| *byte == 0).nth(1);
+    let nonce_length = after_version.and_then(|rest| rest.get(NONCE_LENGTH_AT));
+    match (packet.first(), nonce_length) {
+        (Some(&PROTOCOL_VERSION), Some(..128)) => parse(packet),
+        _ => Err(unusable(OTHER_PROTOCOL)),
+    }
+}
+
 fn parse<'a, T: MyDeserialize<'a, Ctx = ()>>(packet: &'a [u8]) -> Result<T, Reply> {
     ParseBuf(packet)
         .parse(())
@@ -278,4 +287,21 @@ fn bytes_of(packet: &impl MySerialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     packet.serialize(&mut bytes);
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_greeting_with_an_outsize_nonce_is_another_protocol() {
+        let greeting = |nonce_length: u8| {
+            let mut fields = [0xff; 200];
+            fields[NONCE_LENGTH_AT] = nonce_length;
+            [b"\x0a9.6.0\0", &fields[..]].concat()
+        };
+        for length in 0..=u8::MAX {
+            assert_eq!(parse_greeting(&greeting(length)).is_ok(), length < 128);
+        }
+    }
 }

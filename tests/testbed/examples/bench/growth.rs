@@ -30,7 +30,7 @@ pub(crate) fn largest() {
     println!("\n| Plan | First run | Rerun |\n| --- | --- | --- |");
     let plans: [(&str, usize, Prepare); 4] = [
         ("Secrets of 1 MiB", 22, write_large),
-        ("components", 5400, write_components),
+        ("components", 5000, write_components),
         ("certificates", 5000, write_certificates),
         ("ConfigMaps of 22 keys in a bundle", 3600, write_config_maps),
     ];

@@ -296,7 +296,7 @@ mod tests {
     #[test]
     fn a_greeting_with_an_outsize_nonce_is_another_protocol() {
         let greeting = |nonce_length: u8| {
-            let mut fields = [0xff; 200];
+            let mut fields = [0x01; 200];
             fields[NONCE_LENGTH_AT] = nonce_length;
             [b"\x0a9.6.0\0", &fields[..]].concat()
         };

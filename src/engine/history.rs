@@ -130,11 +130,10 @@ impl Sending<'_> {
         else {
             return;
         };
-        let known = [
-            old.clone(),
-            self.certificates(&authority.secret, &authority.cert_key),
-        ]
-        .concat();
+        let mut known = old.clone();
+        for key in [&authority.cert_key].into_iter().chain(&authority.root_key) {
+            known.extend(self.certificates(&authority.secret, key));
+        }
         write.cas.extend(
             leaf.chain_in(&known)
                 .into_iter()

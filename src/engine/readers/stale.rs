@@ -110,6 +110,11 @@ impl<'a> Loading<'a> {
             .collect()
     }
 
+    /// Whether the key has been written since, even if back to what it was. A pod that reloads may hold what came between.
+    pub(crate) fn is_overtaken(&self) -> bool {
+        !self.missed().is_empty()
+    }
+
     pub(crate) fn is_stale(&self) -> bool {
         match self.missed().first() {
             Some(first) => !self.is_back_to(first),
@@ -125,10 +130,7 @@ impl<'a> Loading<'a> {
             .record(self.object())
             .and_then(|record| record.touched_at);
         let is_untouched = touched_at <= Some(self.start);
-        self.writes().next().is_some()
-            && is_untouched
-            && self.missed().is_empty()
-            && !self.is_stale()
+        self.writes().next().is_some() && is_untouched && !self.is_overtaken() && !self.is_stale()
     }
 
     /// After an aborted rotation, a bundle is again what it was before this write.
@@ -189,8 +191,11 @@ impl<'a> Loading<'a> {
             !write.cas.is_empty() && write.is_trust == (rotation.phase != Phase::Switch)
         });
         match held {
-            Some(held) if rotation.phase == Phase::Trust => !held.cas.contains(&rotation.next),
-            Some(held) => held.cas.iter().any(|ca| rotation.retiring.contains_key(ca)),
+            Some(held) => {
+                let lacks_next = !held.cas.contains(&rotation.next);
+                let has_retiring = held.cas.iter().any(|ca| rotation.retiring.contains_key(ca));
+                lacks_next || has_retiring && rotation.phase != Phase::Trust
+            }
             None if self.writes().any(is_of_phase) => missed.into_iter().any(is_of_phase),
             None => self.start < rotation.since,
         }

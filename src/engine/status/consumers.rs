@@ -47,9 +47,10 @@ pub(super) fn add<'a>(
             .is_some_and(|(list, expected)| is_proven(list, expected))
             && pods.iter().all(|pod| {
                 stale::loadings(input, pod).iter().all(|loading| {
-                    !loading.is_stale()
-                        || unlisted::is_shown(input, Some(consumer), pod, loading)
-                            && !(loading.entry.is_trust() && lists_others)
+                    if loading.entry.is_trust() && lists_others {
+                        return !loading.is_overtaken();
+                    }
+                    !loading.is_stale() || unlisted::is_shown(input, Some(consumer), pod, loading)
                 })
             });
         let evidence = if verdict.state != State::Ready || unreachable.is_some() {

@@ -26,6 +26,8 @@ struct Model {
     /// One place for each original. The last is today's.
     plans: Vec<[Place; 2]>,
     backups: Vec<(Address, Record)>,
+    /// The plan of the last run that ended well.
+    deployed: [Place; 2],
     /// What each original's server has.
     working: [SecretBytes; 2],
     /// Whether someone has asked for each to change.
@@ -51,6 +53,7 @@ impl Model {
             namespace: "ns".to_owned(),
             plans: vec![[place("a"), place("b")]],
             backups: Vec::new(),
+            deployed: [place("a"), place("b")],
             working: Default::default(),
             may_change: [true; 2],
             loses_state: seed.is_multiple_of(3),
@@ -137,7 +140,13 @@ impl Model {
         assert_eq!(*outcome, Outcome::Done);
         for (original, place) in self.plan().clone().iter().enumerate() {
             let value = self.published(place).unwrap();
-            let is_kept = value == self.working[original];
+            let before = std::mem::replace(&mut self.deployed[original], place.clone());
+            // Nothing tells this from one original that leaves and another that comes.
+            let looks_new = place.formerly.is_none()
+                && before.secret != place.secret
+                && before.key != place.key;
+            let is_kept = value == self.working[original]
+                || looks_new && self.is_stored(&self.working[original]);
             assert!(
                 is_kept || self.may_change[original] || self.loses_state || self.has_unseen_restore,
                 "{} changed unasked",

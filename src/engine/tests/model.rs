@@ -101,6 +101,8 @@ struct Model {
     random: fastrand::Rng,
     /// From a `--force` until a run has ended with everything in place.
     is_down: bool,
+    /// For each run, whether it has taken a step in such a time.
+    has_seen_outage: [bool; 2],
     /// The passwords that a run has been asked to replace.
     given_up: Vec<Option<SecretBytes>>,
     signers: BTreeSet<String>,
@@ -122,6 +124,7 @@ impl Model {
             cluster,
             random: fastrand::Rng::with_seed(seed),
             is_down: false,
+            has_seen_outage: [false; 2],
             given_up: Vec::new(),
             signers: BTreeSet::new(),
             recoveries: 0,
@@ -197,11 +200,13 @@ impl Model {
             (Some(_), 1 | 2) => placements[1].is_guest = true,
             _ => {}
         }
+        self.has_seen_outage[index] = self.is_down;
         self.runs[index] = Run::new(&self.cluster, &components, &command, &placements);
     }
 
     fn step(&mut self, index: usize) -> bool {
         let password = self.cluster.value("db", "password");
+        self.has_seen_outage[index] |= self.is_down;
         self.runs[index].must_pause = self.chance(12);
         let outcomes = self.runs[index].step(&mut self.cluster);
         let is_kept = self.cluster.value("db", "password") == password;
@@ -221,7 +226,7 @@ impl Model {
             .filter_map(|outcome| outcome.as_ref().err())
         {
             let may_be_refused = self.scenario.edits.is_some()
-                || self.is_down
+                || self.has_seen_outage[index]
                 || ["can't go back", "started before"]
                     .iter()
                     .any(|words| error.to_string().contains(words));
@@ -298,8 +303,15 @@ impl Model {
         let bundle = cluster.certificates("any", "ca.crt");
         assert_eq!(cluster.value("dsn", "uri"), cluster.value("db", "password"));
         for party in cluster.parties.iter().filter(|party| is_restarted(party)) {
+            // A probe can't tell the CA of an authority that the plan has given up from a stranger's.
+            let stored = ["ca", "other"]
+                .map(|name| cluster.certificates(name, "tls.crt"))
+                .concat();
+            let keeps_given_up = party.workload == "stale"
+                && bundle.iter().all(|ca| party.trusts.contains(ca))
+                && party.trusts.iter().all(|ca| stored.contains(ca));
             assert!(
-                party.trusts == bundle,
+                party.trusts == bundle || keeps_given_up && self.scenario.edits.is_some(),
                 "a run ended with {} on another bundle",
                 party.uid
             );
@@ -508,7 +520,8 @@ fn after_force_the_first_run_that_ends_well_leaves_all_on_one_ca() {
 #[test]
 fn also_while_the_plan_is_edited_and_reverted_and_no_retired_ca_returns() {
     let mut retirements = 0;
-    for seed in testbed::sample(0..8, 1) {
+    // In the first, a pod reloads a bundle that is then taken back.
+    for seed in [0].into_iter().chain(testbed::sample(1..8, 1)) {
         let mut model = Model::new(
             seed,
             Scenario {

@@ -185,3 +185,19 @@ fn restarts_that_were_owed_outlast_the_state_secret() {
     cluster.converge();
     assert_eq!(cluster.parties[0].uri, cluster.value("dsn", "uri"));
 }
+
+#[test]
+fn an_unlisted_reader_below_an_intermediate_holds_each_phase_of_the_root() {
+    let root = "- {name: root, pki: {authority: {secretName: top, overlap: 0s}, certificates: [{secretName: ca, isCA: true}]}}\n";
+    let below = plan("").replace("secretName: ca", "secretName: ca, external: true");
+    let mut cluster = running(&format!("{root}{below}"));
+    let mut command = rotate(RotateTarget::Authority);
+    for phase in [Phase::Trust, Phase::Switch, Phase::Retire] {
+        let refusal = cluster.run(&command).unwrap_err();
+        assert!(refusal.to_string().contains("deployment/app"), "{refusal}");
+        assert_eq!(cluster.state("top").phase(), Some(phase));
+        cluster.replace(0);
+        command = deploy();
+    }
+    cluster.converge();
+}

@@ -38,7 +38,10 @@ pub(crate) fn gitlab() {
     };
     let beside = "openssl, ssh-keygen and kubectl";
     let first = medians(9, [&|| afresh(&ours, deploy), &|| afresh(&theirs, script)]);
-    assert_eq!(keys(&ours), keys(&theirs));
+    // The script keeps no state Secret.
+    let mut published = keys(&ours);
+    published.retain(|(name, _)| name != "keystrap.gitlab");
+    assert_eq!(published, keys(&theirs));
     row("GitLab's 28 Secrets", beside, first, "ms");
     row(
         "A rerun of those",

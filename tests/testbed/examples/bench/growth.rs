@@ -128,18 +128,19 @@ fn write_secrets(namespace: &Namespace, count: usize) {
 }
 
 fn create_consumers(namespace: &Namespace, count: usize) {
-    let mut consumers = Vec::new();
+    let consumers =
+        Vec::from_iter((0..count).map(|index| json!({"object": format!("sts/w{index}")})));
+    let certificates = json!([{"secretName": "server", "profile": "server", "services": ["db"]}]);
+    let pki = json!({"authority": {"secretName": "ca"}, "certificates": certificates, "consumers": consumers});
+    namespace.plan(&format!("- {}", json!({"name": "certs", "pki": pki})));
+    // A pod that is older than its Secret would be restarted, and no node runs here.
+    namespace.keystrap("deploy --hook pre").ok();
     for index in 0..count {
         let mut set = workload(&format!("w{index}"));
         set["spec"]["replicas"] = 3.into();
         set["spec"]["podManagementPolicy"] = "Parallel".into();
         namespace.post("statefulsets", set);
-        consumers.push(json!({"object": format!("sts/w{index}")}));
     }
-    let certificates = json!([{"secretName": "server", "profile": "server", "services": ["db"]}]);
-    let pki = json!({"authority": {"secretName": "ca"}, "certificates": certificates, "consumers": consumers});
-    namespace.plan(&format!("- {}", json!({"name": "certs", "pki": pki})));
-    namespace.keystrap("deploy").ok();
     for index in 0..count * 3 {
         namespace.set_ready(&format!("w{}-{}", index / 3, index % 3), true);
     }

@@ -347,18 +347,22 @@ fn connect(
         scope
             .budget
             .spend_on_value(&entry, length, place.object, &at)?;
-        at.check(
-            entry
-                .recipe
-                .check_lengths(&length_of)
-                .map_err(|error| error.to_string()),
-        )?;
 
         let given = scope.readable.given_to(&entry);
         at.check(
             entry
                 .recipe
                 .check_fields(&given)
+                .map_err(|error| error.to_string()),
+        )?;
+        let is_guess = |reference: &Reference| {
+            let mut inputs = entry.inputs.iter();
+            inputs.any(|input| input.reference == *reference && scope.readable.is_foreign(input))
+        };
+        at.check(
+            entry
+                .recipe
+                .check_lengths(&length_of, &is_guess)
                 .map_err(|error| error.to_string()),
         )?;
 

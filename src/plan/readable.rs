@@ -54,6 +54,8 @@ pub(super) struct Readable {
     pub(super) external: BTreeSet<Address>,
     /// Each `value`.
     given: BTreeMap<KeyAddress, SecretBytes>,
+    /// The keys that hold someone else's value, or are made from one.
+    foreign: BTreeSet<KeyAddress>,
     work: usize,
 }
 
@@ -235,7 +237,18 @@ impl Readable {
         if let Some(value) = &entry.value {
             self.given
                 .insert(KeyAddress::new(object, &entry.key), value.clone());
+        } else if entry.is_withdrawn()
+            || entry.recipe.is_placeholder()
+            || entry.inputs.iter().any(|input| self.is_foreign(input))
+        {
+            self.foreign
+                .extend(entry.keys().map(|key| KeyAddress::new(object, key)));
         }
+    }
+
+    /// Whether it comes from outside the plan, so that its length is a guess.
+    pub(super) fn is_foreign(&self, input: &Input) -> bool {
+        input.is_external || self.foreign.contains(&input.place())
     }
 
     /// Those of its inputs that the plan itself gives.

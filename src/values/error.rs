@@ -36,6 +36,10 @@ pub(crate) enum ValueError {
         "its `key` is {0}, which must not pass for an HS256 secret. Name the private key, in PEM or DER; the filter `unbase64` unwraps one"
     )]
     NoSigningKey(&'static str),
+    #[error(
+        "its `key` has fewer than the 32 bytes that HS256 demands, and some JWT libraries refuse such a secret"
+    )]
+    SecretTooShort,
     #[error("signing failed")]
     NotSigned,
     #[error("PKCS#12 can't hold it; see that `password` and `alias` are plain text")]

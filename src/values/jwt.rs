@@ -19,6 +19,9 @@ use super::{jwk, openssh};
 use crate::clock::{HOUR, Time};
 use crate::x509::{BACKDATE, Key, KeyType};
 
+/// RFC 7518, section 3.2: an HS256 secret is at least as long as the hash.
+pub(super) const MIN_SECRET_BYTES: usize = 32;
+
 type Claims = Map<String, Value>;
 
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::error::ValueError;
 use super::hash::{Bcrypt, MAX_PASSWORD_BYTES};
-use super::jwt::Jwt;
+use super::jwt::{Jwt, MIN_SECRET_BYTES};
 use super::key_format::KeyFormat;
 use super::kubeconfig::Kubeconfig;
 use super::random::{self, Random};
@@ -176,15 +176,27 @@ impl Recipe {
         (length, work.saturating_add(length))
     }
 
-    /// Tells, before any password is generated, that it would be too long to hash.
+    /// Tells, before any password is generated, that it would be too long to hash or too short to sign with.
+    ///
+    /// A secret that is stored already, or is someone else's, may be short: its readers have it in use.
     pub(crate) fn check_lengths(
         &self,
         length_of: &dyn Fn(&Reference) -> usize,
+        is_guess: &dyn Fn(&Reference) -> bool,
     ) -> Result<(), ValueError> {
         match self {
             Self::Bcrypt(hash) if hash.of.size(length_of).0 > MAX_PASSWORD_BYTES => {
                 Err(ValueError::PasswordTooLong)
             }
+            Self::Jwt(token)
+                if !token.key.references().any(is_guess)
+                    && token.key.size(length_of).0 < MIN_SECRET_BYTES =>
+            {
+                Err(ValueError::SecretTooShort)
+            }
+            Self::Once { parts, .. } => parts
+                .iter()
+                .try_for_each(|(_, part)| part.check_lengths(length_of, is_guess)),
             _ => Ok(()),
         }
     }
@@ -197,6 +209,9 @@ impl Recipe {
             }
             Self::Jwt(token) if token.key.is_known_from(known) => token.check_key(known),
             Self::Bcrypt(hash) if hash.of.is_known_from(known) => hash.password(known).map(drop),
+            Self::Once { parts, .. } => parts
+                .iter()
+                .try_for_each(|(_, part)| part.check_fields(known)),
             _ => Ok(()),
         }
     }

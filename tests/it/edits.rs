@@ -101,7 +101,7 @@ Generator.uuid | {} | {a: a} | refused | refused
 Generator.privateKey | {} | {size: 384} | warns | refused
 Generator.once | {text: a} | {text: b} | warns | refused
 Generator.bcrypt | {of: a, cost: 4} | {of: b, cost: 4} | writes | refused
-Generator.jwt | {key: a} | {key: b} | writes | refused
+Generator.jwt | {key: $(own)} | {key: $(own)b} | writes | refused
 Generator.value | a | b | writes | inherits | {random: {}}
 Generator.generation | 1 | 2 | writes | inherits | {random: {}}
 Generator.maxAge | 10d | 20d | reports | reports | {random: {}, disposable: true}
@@ -120,10 +120,10 @@ Once.parts | {a: {random: {}}} | {a: {uuid: {}}} | warns | refused | {text: $(a)
 Bcrypt.of | a | b | writes | refused | {cost: 4}
 Bcrypt.cost | 4 | 5 | writes | writes | {of: a}
 Bcrypt.user | a | b | writes | writes | {of: a, cost: 4}
-Jwt.key | a | b | writes | refused
-Jwt.claims | {a: a} | {a: b} | writes | writes | {key: a}
-Jwt.claims | {iat: 1} | {iat: 2} | writes | writes | {key: a}
-Jwt.duration | 10d | 20d | writes | writes | {key: a}";
+Jwt.key | $(own) | $(own)b | writes | refused
+Jwt.claims | {a: a} | {a: b} | writes | writes | {key: $(own)}
+Jwt.claims | {iat: 1} | {iat: 2} | writes | writes | {key: $(own)}
+Jwt.duration | 10d | 20d | writes | writes | {key: $(own)}";
 
 /// These need a cluster, or store nothing and only steer the run that has them. The other tests use them.
 const ELSEWHERE: &str = "

@@ -135,6 +135,20 @@ fn what_a_reader_would_refuse_or_a_user_cannot_have_meant_is_exit_2() {
             item("p: {value: pässword}") + &leaf("s: {keyStore: {password: $(s/p)}}"),
             "printable ASCII",
         ),
+        (
+            item("o: {once: {text: $(t), parts: {t: {jwt: {key: short}}}}}"),
+            "32 bytes",
+        ),
+        (
+            item("o: {once: {text: $(t), parts: {t: {jwt: {key: 'ssh-ed25519 AAAA'}}}}}"),
+            "OpenSSH public key",
+        ),
+        (
+            item(
+                "p: {random: {length: 73}}, o: {once: {text: $(h), parts: {h: {bcrypt: {of: $(p)}}}}}",
+            ),
+            "72 bytes",
+        ),
         (leaf("s: {keyStore: {}}"), "password: is required"),
         (
             ssh("algorithm: Ed25519, encoding: PKCS8"),
@@ -204,6 +218,37 @@ fn a_token_is_signed_by_its_keys_type_and_holds_on_a_slow_clock() {
         let check = "import jwt; jwt.decode(open('s/token').read(), open('s/public').read(), ['ES256'], leeway=-60)";
         namespace.tool("python3.13", "-c").arg(check).ok();
     }
+}
+
+#[test]
+fn the_plan_makes_no_hs256_secret_under_32_bytes_and_a_stored_one_stays() {
+    let plan = |key: &str| item(&format!("key: {key}, token: {{jwt: {{key: $(key)}}}}"));
+    for key in [
+        "{random: {length: 31}}",
+        "{random: {bytes: 15, encoding: hex}}",
+        "{random: {}, value: short}",
+        "short",
+    ] {
+        let namespace = with_plan(&plan(key));
+        namespace.keystrap("deploy").run().exits(2).says("32 bytes");
+        assert!(namespace.get("secrets/s").is_none());
+    }
+
+    let namespace = deployed(&plan("{random: {length: 32}}"));
+    namespace.mount("s");
+    let check = "import jwt; jwt.decode(open('s/token').read(), open('s/key').read(), ['HS256'])";
+    namespace.tool("python3.13", "-W error -c").arg(check).ok();
+
+    let namespace = deployed(&item("key: {random: {length: 16}}"));
+    let stored = namespace.secret("s")["key"].clone();
+    namespace.plan(&plan("{random: {length: 32}}"));
+    namespace.keystrap("deploy").ok();
+    assert_eq!(namespace.secret("s")["key"], stored);
+    namespace.mount("s");
+    namespace.tool("python3.13", "-c").arg(check).ok();
+
+    let theirs = "theirs: '', key: 'a$(theirs)', token: {jwt: {key: $(key)}}";
+    with_plan(&item(theirs)).keystrap("validate").ok();
 }
 
 #[test]
@@ -301,11 +346,12 @@ fn a_line_of_ours_goes_when_its_user_and_its_password_both_change() {
 #[test]
 fn the_names_of_claims_stay_text() {
     let namespace = deployed(&item(
-        "t: {jwt: {key: k, claims: {n: 1, y: [true, 'NO', 1.5, ~], iat: 1}}}",
+        "k: {random: {}}, t: {jwt: {key: $(k), claims: {n: 1, y: [true, 'NO', 1.5, ~], iat: 1}}}",
     ));
     namespace
         .tool("python3.13", "-c")
-        .arg("import jwt, sys; print(jwt.decode(sys.stdin.read(), 'k', ['HS256']))")
+        .arg("import jwt, sys; print(jwt.decode(sys.stdin.read(), sys.argv[1], ['HS256']))")
+        .arg(namespace.secret("s")["k"].as_str())
         .stdin(namespace.secret("s")["t"].as_str())
         .ok()
         .says("'n': 1")

@@ -2,7 +2,7 @@
 
 use x509_parser::der_parser::asn1_rs::{Tag, ToDer};
 use x509_parser::prelude::{AttributeTypeAndValue, X509Name};
-use yasna::tags::TAG_OID;
+use yasna::tags::{TAG_OID, TAG_PRINTABLESTRING};
 
 use super::der;
 
@@ -202,7 +202,10 @@ impl Entry {
             if is_ia5 && text.is_ascii() {
                 writer.write_ia5_string(text);
             } else if text.bytes().all(is_printable) {
-                writer.write_printable_string(text);
+                // yasna's own writer of this type panics at `?`, which X.680 allows.
+                writer.write_tagged_implicit(TAG_PRINTABLESTRING, |inner| {
+                    inner.write_bytes(text.as_bytes())
+                });
             } else {
                 writer.write_utf8_string(text);
             }
@@ -325,5 +328,24 @@ impl Attribute {
             return Err(format!("a certificate's {label} holds only ASCII"));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_ascii_character_gets_a_string_type_that_holds_it() {
+        for byte in b' '..=b'~' {
+            let text = char::from(byte).to_string();
+            let tag = match br##"!"#$%&*;<>@[\]^_`{|}~"##.contains(&byte) {
+                true => 0x0c,
+                false => 0x13,
+            };
+            let name = Entry::new(Attribute::CommonName.oid(), &text);
+            assert_eq!(name.encoded, [tag, 1, byte], "{text}");
+            assert_eq!(Entry::new(DOMAIN_COMPONENT, &text).encoded, [0x16, 1, byte]);
+        }
     }
 }

@@ -146,7 +146,7 @@ fn slow_real_servers_under_an_intermediate_lose_no_handshake_while_the_root_rota
 
 #[test]
 fn a_literal_subject_is_issued_exactly_and_a_kept_key_stays() {
-    let subject = "CN=web+UID=a\\,b,OU=people,DC=corp,DC=example,DC=org";
+    let subject = "CN=web+UID=a\\,b,OU=who?,DC=corp,DC=example,DC=org";
     let fields = format!("literalSubject: '{subject}', privateKey: {{rotationPolicy: Never}}");
     let namespace = deployed(&pki("").replace("commonName: client", &fields).replace(
         "overlap: 0s",

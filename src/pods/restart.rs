@@ -109,18 +109,23 @@ impl Step<'_> {
         Ok(BTreeSet::new())
     }
 
+    fn refresh_mark(&self) -> String {
+        self.action.target.material.refresh_mark(&self.action.mark)
+    }
+
     fn unrefreshed<'a>(&self, list: &'a PodList, uids: &BTreeSet<String>) -> Vec<&'a Pod> {
+        let mark = self.refresh_mark();
         let is_due = |pod: &&Pod| {
             uids.contains(&pod.uid)
                 && !pod.is_terminating
-                && pod.annotation(REFRESH_ANNOTATION) != Some(&self.action.mark)
+                && pod.annotation(REFRESH_ANNOTATION) != Some(&mark)
         };
         list.pods.iter().filter(is_due).collect()
     }
 
     async fn refresh(&self, pods: Vec<&Pod>) -> Result<Outcome> {
         let cluster = self.context.cluster()?;
-        let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: self.action.mark}}});
+        let patch = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: self.refresh_mark()}}});
         let annotate = async |pod: &Pod| -> Result<()> {
             match cluster
                 .patch(&pod.address(), PatchType::Merge, &patch)

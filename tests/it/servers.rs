@@ -147,6 +147,11 @@ fn refresh_gets_a_leaf_past_a_volume_that_is_an_hour_late() {
         changes[..2],
         ["updated pod/nats-0 Refresh", "updated pod/nats-1 Refresh"]
     );
+    // Some of these may fall into one second.
+    for _ in 0..6 {
+        let run = service.namespace.keystrap("rotate --timeout 60s").ok();
+        assert_eq!(run.changes()[..2], changes[..2]);
+    }
     assert_eq!(service.namespace.keystrap("deploy").ok().changes(), NONE);
 
     // No handshake shows a CA that keeps its name.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::consumer::Consumer;
 use super::layout::Layout;
 use super::proof::Expected;
+use crate::digest::fingerprint;
 use crate::engine::stored::restarts::{Digest, Digests, Piece, key_id};
 use crate::objects::{Address, Pod, Workload};
 use crate::plan::RestartOn;
@@ -44,6 +45,15 @@ impl Material {
         });
         ours.map(|read| (read.object.clone(), read.key.clone()))
             .collect()
+    }
+
+    /// Names this material for a pending restart, whose own mark is the same for two renewals in one second.
+    ///
+    /// It goes onto pods, so it leaves out the digests of single keys, which could be a password's.
+    pub(crate) fn refresh_mark(&self, restart_mark: &str) -> String {
+        let objects = self.layout.objects();
+        let digests = objects.filter_map(|object| self.secrets.get(&object.id()));
+        fingerprint(digests.map(String::as_str).chain([restart_mark]))
     }
 
     pub(crate) fn everything(&self) -> Reads {
